@@ -1,0 +1,113 @@
+"""Simulated cases with a known truth, shared by benchmarks and tests. docs/benchmarks.md defines them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from magmapper.physics import patterns
+from magmapper.physics.arrays import Array, FieldFunction
+from magmapper.physics.coils import dipole_field
+from magmapper.physics.paper_rig import NOMINAL_COILS, BuiltRig, drifted
+from magmapper.physics.probe import Probe, Tolerances
+from magmapper.physics.readings import Context, Readings, Setting
+from magmapper.physics.volumes import Box, Volume
+
+CUBE = Box((0.0, 0.0, 0.0), (160.0, 160.0, 160.0))
+NOISE_uT = 0.03
+SECONDS_PER_POINT = 14.0
+REVISIT_EVERY = 8
+
+
+@dataclass(frozen=True)
+class Case:
+    readings: Readings
+    truth: FieldFunction
+    probe: Probe
+    volume: Volume
+
+    def test_points(self, count: int = 2000) -> Array:
+        return self.volume.random_points(count, np.random.default_rng(20240))
+
+    def error_uT(self, predict: FieldFunction) -> float:
+        """The mean vector error over the volume."""
+        points = self.test_points()
+        return float(np.linalg.norm(predict(points) - self.truth(points), axis=1).mean())
+
+    def relative_error(self, predict: FieldFunction) -> float:
+        points = self.test_points()
+        truth = self.truth(points)
+        return float(np.mean(np.linalg.norm(predict(points) - truth, axis=1) / np.linalg.norm(truth, axis=1)))
+
+
+def paper_points(count: int) -> Array:
+    """The surface of a 5×5×5 grid (98) or a 9×9×9 grid (386), or count / 6 points on each face."""
+    side = {98: 5, 386: 9}.get(count)
+    return patterns.grid_surface(CUBE, (side, side, side)) if side else patterns.faces(CUBE, count // 6)
+
+
+def measure(
+    truth: FieldFunction,
+    points: Array,
+    seed: int,
+    *,
+    volume: Volume = CUBE,
+    flawed: bool = False,
+    drift: bool = False,
+    noise_uT: float = NOISE_uT,
+    probe: Probe | None = None,
+) -> Case:
+    """Readings of `truth`. They state no errors and leave the tolerances at their defaults."""
+    rng = np.random.default_rng([seed, 1])
+    flaws = Tolerances() if flawed else Tolerances.ideal()
+    probe = probe or Probe.random(flaws, np.random.default_rng([seed, 2]))
+    roles, times = np.full(len(points), "map", dtype="U9"), None
+    if drift:
+        revisits = np.arange(REVISIT_EVERY, len(points) + 1, REVISIT_EVERY)
+        points, roles = (
+            np.insert(points, revisits, points[0], axis=0),
+            np.insert(roles, revisits, "reference"),
+        )
+        times = SECONDS_PER_POINT * np.arange(len(points))
+    vectors = probe.read(truth, rng.normal(points, flaws.position_mm))
+    if times is not None:
+        vectors = drifted(vectors, times)
+    context = Context(volume=volume, simulated=True)
+    readings = Readings(points, rng.normal(vectors, noise_uT), t_s=times, roles=roles, context=context)
+    return Case(readings, truth, probe, volume)
+
+
+def built_rig(seed: int, center_uT: float = 400.0) -> tuple[BuiltRig, Array]:
+    """The rig of this seed, and the currents that give `center_uT` along (1, 1, 1)."""
+    built = BuiltRig.random(np.random.default_rng([seed, 0]))
+    return built, built.currents_for(np.full(3, center_uT / np.sqrt(3)))
+
+
+def rig_field(seed: int, center_uT: float = 400.0) -> FieldFunction:
+    built, currents = built_rig(seed, center_uT)
+    return lambda points: built.field(points, currents)
+
+
+def rig(
+    seed: int,
+    points: int | Array = 98,
+    *,
+    flawed: bool = False,
+    drift: bool = False,
+    nominal_coils: bool = False,
+) -> Case:
+    positions = paper_points(points) if isinstance(points, int) else points
+    case = measure(rig_field(seed), positions, seed, flawed=flawed, drift=drift)
+    if not nominal_coils:
+        return case
+    currents = dict(zip("xyz", built_rig(seed)[1].tolist(), strict=True))
+    readings = case.readings.with_context(coils=NOMINAL_COILS, settings=(Setting("field", currents),))
+    return replace(case, readings=readings)
+
+
+def near_source(seed: int) -> Case:
+    coils = rig_field(seed)
+
+    def truth(points: Array) -> Array:
+        return coils(points) + dipole_field(points, (20.0, -10.0, 125.0), (0.01, 0.0, 0.02))
+
+    return measure(truth, paper_points(386), seed)

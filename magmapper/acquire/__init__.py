@@ -1,0 +1,1 @@
+"""Plans, rigs, the scheduler and calibration routines."""

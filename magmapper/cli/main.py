@@ -1,0 +1,53 @@
+"""The `magmapper` command: gathers the subcommands and turns failures into messages."""
+
+import sys
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Annotated
+
+import typer
+
+from magmapper.cli import commands
+from magmapper.cli.console import complain
+from magmapper.errors import MagmapperError
+from magmapper.version import VERSION
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for module in iter_modules(commands.__path__):
+    app.add_typer(import_module(f"{commands.__name__}.{module.name}").app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(VERSION)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Map a magnetic field where no probe can go. New here? Run `magmapper demo`."""
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command line and return its exit status."""
+    try:
+        app(arguments, prog_name="magmapper")
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    except MagmapperError as error:
+        complain(str(error))
+        return error.exit_status
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return 2 if isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError) else 1
+    return 0
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

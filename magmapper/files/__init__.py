@@ -1,0 +1,1 @@
+"""Scan, map and calibration files; tables in, grids out."""

@@ -1,0 +1,62 @@
+"""Opening and publishing magmapper's HDF5 files, each of which names its format and version."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import h5py
+
+from magmapper.errors import InputError
+from magmapper.files.atomic import replacing
+from magmapper.version import VERSION
+
+SCAN_FORMAT = "magmapper scan"
+MAP_FORMAT = "magmapper map"
+
+
+def format_of(path: Path) -> str | None:
+    """The format that an HDF5 file names: "" if it names none, None if it is not HDF5."""
+    if not h5py.is_hdf5(path):
+        return None
+    with _opened(path) as file:
+        return str(file.attrs.get("format", ""))
+
+
+@contextmanager
+def reading(path: Path, format_name: str, newest_version: int) -> Iterator[h5py.File]:
+    """Open a file of this format. Damage found in the body is reported as bad input too."""
+    with _opened(path) as file:
+        found = str(file.attrs.get("format", ""))
+        if found != format_name:
+            kind = f"a {found}" if found in (SCAN_FORMAT, MAP_FORMAT) else "another program's HDF5 file"
+            raise InputError(f"{path} is {kind}, not a {format_name}.")
+        if (version := int(file.attrs["format_version"])) > newest_version:
+            raise InputError(
+                f"{path} has format version {version}, and this magmapper reads up to {newest_version}. "
+                "Upgrade magmapper."
+            )
+        yield file
+
+
+@contextmanager
+def writing(path: Path, format_name: str, version: int) -> Iterator[h5py.File]:
+    """Write a new file that appears whole or not at all. This HDF5 layout checksums its own structure."""
+    with replacing(path) as draft, h5py.File(draft, "w", libver=("v110", "v110"), locking=False) as file:
+        file.attrs.update(format=format_name, format_version=version, software_version=VERSION)
+        yield file
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file.")
+    try:
+        # Published files never change, and locks fail on network drives.
+        with h5py.File(path, "r", locking=False) as file:
+            yield file
+    except InputError:
+        raise
+    except PermissionError:
+        raise InputError(f"{path}: permission denied.") from None
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError, IndexError) as error:
+        raise InputError(f"{path} is damaged, cut short or not an HDF5 file: {error}") from None

@@ -1,0 +1,1 @@
+"""Readings, calibrations, volumes, patterns and fields: arrays in, arrays out."""

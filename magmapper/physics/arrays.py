@@ -1,0 +1,53 @@
+"""Array types and the checks that every entry point shares."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from magmapper.errors import InputError
+
+Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+Vector = tuple[float, float, float]
+FieldFunction = Callable[[Array], Array]
+"""(n, 3) positions in mm to (n, 3) fields in µT."""
+
+AXES = "xyz"
+
+
+def as_vectors(values: ArrayLike, name: str) -> Array:
+    """`values` as a finite (n, 3) array. A lone vector becomes one row."""
+    try:
+        vectors = np.atleast_2d(np.asarray(values, dtype=float))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be numbers of shape (n, 3): {error}") from None
+    if vectors.ndim != 2 or vectors.shape[1] != 3:
+        raise InputError(f"{name} must have shape (n, 3), not {np.shape(values)}.")
+    if not np.isfinite(vectors).all():
+        row = int(np.argmin(np.isfinite(vectors).all(axis=1)))
+        raise InputError(f"{name}[{row}] is not finite: {vectors[row].tolist()}.")
+    return vectors
+
+
+def as_triple(values: ArrayLike) -> Vector:
+    x, y, z = np.asarray(values, dtype=float).tolist()
+    return x, y, z
+
+
+def chunks(count: int, size: int) -> Iterator[slice]:
+    """Slices that cover range(count), to keep work arrays small."""
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def cross_matrix(vector: ArrayLike) -> Array:
+    """The matrix K for which K @ v is vector × v."""
+    return np.cross(np.eye(3), np.asarray(vector, dtype=float))
+
+
+def rotation_matrix(angles_rad: ArrayLike) -> Array:
+    """The right-handed rotation about the vector `angles_rad` by its length."""
+    cross = cross_matrix(angles_rad)
+    turns = np.linalg.norm(np.asarray(angles_rad)) / np.pi
+    return np.eye(3) + np.sinc(turns) * cross + 0.5 * np.sinc(turns / 2) ** 2 * cross @ cross
