@@ -37,7 +37,7 @@ class Context:
     """Nominal geometry, where the rig file gives it."""
     tolerances: Tolerances = field(default_factory=Tolerances)
     probe_calibration: ProbeCalibration | None = None
-    """Its matrix is already taken out of the readings. Its offsets need a field map, so the fit applies them."""
+    """Its matrix is already taken out of the readings. Its offsets need a map, so the fit applies them."""
     common_errors: CommonErrors = field(default_factory=CommonErrors)
     notes: tuple[str, ...] = ()
     """What the reader wants the user to know, such as rows that it left out."""
