@@ -1,0 +1,1 @@
+"""Tables of field readings, as labs and other programs save them."""
