@@ -1,0 +1,1 @@
+"""The physics-informed network. Only training needs torch: a trained network is evaluated with numpy."""

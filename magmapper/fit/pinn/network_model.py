@@ -1,0 +1,50 @@
+"""A trained network as a field model. It needs numpy alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from magmapper.fit.pinn import network
+from magmapper.physics.arrays import Array, chunks
+
+_VALUES_PER_CHUNK = 2**16  # small enough to stay in the processor's cache
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkModel:
+    """The normalisation is folded into the first and last layer, which take mm and give µT."""
+
+    kind: ClassVar[str] = "network"
+    layers: tuple[tuple[Array, Array], ...]
+
+    def field(self, points: Array) -> Array:
+        """(n, 3) in µT."""
+        result = np.empty((len(points), 3))
+        for part in chunks(len(points), self._chunk_size):
+            result[part] = network.field(self.layers, points[part], np)
+        return result
+
+    def gradient(self, points: Array) -> Array:
+        """(n, 3, 3) in µT/mm: [:, i, j] is dB_i/dx_j."""
+        result = np.empty((len(points), 3, 3))
+        for part in chunks(len(points), self._chunk_size):
+            result[part] = network.field_with_slopes(self.layers, points[part], np)[1].transpose(1, 2, 0)
+        return result
+
+    def to_arrays(self) -> dict[str, Array]:
+        return {
+            f"{name}_{index}": values
+            for index, layer in enumerate(self.layers)
+            for name, values in zip(("weights", "bias"), layer, strict=True)
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> "NetworkModel":
+        count = sum(name.startswith("weights_") for name in arrays)
+        return cls(tuple((arrays[f"weights_{i}"], arrays[f"bias_{i}"]) for i in range(count)))
+
+    @property
+    def _chunk_size(self) -> int:
+        return _VALUES_PER_CHUNK // max(len(bias) for _, bias in self.layers)
