@@ -1,0 +1,100 @@
+"""The map file: groups of named arrays, the readings behind them, and a JSON description."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import h5py
+import numpy as np
+
+from magmapper.files import hdf5
+from magmapper.files.outputs import protect_measurements
+from magmapper.physics.coils import Coil
+from magmapper.physics.probe import CommonErrors, Probe, ProbeCalibration, Tolerances
+from magmapper.physics.readings import PER_ROW, Context, Readings, Setting
+from magmapper.physics.volumes import Volume
+
+FORMAT_VERSION = 1
+Built = TypeVar("Built")
+
+
+@dataclass(frozen=True)
+class StoredMap:
+    description: Mapping[str, Any]
+    groups: Mapping[str, Mapping[str, np.ndarray]]
+    readings: Readings
+
+
+def write_map(path: Path, stored: StoredMap) -> None:
+    protect_measurements(path)
+    rows = {name: values for name in PER_ROW if (values := getattr(stored.readings, name)) is not None}
+    rows["context"] = np.array(json.dumps(_context_to_dict(stored.readings.context)))
+    with hdf5.writing(path, hdf5.MAP_FORMAT, FORMAT_VERSION) as file:
+        file.attrs.update(units="mm, uT, s, A", simulated=stored.readings.context.simulated)
+        _write_array(file, "description", np.array(json.dumps(stored.description)))
+        for group_name, arrays in {**stored.groups, "readings": rows}.items():
+            group = file.create_group(group_name, track_order=True)
+            for name, values in arrays.items():
+                _write_array(group, name, np.asarray(values))
+
+
+def read_map(path: Path, build: Callable[[StoredMap], Built]) -> Built:
+    """`build` runs inside the guard against damage, so a missing part is reported as that."""
+    with hdf5.reading(path, hdf5.MAP_FORMAT, FORMAT_VERSION) as file:
+        groups = {
+            group_name: {name: _read_array(dataset) for name, dataset in group.items()}
+            for group_name, group in file.items()
+            if isinstance(group, h5py.Group)
+        }
+        rows = groups.pop("readings")
+        context = _context_from_dict(json.loads(str(rows.pop("context"))))
+        description = json.loads(str(_read_array(file["description"])))
+        return build(StoredMap(description, groups, Readings(**rows, context=context)))
+
+
+def _write_array(group: h5py.Group, name: str, values: np.ndarray) -> None:
+    """HDF5 checksums only chunked data of fixed size, so a lone value or text is stored as a list of one."""
+    data = np.char.encode(values, "utf-8") if values.dtype.kind == "U" else values
+    dataset = group.create_dataset(name, data=np.atleast_1d(data), fletcher32=data.size > 0)
+    if not values.ndim:
+        dataset.attrs["scalar"] = True
+
+
+def _read_array(dataset: h5py.Dataset) -> np.ndarray:
+    values = dataset[()]
+    if values.dtype.kind == "S":
+        values = np.char.decode(values, "utf-8")
+    return values.reshape(()) if "scalar" in dataset.attrs else values
+
+
+def _context_to_dict(context: Context) -> dict[str, Any]:
+    calibration = context.probe_calibration
+    arrays = calibration and (calibration.probe.matrix, calibration.probe.offsets_mm, calibration.covariance)
+    return {
+        "volume": context.volume and context.volume.to_dict(),
+        "simulated": context.simulated,
+        "settings": [[setting.name, dict(setting.currents_A)] for setting in context.settings],
+        "coils": [coil.to_dict() for coil in context.coils],
+        "tolerances": asdict(context.tolerances),
+        "probe_calibration": arrays and [array.tolist() for array in arrays],
+        "common_errors": asdict(context.common_errors),
+        "notes": context.notes,
+        "source": dict(context.source),
+    }
+
+
+def _context_from_dict(stored: dict[str, Any]) -> Context:
+    arrays = [np.array(values) for values in stored["probe_calibration"] or ()]
+    return Context(
+        volume=stored["volume"] and Volume.from_dict(stored["volume"]),
+        simulated=stored["simulated"],
+        settings=tuple(Setting(*setting) for setting in stored["settings"]),
+        coils=tuple(Coil.from_dict(coil) for coil in stored["coils"]),
+        tolerances=Tolerances(**stored["tolerances"]),
+        probe_calibration=ProbeCalibration(Probe(*arrays[:2]), arrays[2]) if arrays else None,
+        common_errors=CommonErrors(**stored["common_errors"]),
+        notes=tuple(stored["notes"]),
+        source=stored["source"],
+    )

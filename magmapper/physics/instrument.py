@@ -1,0 +1,52 @@
+"""How a fitted probe and stage turn the field into readings."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from magmapper.physics.arrays import Array, FieldFunction
+from magmapper.physics.probe import Probe
+from magmapper.physics.volumes import Volume
+
+CARRIAGE_DEGREE = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Instrument:
+    """The default is ideal."""
+
+    probe: Probe = field(default_factory=Probe)
+    stage_strain: Array = field(default_factory=lambda: np.zeros((3, 3)))
+    """The stage is displaced by this times its position from the volume's centre: skew and scale ratios."""
+    cubic_per_uT2: Array = field(default_factory=lambda: np.zeros(3))
+    """Each axis reads B + this × B³."""
+    carriage_uT: Array = field(default_factory=lambda: np.zeros((3, 3 * CARRIAGE_DEGREE)))
+    """The weights of `carriage_shapes`: field that depends on one stage axis, as that of moving steel does."""
+    drift_t_s: Array = field(default_factory=lambda: np.zeros(1))
+    drift: Array = field(default_factory=lambda: np.zeros((1, 4)))
+    """At each of `drift_t_s`, the relative growth and the three added components in µT."""
+
+    def true_positions(self, points: Array, volume: Volume) -> Array:
+        return points + (points - volume.center_mm) @ self.stage_strain.T
+
+    def drift_at(self, t_s: Array) -> Array:
+        """(n, 4), held constant before the first time and after the last."""
+        return np.column_stack([np.interp(t_s, self.drift_t_s, curve) for curve in self.drift.T])
+
+    def distort(self, sensed_uT: Array, points: Array, volume: Volume, t_s: Array | None) -> Array:
+        """Readings from what a linear and steady probe senses."""
+        readings = sensed_uT + self.cubic_per_uT2 * sensed_uT**3
+        readings += carriage_shapes(points, volume) @ self.carriage_uT.T
+        if t_s is not None:
+            drift = self.drift_at(t_s)
+            readings += sensed_uT * drift[:, :1] + drift[:, 1:]
+        return readings
+
+    def read(self, field_function: FieldFunction, points: Array, volume: Volume, t_s: Array | None) -> Array:
+        sensed = self.probe.read(field_function, self.true_positions(points, volume))
+        return self.distort(sensed, points, volume, t_s)
+
+
+def carriage_shapes(points: Array, volume: Volume) -> Array:
+    """(n, 9): the powers of each scaled coordinate in turn, all zero at the volume's centre."""
+    return (volume.scaled(points)[:, :, None] ** np.arange(1, CARRIAGE_DEGREE + 1)).reshape(len(points), -1)
