@@ -35,7 +35,7 @@ class GarbledReply(PassingFault):
 
 
 class StuckSensor(PassingFault):
-    """The sensor repeats one reading. The samples just before this fault are worthless too."""
+    """The sensor repeats one reading."""
 
 
 class OverRange(PassingFault):
@@ -82,6 +82,10 @@ class SelfTestFailed(FatalFault):
     """The sensor reports a dead axis."""
 
 
+class HomingFailed(FatalFault):
+    """The stage did not find its switches. Another try could drive it into its end stops."""
+
+
 class Refused(FatalFault):
     """A setting or request is beyond the instrument or its configured limits, and was not carried out."""
 
@@ -92,3 +96,8 @@ class OutOfCompliance(FatalFault):
 
 class UnsafeState(FatalFault):
     """A supply could not be shown to be off. Its coils may still carry current."""
+
+
+def require_between(instrument: str, setting: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise Refused(instrument, f"{setting} is {value:g}", f"Give a value from {low:g} to {high:g}")

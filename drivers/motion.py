@@ -1,0 +1,147 @@
+"""What stage drivers have in common: the time of a move, and knowing when a position can be trusted."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from threading import Event
+from typing import Literal
+
+from drivers.errors import Aborted, DriverError, NeedsHoming, Refused, StageAlarm, require_between
+from drivers.links import Link
+from drivers.protocols import Clock, Vector
+
+Motors = Literal["on", "off"]
+
+USUAL_ACCELERATION_MM_S2 = 50.0
+
+
+def travel_time_s(distance: float, speed: float, acceleration: float) -> float:
+    """From rest to rest, in any one unit of length."""
+    if distance * acceleration < speed**2:
+        return 2 * math.sqrt(distance / acceleration)
+    return distance / speed + speed / acceleration
+
+
+def show_mm(position: Sequence[float]) -> str:
+    return "({:.3f}, {:.3f}, {:.3f}) mm".format(*position)
+
+
+class HomedStage(ABC):
+    """Keeps the last confirmed position, and stops the stage whenever homing or a move fails."""
+
+    def __init__(self, link: Link, clock: Clock, speed_mm_s: float, motors: Motors | None) -> None:
+        self.name = link.name
+        require_between(self.name, "speed_mm_s", speed_mm_s, 0.01, 1000)
+        if motors not in ("on", "off", None):
+            raise Refused(self.name, f"motors is {motors!r}", "Give on or off, or leave it out")
+        self.travel_mm: tuple[Vector, Vector] | None = None
+        self._link, self._clock, self._motors = link, clock, motors
+        self._speed_mm_s = speed_mm_s
+        self._acceleration_mm_s2 = USUAL_ACCELERATION_MM_S2
+        self._rest_s = 0.0
+        self._tolerance_mm = 0.0
+        self._connected = False
+        self._position: Vector | None = None
+
+    def connect(self) -> str:
+        self.close()
+        self._link.open()
+        self._connected = True
+        return self._identify()
+
+    def close(self) -> None:
+        self._connected, self._position = False, None
+        self._link.close()
+
+    def home(self, abort: Event | None = None) -> None:
+        self._position = None
+        with self._stopping_on_failure(abort):
+            self._position = self._home(abort)
+
+    def move_to(self, position_mm: Sequence[float], abort: Event | None = None) -> Vector:
+        target = self._within_travel(position_mm)
+        start = self.position_mm()
+        with self._stopping_on_failure(abort):
+            self._move(start, target, abort)
+            self._clock.sleep(self._rest_s, abort)
+            self._position = target
+            return self.position_mm()
+
+    def move_time_s(self, distance_mm: float) -> float:
+        return travel_time_s(distance_mm, self._speed_mm_s, self._acceleration_mm_s2) + self._rest_s
+
+    def position_mm(self) -> Vector:
+        expected = self._position
+        if expected is None:
+            raise NeedsHoming(self.name, "its position is not known", "Home it")
+        try:
+            reported = self._read_position()
+            if math.dist(reported, expected) > self._tolerance_mm:
+                problem = f"it reports {show_mm(reported)} and should be at {show_mm(expected)}"
+                raise StageAlarm(
+                    self.name, problem, "See that nothing else moves or restarts it, and home it"
+                )
+        except NeedsHoming:
+            self._position = None
+            raise
+        return reported
+
+    def make_safe(self) -> None:
+        if self._connected:
+            trusted, self._position = self._position is not None, None
+            stopped_at = self._stop()
+            if trusted:
+                self._position = stopped_at
+
+    def _describe_motors(self, holding: bool, remedy: str) -> str:
+        """Check the state that the controller leaves its motors in, and word it for the identity."""
+        found = "on" if holding else "off"
+        if self._motors not in (None, found):
+            problem = f"its motors are {found} at rest, but the rig asks for {self._motors}"
+            raise Refused(self.name, problem, remedy)
+        return f"motors {found} at rest"
+
+    def _within_travel(self, position_mm: Sequence[float]) -> Vector:
+        x, y, z = map(float, position_mm)
+        target = (x, y, z)
+        if not all(map(math.isfinite, target)):
+            raise Refused(self.name, f"{show_mm(target)} is no position", "Give three finite numbers")
+        if self.travel_mm is not None:
+            low, high = self.travel_mm
+            if not all(a - 1e-6 <= value <= b + 1e-6 for a, value, b in zip(low, target, high, strict=True)):
+                problem = f"{show_mm(target)} is outside its travel, {show_mm(low)} to {show_mm(high)}"
+                raise Refused(self.name, problem, "Move or shrink the volume, or correct the rig's origin")
+        return target
+
+    @contextmanager
+    def _stopping_on_failure(self, abort: Event | None) -> Iterator[None]:
+        if abort is not None and abort.is_set():
+            raise Aborted
+        try:
+            yield
+        except BaseException as failure:  # Ctrl-C too
+            if isinstance(failure, NeedsHoming):
+                self._position = None
+            with suppress(DriverError):  # the first failure says more
+                self.make_safe()
+            raise
+
+    @abstractmethod
+    def _identify(self) -> str:
+        """Check the controller on a fresh connection, and read its limits."""
+
+    @abstractmethod
+    def _home(self, abort: Event | None) -> Vector: ...
+
+    @abstractmethod
+    def _move(self, start: Vector, target: Vector, abort: Event | None) -> None:
+        """Return when the motion has ended."""
+
+    @abstractmethod
+    def _read_position(self) -> Vector:
+        """Of a stage that should be at rest."""
+
+    @abstractmethod
+    def _stop(self) -> Vector | None:
+        """Bring the stage to rest. Return where, or None if the controller no longer knows."""

@@ -1,0 +1,22 @@
+"""Simulated instruments that speak the real wire protocols and share one `World`."""
+
+from drivers.twins.faults import Fault
+from drivers.twins.grbl import GrblTwin
+from drivers.twins.mechanics import Mechanics
+from drivers.twins.rm3100 import Rm3100Twin, SensorFlaws
+from drivers.twins.supply import SupplyTwin
+from drivers.twins.world import Ambient, Coil, World
+from drivers.twins.zaber import ZaberTwin
+
+__all__ = [
+    "Ambient",
+    "Coil",
+    "Fault",
+    "GrblTwin",
+    "Mechanics",
+    "Rm3100Twin",
+    "SensorFlaws",
+    "SupplyTwin",
+    "World",
+    "ZaberTwin",
+]

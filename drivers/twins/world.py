@@ -1,0 +1,151 @@
+"""What the twins share: where the probe is, what flows in the coils, and so what the sensor sees."""
+
+import math
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from drivers.protocols import Clock, Vector
+from drivers.twins.faults import Fault, Faults
+from drivers.twins.mechanics import Axis, Mechanics
+
+Array = NDArray[np.float64]
+FieldFunction = Callable[[Array, Array, float], ArrayLike]
+
+WANDER_DWELL_S = 10.0
+SETTLED_A = 1e-8
+
+
+@dataclass(frozen=True)
+class Ambient:
+    """Disturbances on each axis. `hum_uT` is an amplitude.
+
+    `wander_uT` is the σ that the wander gives to 10 s means. It forgets its past in `wander_s`, so the
+    scatter does not grow with the length of a scan.
+    """
+
+    hum_uT: float = 0.05
+    mains_hz: float = 50.0
+    wander_uT: float = 0.03
+    wander_s: float = 10.0
+
+
+@dataclass(frozen=True)
+class Coil:
+    resistance_ohm: float
+    inductance_H: float
+
+
+class Winding:
+    """The current in a coil, which follows its supply with the time constant L/R."""
+
+    def __init__(self, clock: Clock, coil: Coil) -> None:
+        self._clock, self.coil = clock, coil
+        self._lag_s = coil.inductance_H / coil.resistance_ohm
+        self._final_A = self._excess_A = self._since_s = 0.0
+        self.settled_s = -math.inf
+
+    def current_A(self) -> float:
+        now = self._clock.now()
+        if now >= self.settled_s:
+            return self._final_A
+        return self._final_A + self._excess_A * math.exp((self._since_s - now) / self._lag_s)
+
+    def drive(self, amperes: float) -> None:
+        self._excess_A = self.current_A() - amperes
+        self._final_A, self._since_s = amperes, self._clock.now()
+        self.settled_s = self._since_s + self._lag_s * math.log(max(abs(self._excess_A) / SETTLED_A, 1.0))
+
+
+class World:
+    """`field(position_mm, currents_A, t_s)` gives µT along the axes of the sensor as it is mounted.
+
+    It gets the true machine position, and the currents in the order of `coils`. While neither changes, its
+    result is kept for `refresh_s`.
+    """
+
+    def __init__(
+        self,
+        clock: Clock,
+        field: FieldFunction,
+        coils: Mapping[str, Coil] | None = None,
+        *,
+        seed: int = 0,
+        ambient: Ambient | None = None,
+        refresh_s: float = 2.0,
+        faults: Iterable[Fault] = (),
+    ) -> None:
+        self.clock = clock
+        self.faults = Faults(clock, faults)
+        self.windings = {name: Winding(clock, coil) for name, coil in (coils or {}).items()}
+        self._field, self._seed, self._refresh_s = field, seed, refresh_s
+        self._axes: list[Axis] = []
+        self._turn: Callable[[float], ArrayLike] | None = None
+        self._cached: Vector = (0.0, 0.0, 0.0)
+        self._cached_until_s = -math.inf
+
+        self._ambient = ambient = ambient or Ambient()
+        self._hum_phase = self.rng("hum").uniform(0, 2 * math.pi)
+        ratio = WANDER_DWELL_S / ambient.wander_s
+        self._wander_uT = ambient.wander_uT * ratio / math.sqrt(2 * (ratio + math.expm1(-ratio)))
+        self._kicks = self.normal_triples("wander")
+        self._wander, self._wander_at_s = (0.0, 0.0, 0.0), -math.inf
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """Each purpose has its own stream, so one flaw's setting does not reshuffle another's draws."""
+        return np.random.default_rng([self._seed, zlib.crc32(purpose.encode())])
+
+    def normal_triples(self, purpose: str) -> Iterator[list[float]]:
+        rng = self.rng(purpose)
+        while True:
+            yield from rng.standard_normal((512, 3)).tolist()
+
+    def mount_stage(self, mechanics: Mechanics, at_mm: Iterable[float]) -> list[Axis]:
+        rng = self.rng("stage")
+        self._axes = [Axis(self.clock, mechanics, rng, value) for value in at_mm]
+        self.changed()
+        return self._axes
+
+    def position_mm(self) -> Array:
+        """Where the carriage truly is, in machine coordinates."""
+        return np.array([axis.carriage_mm() for axis in self._axes]) if self._axes else np.zeros(3)
+
+    def currents_A(self) -> Array:
+        return np.array([winding.current_A() for winding in self.windings.values()])
+
+    def turn_sensor(self, rotation: ArrayLike | Callable[[float], ArrayLike] | None) -> None:
+        """Turn the sensor by a matrix R, or by R(t_s): it then reads R.T @ field. None puts it back."""
+        self._turn = rotation if rotation is None or callable(rotation) else lambda _: rotation
+        self.changed()
+
+    def changed(self) -> None:
+        """Twins call this when they start a move or alter a current."""
+        self._cached_until_s = -math.inf
+
+    def field_uT(self) -> Vector:
+        """Without disturbances. The same object comes back for as long as the field stands."""
+        now = self.clock.now()
+        if now >= self._cached_until_s:
+            x, y, z = np.ravel(self._field(self.position_mm(), self.currents_A(), now)).tolist()
+            self._cached = (x, y, z)
+            steady = all(now >= w.settled_s for w in self.windings.values())
+            if steady and not any(axis.moving for axis in self._axes):
+                self._cached_until_s = now + self._refresh_s
+        if self._turn is None:
+            return self._cached
+        x, y, z = (np.asarray(self._cached) @ np.asarray(self._turn(now))).tolist()
+        return x, y, z
+
+    def disturbance_uT(self) -> Vector:
+        """Hum, plus wander as an Ornstein–Uhlenbeck process, which can be stepped exactly over any gap."""
+        now, ambient = self.clock.now(), self._ambient
+        kept = math.exp((self._wander_at_s - now) / ambient.wander_s)
+        fresh = self._wander_uT * math.sqrt(1 - kept * kept)
+        (x, y, z), (a, b, c) = self._wander, next(self._kicks)
+        self._wander = x, y, z = kept * x + fresh * a, kept * y + fresh * b, kept * z + fresh * c
+        self._wander_at_s = now
+        hum = ambient.hum_uT * math.sin(2 * math.pi * ambient.mains_hz * now + self._hum_phase)
+        return x + hum, y - hum, z + hum
