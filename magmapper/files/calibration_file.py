@@ -1,6 +1,7 @@
 """Calibration files: dated, versioned YAML with covariances. A scan stores the same records as JSON."""
 
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -49,6 +50,14 @@ def _covariance(values: Rows) -> Rows:
     return values
 
 
+def _iso_date(text: str) -> str:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f"should be a date such as 2027-01-31, but is {text!r}.") from None
+    return text if text.startswith(moment.date().isoformat()) else moment.isoformat()
+
+
 Matrix = Annotated[Rows, _shaped(3, 3), AfterValidator(_invertible)]
 Covariance = Annotated[Rows, AfterValidator(_covariance)]
 
@@ -76,7 +85,7 @@ class _Record(FileModel):
     format: Literal["magmapper calibration"]
     version: Literal[1]
     kind: Literal["sensor", "coils", "probe"]
-    date: str
+    date: Annotated[str, AfterValidator(_iso_date)]
     source: str
     simulated: bool
 
@@ -143,10 +152,17 @@ class _Probe(_Record):
 _MODELS: dict[str, type[_Record]] = {"sensor": _Sensor, "coils": _Coils, "probe": _Probe}
 
 
+def is_calibration(path: Path) -> bool:
+    try:
+        return _head(Document.read(path)).get("format") == FORMAT
+    except InputError:
+        return False
+
+
 def read_calibration(path: Path | str, kind: str | None = None) -> Calibration:
     """The calibration in a file, which must be of `kind` if that is given."""
     document = Document.read(Path(path))
-    head = {str(key).casefold(): str(value).casefold() for key, value in document.data.items()}
+    head = _head(document)
     if head.get("format") != FORMAT:
         raise InputError(f"{path} is not a calibration file: it lacks the line `format: {FORMAT}`.")
     if head.get("version", "").isdecimal() and int(head["version"]) > VERSION:
@@ -207,6 +223,16 @@ def to_record(calibration: Calibration) -> dict[str, Any]:
     return record | _as_lists(body)
 
 
+def to_summary(calibration: Calibration) -> dict[str, Any]:
+    """Its record, with the sensor's main results at the top level. What is unknown is None."""
+    record = to_record(calibration)
+    if not isinstance(calibration, SensorCalibration):
+        return record
+    iron = calibration.iron
+    names = ("offset_uT", "offset_sigma_uT", "matrix", "gain_error", "field_uT", "residual_uT", "coverage")
+    return _as_lists({name: iron and getattr(iron, name) for name in names}) | record
+
+
 def to_stored(calibrations: Calibrations) -> dict[str, Any]:
     """The whole chain as JSON values, for a scan to keep."""
     return {
@@ -224,6 +250,10 @@ def from_stored(stored: Mapping[str, Any]) -> Calibrations:
     return bare.replaced(
         _MODELS[record["kind"]].model_validate(record).value() for record in stored["records"]
     )
+
+
+def _head(document: Document) -> dict[str, str]:
+    return {str(key).casefold(): str(value).casefold() for key, value in document.data.items()}
 
 
 def _as_arrays(model: FileModel) -> dict[str, Any]:

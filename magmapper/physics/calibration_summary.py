@@ -4,7 +4,7 @@ import numpy as np
 
 from magmapper.physics.arrays import AXES, Array
 from magmapper.physics.calibrations import KINDS, Calibration, CoilCalibration, ProbeRecord
-from magmapper.physics.sensor_calibration import SCALE_uT, Iron, Nonlinearity, SensorCalibration
+from magmapper.physics.sensor_calibration import Iron, Nonlinearity, SCALE_uT, SensorCalibration
 
 
 def describe(calibration: Calibration) -> list[str]:

@@ -29,11 +29,12 @@ class Steps:
 
 
 def fit_coils(steps: Steps, names: tuple[str, ...], position_mm: Array, origin: Origin) -> CoilCalibration:
-    """The field per ampere of each coil, and the mean ambient field while they were measured."""
+    """The field per ampere of each coil, and the ambient field, whose error includes its wander."""
     design = np.c_[np.ones(len(steps.t_s)), steps.currents_A]
     fits = [_fit_axis(design, steps, axis) for axis in range(3)]
     values = np.array([fit[0] for fit in fits])
     covariance = np.einsum("ij,ikl->kilj", np.eye(3), [fit[1] for fit in fits]).reshape(values.size, -1)
+    covariance[:3, :3] += np.diag(np.mean((steps.field_uT - design @ values.T) ** 2, axis=0))
     return CoilCalibration(origin, names, position_mm, values[:, 1:], values[:, 0], covariance)
 
 

@@ -154,7 +154,7 @@ def _misfit(parameters: Array, points: Array) -> tuple[Array, Array]:
 
 
 def _fit(points: Array) -> Array:
-    """The offset and the matrix that put `points` on the unit sphere, by Gauss–Newton from the best sphere."""
+    """The offset and the matrix that put `points` on the unit sphere: Gauss–Newton from the best sphere."""
     _require_enough(len(points))
     center = np.linalg.lstsq(np.c_[2 * points, np.ones(len(points))], np.sum(points**2, axis=1))[0][:3]
     radius = np.linalg.norm(points - center, axis=1).mean()

@@ -1,0 +1,123 @@
+"""Saving a new calibration and putting it to use in the rig file."""
+
+import glob
+import json
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from itertools import count
+from os import PathLike
+from pathlib import Path
+
+from magmapper.acquire.rig_file import RigSetup, load_rig
+from magmapper.errors import InputError
+from magmapper.files.atomic import replacing
+from magmapper.files.calibration_file import read_calibration
+from magmapper.files.outputs import protect_measurements
+from magmapper.files.yaml_file import Document
+from magmapper.physics.calibrations import KINDS, Calibration, Calibrations
+
+
+def load_for(kind: str, source: str | PathLike[str], note: Callable[[str], None]) -> RigSetup:
+    """A rig with only those calibrations that still hold, so that a stale one cannot bar its renewal."""
+    setup = load_rig(source, calibrated=False)
+    chain = setup.calibration
+    for part in sorted(_listed(setup), key=_rank):
+        try:
+            chain = chain.replaced([part])
+        except InputError as refusal:
+            if KINDS[type(part)] == "sensor" and kind != "sensor":
+                raise setup.document.error(["calibration"], str(refusal)) from None
+            if KINDS[type(part)] != kind:
+                note(f"Not used: {refusal}")
+    return replace(setup, calibration=chain)
+
+
+def output_path(kind: str, given: Path | None, beside: Path | None) -> Path:
+    """Where a calibration will go, checked before any time is spent on it. By default a new, dated file."""
+    if given is None:
+        stem = f"{beside.stem if beside else 'simulated'}-{kind}-{datetime.now():%Y-%m-%d}"
+        names = (f"{stem}{f'-{number}' * (number > 1)}" for number in count(1))
+        folder = beside.parent if beside else Path()
+        given = folder / next(
+            f"{name}.yaml" for name in names if not any(folder.glob(f"{glob.escape(name)}.*"))
+        )
+    protect_measurements(given, *filter(None, [beside]))
+    if not given.parent.is_dir() or not os.access(given.parent, os.W_OK):
+        raise InputError(f"Cannot write {given}: the folder {given.parent} is missing or read-only.")
+    if given.exists():
+        try:
+            read_calibration(given, kind)
+        except InputError:
+            raise InputError(
+                f"{given} exists, and is not a {kind} calibration. Choose another name."
+            ) from None
+    return given
+
+
+def adopt(rig_path: Path, calibration_path: Path) -> list[str]:
+    """List a calibration in a rig file, in place of the one of its kind, and say what changed.
+
+    Those that cannot be used with it leave the list. Their files stay, as does the rest of the rig file.
+    """
+    setup, new = load_rig(rig_path, calibrated=False), read_calibration(calibration_path)
+    name = _relative(calibration_path, rig_path.parent)
+    entries = zip(_listed(setup), setup.config.calibration, strict=True)
+    others = [(part, entry) for part, entry in entries if type(part) is not type(new)]
+    chain: Calibrations = setup.calibration
+    names, changes = [], [f"{rig_path} now uses it."]
+    for part, entry in sorted([*others, (new, name)], key=lambda pair: _rank(pair[0])):
+        try:
+            chain = chain.replaced([part])
+            names.append(entry)
+        except InputError as refusal:
+            if part is new:
+                raise
+            changes.append(f"{entry} is no longer used. {refusal}")
+    text = _with_list(setup.document, names)
+    with replacing(rig_path.resolve()) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
+        shutil.copymode(rig_path, draft)
+    return changes
+
+
+def _listed(setup: RigSetup) -> list[Calibration]:
+    try:
+        return [read_calibration(path) for path in setup.calibration_paths]
+    except InputError as error:
+        raise setup.document.error(["calibration"], str(error)) from None
+
+
+def _rank(part: Calibration) -> int:
+    return list(KINDS).index(type(part))
+
+
+def _relative(path: Path, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+    except ValueError:  # another drive, on Windows
+        return path.resolve().as_posix()
+
+
+def _with_list(document: Document, names: list[str]) -> str:
+    """The text with only its `calibration:` entry changed. Dumping it anew would disturb its layout."""
+    text, listed = document.text, json.dumps(names, ensure_ascii=False)
+    entries = {key.value.casefold(): (key, value) for key, value in document.root.value}
+    if "calibration" in entries:
+        key, value = entries["calibration"]
+        in_block = isinstance(value.value, list) and not value.flow_style
+        end = (value.value[-1] if in_block else value).end_mark.index
+        edited = f"{text[: key.end_mark.index]}: {listed}{text[end:]}"
+    else:
+        newline = "\r\n" if "\r\n" in text else "\n"
+        edited = f"{text.rstrip()}{newline}{newline}calibration: {listed}{newline}"
+    wanted = document.data | {
+        entries["calibration"][0].value if "calibration" in entries else "calibration": names
+    }
+    with suppress(InputError):
+        if Document.parse(edited, document.name).data == wanted:
+            return edited
+    raise InputError(f"{document.name} could not be edited. Give it the line  calibration: {listed}")

@@ -1,0 +1,132 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from magmapper.cli.console import JsonOption, note, print_json
+from magmapper.cli.data_options import VECTOR_OPTIONS, Data, reads_data
+from magmapper.cli.rig_options import AtOption, RigArgument, SpeedOption, terminal_guide
+from magmapper.errors import InputError
+
+if TYPE_CHECKING:
+    from magmapper.physics.calibrations import Calibration
+
+app = typer.Typer()
+calibrate = typer.Typer(no_args_is_help=True, help="Calibrate the sensor, then the coils, then the probe.")
+app.add_typer(calibrate, name="calibrate")
+
+Output = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="FILE.yaml", help="By default a dated file beside the input."),
+]
+Use = Annotated[bool, typer.Option(help="List the new calibration in the rig file.")]
+
+
+def _switch(name: str, meaning: str) -> typer.models.OptionInfo:
+    return typer.Option(name, help=meaning)
+
+
+def _microtesla(name: str, meaning: str) -> typer.models.OptionInfo:
+    return typer.Option(f"--{name}-uT", f"--{name}-ut", metavar="B", help=meaning)
+
+
+@calibrate.command()
+@reads_data("RIG.yaml|TABLE", "A rig to calibrate live, or a table of a tumble or flip.", only=VECTOR_OPTIONS)
+def sensor(
+    data: Data,
+    output: Output = None,
+    tumble: Annotated[bool, _switch("--tumble", "Offset and soft iron, by turning it every way.")] = False,
+    flip: Annotated[bool, _switch("--flip", "The offset alone, by three half turns.")] = False,
+    sweep: Annotated[bool, _switch("--sweep", "Nonlinearity, by sweeping the coil currents.")] = False,
+    reference_uT: Annotated[
+        float | None, _microtesla("reference", "The true strength of the tumble's field. Gives the gain.")
+    ] = None,
+    reference_error_uT: Annotated[
+        float | None, _microtesla("reference-error", "Its standard error. By default 1 %.")
+    ] = None,
+    up_to_uT: Annotated[
+        float, _microtesla("up-to", "How far a sweep goes, within the current limits.")
+    ] = 600.0,
+    at_mm: AtOption = (0.0, 0.0, 0.0),
+    rig: Annotated[
+        Path | None, typer.Option(metavar="RIG.yaml", help="The rig whose sensor a table comes from.")
+    ] = None,
+    use: Use = True,
+    speed: SpeedOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure the sensor's offset, soft iron and nonlinearity: on a rig, by a sweep and a tumble."""
+    from magmapper.acquire.calibrate.adoption import load_for, output_path
+    from magmapper.acquire.calibrate.sensor import calibrate_sensor, calibrate_sensor_from, check_steps
+    from magmapper.acquire.presets import BUILT_IN_RIGS
+    from magmapper.acquire.rig import open_rig
+    from magmapper.physics.tumble import Reference
+
+    if reference_uT is None and reference_error_uT is not None:
+        raise InputError("--reference-error-uT needs --reference-uT.")
+    reference = None if reference_uT is None else Reference(reference_uT, reference_error_uT)
+    steps = [step for step, wanted in {"sweep": sweep, "tumble": tumble, "flip": flip}.items() if wanted]
+    check_steps(steps, reference)
+    if data.path.suffix.lower() in (".yaml", ".yml") or str(data.path).casefold() in BUILT_IN_RIGS:
+        if rig is not None:
+            raise InputError("--rig goes with a table. A live calibration is for the rig that it runs on.")
+        setup = load_for("sensor", data.path, note)
+        output, rig = output_path("sensor", output, setup.path), setup.path
+        with (
+            terminal_guide(attended=not setup.simulated) as guide,
+            open_rig(setup, speed, guide.note) as opened,
+        ):
+            result = calibrate_sensor(
+                opened, guide, steps=steps, reference=reference, at_mm=at_mm, up_to_uT=up_to_uT
+            )
+    else:
+        if sweep or (tumble and flip):
+            raise InputError("A table holds either a tumble or a flip. A sweep needs the rig itself.")
+        present = load_for("sensor", rig, note).calibration.sensor if rig else None
+        readings = data.read_vectors().field_uT
+        output = output_path("sensor", output, rig or data.path)
+        with terminal_guide(attended=False) as guide:
+            result = calibrate_sensor_from(
+                readings, data.path.name, guide, flip=flip, reference=reference, present=present
+            )
+    _finish(result, output, rig if use else None, as_json)
+
+
+@calibrate.command()
+def coils(
+    rig: RigArgument,
+    output: Output = None,
+    at_mm: AtOption = (0.0, 0.0, 0.0),
+    accept_wiring: Annotated[
+        bool, _switch("--accept-wiring", "Go on although a coil does not act along its axis.")
+    ] = False,
+    use: Use = True,
+    speed: SpeedOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure each coil's field per ampere and the ambient field, and check the wiring."""
+    from magmapper.acquire.calibrate.adoption import load_for, output_path
+    from magmapper.acquire.calibrate.coils import calibrate_coils
+    from magmapper.acquire.rig import open_rig
+
+    setup = load_for("coils", rig, note)
+    output = output_path("coils", output, setup.path)
+    with terminal_guide(attended=False) as guide, open_rig(setup, speed, guide.note) as opened:
+        result = calibrate_coils(opened, guide, at_mm=at_mm, accept_wiring=accept_wiring)
+    _finish(result, output, setup.path if use else None, as_json)
+
+
+def _finish(result: "Calibration", output: Path, rig: Path | None, as_json: bool) -> None:
+    from magmapper.acquire.calibrate.adoption import adopt
+    from magmapper.files.calibration_file import to_summary, write_calibration
+    from magmapper.physics.calibration_summary import describe
+
+    write_calibration(output, result)
+    if as_json:
+        print_json({"file": str(output), **to_summary(result)})
+    else:
+        print(*describe(result), sep="\n")
+    note(f"Wrote {output}.")
+    unused = "To use it, list it under `calibration:` in a rig file, or give it as --calibration with a scan."
+    for change in adopt(rig, output) if rig else [unused]:
+        note(change)

@@ -1,0 +1,34 @@
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from magmapper.cli.console import JsonOption, print_json
+
+app = typer.Typer()
+
+
+@app.command()
+def doctor(
+    rig: Annotated[
+        str | None, typer.Argument(metavar="[RIG.yaml]", help="Left out, the installation is checked.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Name each missing piece and its remedy. Moves and energises nothing."""
+    from magmapper.acquire.doctor import examine_installation, examine_rig
+
+    found = list(examine_installation())
+    if rig is not None and not any(one.status == "problem" for one in found):
+        found += examine_rig(rig)
+    problems = sum(one.status == "problem" for one in found)
+    if as_json:
+        print_json({"problems": problems, "diagnoses": [asdict(one) for one in found]})
+    else:
+        for one in found:
+            print(f"{one.status.replace('problem', 'PROBLEM'):<8} {one.subject}: {one.text}")
+            if one.remedy:
+                print(f"{'':<8} {one.remedy}")
+        print(f"{problems} problem{'s' * (problems > 1)} to mend." if problems else "No problems.")
+    if problems:
+        raise typer.Exit(1)

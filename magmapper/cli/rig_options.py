@@ -1,0 +1,53 @@
+"""What the commands that open a rig share."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from magmapper.cli.console import note
+from magmapper.errors import InputError
+
+if TYPE_CHECKING:
+    from magmapper.acquire.calibrate.guide import Guide
+
+RigArgument = Annotated[str, typer.Argument(metavar="RIG.yaml", help="A rig file, or `simulated`.")]
+SpeedOption = Annotated[
+    float | None, typer.Option(metavar="N", help="Run a simulated rig at N times real time, not at once.")
+]
+AtOption = Annotated[
+    tuple[float, float, float], typer.Option("--at-mm", metavar="X Y Z", help="Where the probe is put.")
+]
+
+
+@contextmanager
+def terminal_guide(*, attended: bool) -> Iterator["Guide"]:
+    """A progress bar on standard error. If `attended`, each instruction waits for Enter."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    from magmapper.acquire.calibrate.guide import Guide
+
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    task = bar.add_task("", total=1.0)
+
+    def show(step: str, share: float) -> None:
+        bar.update(task, description=step, completed=share)
+        bar.start()
+
+    def ask(instruction: str) -> None:
+        if not attended:
+            return
+        bar.stop()
+        note(f"{instruction} Press Enter to go on.")
+        if not sys.stdin.readline():
+            raise InputError("This step needs someone at the keyboard, and standard input is closed.")
+
+    try:
+        yield Guide(show, lambda text: note(f"Note: {text}"), ask)
+    finally:
+        bar.stop()
