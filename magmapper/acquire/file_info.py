@@ -1,0 +1,182 @@
+"""What a file holds: a scan, a map, a calibration or a table."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from magmapper.acquire.locks import is_running
+from magmapper.acquire.quantities import duration_text, vector_text
+from magmapper.errors import InputError
+from magmapper.files import hdf5
+from magmapper.files.scan_file import is_scan, read_record, scan_path
+from magmapper.files.scan_record import REFERENCE_POINT
+from magmapper.physics.readings import Readings
+from magmapper.physics.volumes import Volume
+
+if TYPE_CHECKING:
+    from magmapper.files.map_file import StoredMap
+
+LOG_LINES_SHOWN = 10
+_STATUS_HINTS = dict.fromkeys(("killed", "stopped", "failed", "incomplete"), "; carry on with --resume")
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    facts: dict[str, Any]
+    """JSON values. `kind` is scan, map, calibration or table."""
+    lines: list[str]
+
+
+def file_info(path: Path, **options: Any) -> FileInfo:
+    """`options` are those of `magmapper.read`, for a table."""
+    if is_scan(path):
+        info = _scan(scan_path(path))
+    elif not path.is_file():
+        raise InputError(f"{path}: no such file.")
+    elif hdf5.format_of(path) == hdf5.MAP_FORMAT:
+        from magmapper.files.map_file import read_map
+
+        info = read_map(path, _map)
+    elif path.suffix.casefold() in (".yaml", ".yml"):
+        info = _calibration(path)
+    else:
+        from magmapper.files.data import read
+
+        info = _table(read(path, **options))
+    title = f"{path}: a {'SIMULATED ' * info.facts['simulated']}{info.facts['kind']}"
+    return FileInfo(info.facts, [title, *info.lines])
+
+
+def _scan(path: Path) -> FileInfo:
+    was_running, record = is_running(path), read_record(path)
+    header, dwells, readings = record.header, record.dwells, record.readings()
+    killed = header["status"] == "running" and not (was_running or is_running(path))
+    facts = {
+        "kind": "scan",
+        **{
+            key: header[key]
+            for key in ("name", "simulated", "started", "points_planned", "settings", "target")
+        },
+        "status": "killed" if killed else header["status"],
+        "points": record.points_measured(),
+        "check_points": len(set(readings.rows[readings.roles == "check"].tolist())),
+        "reference_readings": int(np.sum(readings.rows == REFERENCE_POINT)),
+        "dwells": len(dwells),
+        "bad_dwells": int(dwells["bad"].sum()),
+        "superseded_dwells": int(np.sum(~dwells["bad"])) - len(readings),
+        "spikes": int(dwells["spikes"].sum()),
+        "segments": len(set(dwells["segment"].tolist())),
+        "duration_s": float(dwells["t_s"].max(initial=0.0)),
+        **{key: header[key] for key in ("volume", "instruments", "software_version")},
+        "calibrations": {
+            kind: part["date"] for kind, part in header["calibration"].items() if isinstance(part, dict)
+        },
+        "log": [{"t_s": t_s, "message": message} for t_s, message in record.log],
+        **_extent(readings),
+    }
+    planned = f" of {facts['points_planned']}" * bool(facts["points_planned"])
+    counts = (
+        "{dwells} in {segments} segment(s): {reference_readings} at the reference point, {bad_dwells} bad, "
+    )
+    lines = [
+        f"Name: {facts['name']}",
+        f"Status: {facts['status']}{_STATUS_HINTS.get(facts['status'], '')}",
+        f"Started: {facts['started']}, last dwell {duration_text(facts['duration_s'])} later",
+        f"Points: {facts['points']}{planned}, of which {facts['check_points']} are check points",
+        f"Dwells: {counts}{{superseded_dwells}} superseded; {{spikes}} spikes left out".format(**facts),
+        *[f"Volume: {volume.describe()}" for volume in [readings.context.volume] if volume],
+        *_extent_lines(facts),
+        *[
+            f"Setting {setting['name']}: {_currents_text(setting['currents_A'])}"
+            for setting in facts["settings"]
+        ],
+        *[f"Target: {target['message']}" for target in [facts["target"]] if target],
+        "Calibration: "
+        + (", ".join(f"{kind} of {date[:10]}" for kind, date in facts["calibrations"].items()) or "none"),
+        *[f"Instrument {name}: {identity}" for name, identity in facts["instruments"].items()],
+        *[f"Log at {t_s:.0f} s: {message}" for t_s, message in record.log[-LOG_LINES_SHOWN:]],
+    ]
+    return FileInfo(facts, lines)
+
+
+def _currents_text(currents_A: dict[str, float] | None) -> str:
+    if currents_A is None:
+        return "not reached yet"
+    return ", ".join(f"{name} {value:g} A" for name, value in currents_A.items()) or "no coils"
+
+
+def _map(stored: "StoredMap") -> FileInfo:
+    description, readings = stored.description, stored.readings
+    facts = {
+        "kind": "map",
+        "simulated": readings.context.simulated,
+        "points": int(np.sum(readings.roles != "reference")),
+        "source": readings.context.source.get("path"),
+        **{key: description[key] for key in ("method", "volume", "summary")},
+        **_extent(readings),
+    }
+    lines = [
+        f"Method: {facts['method']}",
+        f"Volume: {Volume.from_dict(description['volume']).describe()}",
+        f"Points: {facts['points']}" + f", from {facts['source']}" * bool(facts["source"]),
+        *_extent_lines(facts),
+    ]
+    return FileInfo(facts, lines)
+
+
+def _calibration(path: Path) -> FileInfo:
+    from magmapper.files.calibration_file import is_calibration, read_calibration, to_record
+    from magmapper.physics.calibration_summary import describe
+
+    if not is_calibration(path):
+        raise InputError(
+            f"{path} is not a calibration file. To check a plan, run `magmapper scan PLAN --dry-run`; "
+            "for a rig file, `magmapper doctor RIG`."
+        )
+    calibration = read_calibration(path)
+    facts = {"kind": "calibration", "simulated": calibration.origin.simulated}
+    return FileInfo(facts | {"calibration": to_record(calibration)}, describe(calibration))
+
+
+def _table(readings: Readings) -> FileInfo:
+    context = readings.context
+    facts = {
+        "kind": "table",
+        "simulated": context.simulated,
+        "points": context.source.get("rows", len(readings)),
+        "readings": len(readings),
+        "has_errors": readings.sigma_uT is not None,
+        "has_times": readings.t_s is not None,
+        "notes": list(context.notes),
+        **_extent(readings),
+    }
+    lines = [
+        f"Points: {facts['points']}"
+        + f", of which {len(readings)} are used" * (len(readings) != facts["points"]),
+        *_extent_lines(facts),
+        f"Errors: {'stated' if facts['has_errors'] else 'none'}",
+        f"Times: {'stated' if facts['has_times'] else 'none'}",
+        *[f"Note: {note}" for note in context.notes],
+    ]
+    return FileInfo(facts, lines)
+
+
+def _extent(readings: Readings) -> dict[str, Any]:
+    if not len(readings):
+        return {"bounds_mm": None, "magnitude_uT": None}
+    positions, magnitude = readings.positions_mm, np.linalg.norm(readings.field_uT, axis=1)
+    return {
+        "bounds_mm": [positions.min(axis=0).tolist(), positions.max(axis=0).tolist()],
+        "magnitude_uT": [float(magnitude.min()), float(magnitude.max())],
+    }
+
+
+def _extent_lines(facts: dict[str, Any]) -> list[str]:
+    if facts["bounds_mm"] is None:
+        return []
+    return [
+        "Positions: {} to {} mm".format(*map(vector_text, facts["bounds_mm"])),
+        "|B|: {:.6g} to {:.6g} µT".format(*facts["magnitude_uT"]),
+    ]

@@ -1,0 +1,211 @@
+"""An opened rig: owned, connected, patient with passing faults, and safe however it is left."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
+from os import PathLike
+from threading import Event
+from typing import TypeVar
+
+from numpy.typing import ArrayLike
+
+from drivers.errors import Aborted, DriverError, FatalFault, NeedsHoming, NeedsReconnect, PassingFault
+from drivers.protocols import Counts, Instrument, Supply
+from magmapper.acquire.coil_bank import CoilBank, Currents
+from magmapper.acquire.dwelling import Dwell, check_spikes, take_dwell
+from magmapper.acquire.faults import RigFault, RigUnsafe, Stopped
+from magmapper.acquire.guardian import Guardian
+from magmapper.acquire.instruments import Instruments, build_instruments, channels
+from magmapper.acquire.locks import lock_names, rig_lock
+from magmapper.acquire.motion import Motion
+from magmapper.acquire.rig_file import RigSetup, load_rig
+from magmapper.acquire.signals import SignalGuard
+from magmapper.errors import InputError
+from magmapper.physics.arrays import Array, as_vectors
+
+RETRY_WAITS_S = (0.2, 1.0, 3.0, 10.0)
+Result = TypeVar("Result")
+
+
+class Rig:
+    """Made by `open_rig`. It belongs to one thread; any other may set `abort`, which raises `Stopped`."""
+
+    def __init__(self, setup: RigSetup, instruments: Instruments, abort: Event) -> None:
+        self.setup, self.abort = setup, abort
+        self.clock, self.sensor, self.world = instruments.clock, instruments.sensor, instruments.world
+        self.motion = Motion(setup.config.stage, instruments.stage, self.clock)
+        self.coils = CoilBank(setup, instruments.supplies)
+        self.signals = SignalGuard(abort)
+        self.opened_s = self.clock.now()
+        self.identities: dict[str, str] = {}
+        self.on_note: Callable[[str], None] = lambda message: None
+        self.on_spoiled: Callable[[Dwell, str], None] = lambda dwell, cause: None
+        """Gets each whole dwell that has to be taken again."""
+        self._instruments = instruments
+        self._unconnected = instruments.all
+        self._guardian: Guardian | None = None
+        self._supplies_off = False
+
+    def connect(self) -> None:
+        self._patiently(self.sensor.self_test)
+        self.motion.adopt_controller_limits()
+
+    def sleep(self, seconds: float) -> None:
+        self._patiently(lambda: self.clock.sleep(seconds, self.abort))
+
+    def home(self) -> None:
+        self.motion.target_mm = None
+        self._patiently(lambda: self.motion.home(self.abort))
+
+    def move_to(self, point_mm: ArrayLike) -> Array:
+        """Go to a point of the experiment frame, homing first if need be. Returns the reported position."""
+        point = as_vectors(point_mm, "The point")[0]
+        if cause := self.motion.unreachable(point):
+            raise InputError(f"The point {cause}.")
+        return self._patiently(lambda: self.motion.move_to(point, self.abort))
+
+    def set_currents(self, currents_A: Currents) -> dict[str, float]:
+        """Ramp the named coils, and return the setpoints of all."""
+        self.coils.check(currents_A)
+        if self._guardian is None and currents_A and not self.setup.simulated:
+            config = self.setup.config
+            orders = [
+                {**supply.model_dump(), "channels": [asdict(channel) for channel in channels(config, name)]}
+                for name, supply in config.supplies.items()
+            ]
+            self._guardian = Guardian(orders, lock_names(self.setup))
+        self._supplies_off = False
+        return self._patiently(lambda: self.coils.ramp_to(currents_A, self.abort))
+
+    def dwell(self, seconds: float, rate_hz: float = 10.0) -> Dwell:
+        """Average the field where the probe is, and confirm that stage and currents held meanwhile."""
+        return self._patiently(lambda: self._dwell(seconds, rate_hz))
+
+    def sample(self) -> Counts:
+        """One raw sample, with no check that anything held still."""
+        return self._patiently(self.sensor.read_counts)
+
+    def make_safe(self) -> None:
+        """Stop the stage, ramp every coil to zero and switch off. One dead instrument spares no other."""
+        with self.signals.deferred():
+            stage, failures = self._instruments.stage, []
+            if stage.name in self.identities:
+                try:
+                    stage.make_safe()
+                except Exception:
+                    self._drop(stage)
+            for supply in () if self._supplies_off else self._instruments.supplies.values():
+                try:
+                    supply.make_safe()
+                except Exception as fault:
+                    # One that never answered was never switched on from here, and has been reported.
+                    if supply.name in self.identities:
+                        failures.append(
+                            str(fault) if isinstance(fault, DriverError) else f"{supply.name}: {fault}"
+                        )
+            self.coils.setpoints_A = dict.fromkeys(self.coils.names, 0.0)
+            self._supplies_off = not failures
+            if failures:
+                raise RigUnsafe("\n".join(["COILS MAY STILL BE ON.", *failures]))
+
+    def close(self) -> None:
+        """Make safe and let go of the instruments."""
+        with self.signals.deferred(), ExitStack() as closing:
+            closing.callback(lambda: self._guardian and self._guardian.release(safe=self._supplies_off))
+            for instrument in self._instruments.all:
+                closing.callback(instrument.close)
+            self.make_safe()
+
+    def _dwell(self, seconds: float, rate_hz: float) -> Dwell:
+        self.motion.return_to_target(self.abort)
+        dwell, faults = take_dwell(
+            self.sensor, self.clock, seconds, rate_hz, self.setup.calibration, self.abort
+        )
+        if faults:
+            self.on_note(f"{faults[0].instrument}: {faults[0].problem}. Samples taken again: {len(faults)}.")
+        try:
+            check_spikes(dwell, self.sensor)
+            position = self.motion.held_position() if self.motion.homed else None
+            return dwell.confirmed(position, self.coils.measure())
+        except DriverError as fault:
+            self.on_spoiled(dwell, f"{fault.instrument}: {fault.problem}")
+            raise
+
+    def _patiently(self, action: Callable[[], Result]) -> Result:
+        """Carry out an action that may safely be repeated, mending what can be mended between tries."""
+        with self.signals.deferred():
+            try:
+                for tries, wait_s in enumerate(RETRY_WAITS_S):
+                    try:
+                        return self._connected(action)
+                    except (PassingFault, NeedsHoming, NeedsReconnect) as fault:
+                        self.on_note(f"{fault.instrument}: {fault.problem}. Trying again.")
+                        self._mend(fault, reconnect=tries > 0)
+                        self.clock.sleep(wait_s, self.abort)
+                return self._connected(action)
+            except Aborted:
+                raise (KeyboardInterrupt if self.signals.received else Stopped("Stopped.")) from None
+            except DriverError as fault:
+                self._mend(fault, reconnect=False)
+                tried = "" if isinstance(fault, FatalFault) else f" (Tried {len(RETRY_WAITS_S) + 1} times.)"
+                raise RigFault(f"{fault}{tried}") from None
+
+    def _connected(self, action: Callable[[], Result]) -> Result:
+        self.clock.sleep(0.0, self.abort)
+        while self._unconnected:
+            instrument = self._unconnected[0]
+            known = instrument.name in self.identities
+            identity = instrument.connect()
+            if isinstance(instrument, Supply) and not known and instrument.is_energised():
+                self.identities[instrument.name] = identity
+                instrument.make_safe()
+                self.on_note(f"{instrument.name} had been left on. It has been ramped down.")
+            self.identities[instrument.name] = identity
+            self._unconnected.pop(0)
+        return action()
+
+    def _mend(self, fault: DriverError, *, reconnect: bool) -> None:
+        if isinstance(fault, NeedsHoming):
+            self.motion.lose_position()
+        elif reconnect or isinstance(fault, NeedsReconnect):
+            everything = self._instruments.all
+            for instrument in [one for one in everything if one.name == fault.instrument] or everything:
+                self._drop(instrument)
+
+    def _drop(self, instrument: Instrument) -> None:
+        if instrument not in self._unconnected:
+            self._unconnected.append(instrument)
+        if instrument is self._instruments.stage:
+            self.motion.lose_position()
+
+
+@contextmanager
+def open_rig(
+    setup: RigSetup | str | PathLike[str] = "simulated",
+    speed: float | None = None,
+    on_note: Callable[[str], None] | None = None,
+    *,
+    abort: Event | None = None,
+    start_s: float = 0.0,
+) -> Iterator[Rig]:
+    """Take the rig's lock and connect. However the block ends, the coils are then ramped down and off.
+
+    Ctrl-C, SIGTERM and SIGHUP all come out as KeyboardInterrupt, once the rig is safe.
+    """
+    setup = setup if isinstance(setup, RigSetup) else load_rig(setup)
+    rig = Rig(setup, build_instruments(setup, speed, start_s), abort or Event())
+    rig.on_note = on_note or rig.on_note
+    with rig_lock(setup), rig.signals.installed():
+        try:
+            rig.connect()
+            yield rig
+        except RigUnsafe:
+            with suppress(RigUnsafe):  # the first report also says what went before
+                rig.close()
+            raise
+        except BaseException:
+            rig.close()
+            raise
+        rig.close()
+    if rig.signals.received:
+        raise KeyboardInterrupt

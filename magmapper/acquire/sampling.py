@@ -1,0 +1,78 @@
+"""When to take a dwell's samples, and how to average them."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from magmapper.physics.arrays import Array, Mask
+
+MIN_SAMPLES = 5
+"""Fewer could not outvote a spike."""
+SPIKE_SIGMAS = 8.0
+SPIKE_FLOOR_COUNTS = 5.0
+"""The least scatter that spikes are judged against, since a few samples may well agree by chance."""
+BATCHES = 10
+_HUM_HZ = np.array([50.0, 60.0, 100.0, 120.0, 150.0, 180.0])
+_HUM_WEIGHT = np.array([1.0, 1.0, 0.2, 0.2, 0.3, 0.3])
+
+
+def sample_count(seconds: float, rate_hz: float) -> int:
+    return max(round(seconds * rate_hz), MIN_SAMPLES)
+
+
+@lru_cache(maxsize=16)
+def sample_times(count: int, seconds: float, conversion_s: float) -> tuple[float, ...]:
+    """One start time in each of `count` equal slots, staggered so that mains hum averages out.
+
+    Even spacing at 10 Hz would catch 50 and 60 Hz at the same phase every time. Each sample instead comes
+    later in its slot by a fixed share, wrapping round, and the share is the one that lets least hum through
+    to the means of short runs of samples.
+    """
+    slot = seconds / count
+    room = max(slot - conversion_s, 0.0)
+
+    def times(shares: Array, samples: int) -> Array:
+        index = np.arange(samples)
+        return index * slot + (index * shares[:, None]) % 1 * room
+
+    shares = np.linspace(0, 1, 200, endpoint=False)
+    phases = np.exp(2j * np.pi * times(shares, min(count, 200))[:, :, None] * _HUM_HZ)
+    running = np.abs(phases.cumsum(axis=1))
+    leak = (running[:, -1] ** 2 + (running**2).mean(axis=1)) @ _HUM_WEIGHT**2
+    return tuple(times(shares[[leak.argmin()]], count)[0].tolist())
+
+
+@dataclass(frozen=True)
+class Average:
+    mean: Array
+    sigma: Array
+    """The standard error of the mean."""
+    spikes: Mask
+    """The samples that were left out."""
+
+
+def average(counts: Array) -> Average:
+    """Of (n, 3) samples in the order taken."""
+    deviation = np.abs(counts - np.median(counts, axis=0))
+    # The upper quartile, because hum has no tails and its median deviation can be near zero.
+    scatter = np.quantile(deviation, 0.75 if len(counts) >= 20 else 0.5, axis=0, method="lower")
+    spikes = (deviation > SPIKE_SIGMAS * np.maximum(scatter, SPIKE_FLOOR_COUNTS)).any(axis=1)
+    kept = counts if (~spikes).sum() < 2 else counts[~spikes]
+    return Average(kept.mean(axis=0), _standard_error(kept), spikes)
+
+
+def _standard_error(samples: Array) -> Array:
+    """The larger of the figure for independent samples and that from the means of consecutive batches."""
+    count = len(samples)
+    rounding = 1 / 12
+    variance = np.maximum(samples.var(axis=0, ddof=1), rounding) / count
+    if count >= 2 * BATCHES:
+        edges = np.linspace(0, count, BATCHES + 1).astype(int)
+        means = np.add.reduceat(samples, edges[:-1]) / np.diff(edges)[:, None]
+        means -= means.mean(axis=0)
+        power = (means**2).sum(axis=0)
+        # Batches that still resemble their neighbours count as fewer.
+        alike = np.clip((means[1:] * means[:-1]).sum(axis=0) / np.maximum(power, 1e-12), 0, 0.8)
+        variance = np.maximum(variance, power / (BATCHES * (BATCHES - 1)) * (1 + alike) / (1 - alike))
+    return np.sqrt(variance)

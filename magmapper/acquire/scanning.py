@@ -1,0 +1,248 @@
+"""A scan from plan to file: checks, locks, the run itself, the safe state and the last word."""
+
+import threading
+from collections.abc import Collection
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from datetime import datetime
+from os import PathLike
+from pathlib import Path
+
+from drivers.clock import SimulatedClock
+from magmapper.acquire import events, recording
+from magmapper.acquire.agenda import Agenda, with_retakes
+from magmapper.acquire.faults import RigBusy, RigUnsafe, Stopped
+from magmapper.acquire.instruments import check_speed
+from magmapper.acquire.locks import is_running, scan_lock
+from magmapper.acquire.plan_file import PlanFile, PlanSource, load_plan
+from magmapper.acquire.preparation import prepare
+from magmapper.acquire.resuming import check_same
+from magmapper.acquire.rig import Rig, open_rig
+from magmapper.acquire.rig_file import RigSetup
+from magmapper.acquire.scheduler import Commands, Scheduler
+from magmapper.errors import InputError, MagmapperError
+from magmapper.files.journal import CannotStore
+from magmapper.files.scan_file import is_scan, read_record, read_scan, scan_path
+from magmapper.files.scan_record import ScanRecord
+from magmapper.physics.readings import Readings
+
+
+def scan(
+    plan: PlanSource,
+    output: str | PathLike[str] | None = None,
+    *,
+    rig: RigSetup | Rig | None = None,
+    resume: bool = False,
+    retake: Collection[int] = (),
+    speed: float | None = None,
+    on_event: events.Listener | None = None,
+    abort: threading.Event | None = None,
+) -> Readings:
+    """Carry out a plan, store the scan and return its readings.
+
+    `output` defaults to the plan's path with the suffix .h5, and is never overwritten. `rig` replaces the
+    plan's. `resume` measures what a stored scan lacks, and `retake` measures those numbered points again.
+    A simulated rig runs at `speed` times real time, or else as fast as it can.
+    """
+    return Scan(plan, output, rig=rig, resume=resume, retake=retake, speed=speed, abort=abort).run(on_event)
+
+
+def default_output(source: PlanFile) -> Path:
+    if source.path is None:
+        raise InputError("A plan that is not in a file needs the name of an output.")
+    return source.path.with_suffix(".h5")
+
+
+class Scan:
+    """Making one checks everything and touches nothing. See `scan` for the arguments.
+
+    One thread calls `run`, once. Any other may call the rest meanwhile. An opened `rig` must belong to the
+    thread that calls `run`; it is left open, with its coils off.
+    """
+
+    def __init__(
+        self,
+        plan: PlanSource,
+        output: str | PathLike[str] | None = None,
+        *,
+        rig: RigSetup | Rig | None = None,
+        resume: bool = False,
+        retake: Collection[int] = (),
+        speed: float | None = None,
+        abort: threading.Event | None = None,
+    ) -> None:
+        source = load_plan(plan)
+        self.output = Path(output) if output else default_output(source)
+        self._rig = rig if isinstance(rig, Rig) else None
+        setup = rig.setup if isinstance(rig, Rig) else rig or source.load_rig()
+        check_speed(setup, speed)
+        self._is_new = not (resume or retake)
+        if self._is_new:
+            self.prepared = prepare(source, setup)
+            self._stored = recording.new_record(self.prepared)
+        else:
+            self.output = scan_path(self.output)
+            if not is_scan(self.output):
+                raise InputError(f"There is no scan at {self.output} to carry on. Name it with -o.")
+            stored = read_record(self.output)
+            self.prepared = prepare(source, setup, check_same(source, setup, stored.header, self.output))
+            self._stored = replace(stored, header={**stored.header, "retakes": with_retakes(stored, retake)})
+        self.agenda = Agenda(self.prepared, self._stored, only_retakes=bool(retake) and not resume)
+        self._speed, self._commands = speed, Commands()
+        self._abort = self._rig.abort if self._rig else abort or threading.Event()
+        self._scheduler: Scheduler | None = None
+        self._ended = False
+        self._commands.go.set()
+
+    def pause(self) -> None:
+        """After the dwell that is under way."""
+        self._commands.go.clear()
+
+    def resume(self) -> None:
+        self._commands.go.set()
+
+    def abort(self) -> None:
+        """At once. `run` makes the rig safe, stores the scan and raises `Stopped`."""
+        if not self._ended:
+            self._abort.set()
+
+    def retake(self, points: Collection[int]) -> None:
+        """Measure these points again before the scan ends. Their earlier dwells stay in the file."""
+        if self._ended:
+            raise InputError("This run has ended. Retake points with a new one.")
+        with_retakes(self.record, points)
+        self._commands.retakes.put(points)
+
+    def set_speed(self, speed: float | None) -> None:
+        check_speed(self.prepared.setup, speed)
+        self._speed = speed
+        if self._scheduler and isinstance(clock := self._scheduler.rig.clock, SimulatedClock):
+            clock.speed = speed
+
+    @property
+    def record(self) -> ScanRecord:
+        return self._scheduler.recorder.record if self._scheduler else self._stored
+
+    def readings(self) -> Readings:
+        """Those so far, from memory. There may be none."""
+        return self.record.readings(path=str(self.output))
+
+    def check_output(self) -> None:
+        if is_running(self.output):
+            raise RigBusy(f"{self.output} is being written by a scan that is running.")
+        self._check_stored()
+
+    def run(self, on_event: events.Listener | None = None) -> Readings:
+        """If the scan ends early, what was measured is stored, and the error says why."""
+        emit = on_event or (lambda event: None)
+        try:
+            with scan_lock(self.output):
+                self._check_stored()
+                before_s, notes = self._elapsed_before_s(), list[str]()
+                with self._opened(before_s, notes) as rig, rig.signals.deferred():
+                    zero_s = (rig.clock.now() if self._rig else rig.opened_s) - before_s
+                    self._check_controller_limits(rig)
+                    recorder = recording.Recorder(self.output, self._stored)
+                    scheduler = Scheduler(
+                        self.prepared, self.agenda, rig, recorder, self._commands, emit, zero_s
+                    )
+                    self._scheduler = scheduler
+                    self._finish(scheduler, self._measure(scheduler, notes))
+                return read_scan(self.output)
+        finally:
+            self._ended = True
+            if self._rig and not self._rig.signals.received:
+                self._abort.clear()
+
+    def _opened(self, before_s: float, notes: list[str]) -> AbstractContextManager[Rig]:
+        if self._rig:
+            return nullcontext(self._rig)
+        return open_rig(self.prepared.setup, self._speed, notes.append, abort=self._abort, start_s=before_s)
+
+    def _check_stored(self) -> None:
+        if self._is_new:
+            recording.check_free(self.output)
+        elif len(read_record(self.output).dwells) != len(self._stored.dwells):
+            raise RigBusy(f"{self.output} has just been changed by another scan. Try again.")
+        dwells = len(self._stored.dwells) + len(self.agenda)
+        recording.check_space(self.output, 2 * recording.size_bytes(self.prepared, dwells))
+
+    def _elapsed_before_s(self) -> float:
+        stored = self._stored
+        last_s = max(float(stored.dwells["t_s"].max(initial=0.0)), stored.log[-1][0] if stored.log else 0.0)
+        if self._is_new or stored.header["simulated"]:
+            return last_s
+        since = datetime.now().astimezone() - datetime.fromisoformat(stored.header["started"])
+        return max(since.total_seconds(), last_s)
+
+    def _check_controller_limits(self, rig: Rig) -> None:
+        prepared = self.prepared
+        points = prepared.candidates() if prepared.is_adaptive else prepared.layout.points_mm
+        for point in points[~rig.motion.reachable(points)]:
+            cause = f"the stage's controller allows less. The point {rig.motion.unreachable(point)}."
+            raise prepared.setup.document.error(["stage", "travel"], cause)
+
+    def _measure(self, scheduler: Scheduler, notes: list[str]) -> BaseException | None:
+        """Returns what ended the scan early, if anything did. The rig is safe then, or the error says not."""
+        rig, header = scheduler.rig, self._stored.header
+        failure: BaseException | None = None
+        try:
+            if self._speed or not self._rig:
+                self.set_speed(self._speed)
+            started = (
+                {"started": datetime.now().astimezone().isoformat(timespec="seconds")} if self._is_new else {}
+            )
+            known = header["instruments"] or rig.identities
+            scheduler.recorder.update(
+                status="running", retakes=header["retakes"], instruments=known, **started
+            )
+            scheduler.emit(events.Started(self.output, scheduler.progress))
+            notes += [
+                f"{name} is now {identity}."
+                for name, identity in rig.identities.items()
+                if identity not in known.values()
+            ]
+            for note in notes:
+                scheduler.note(note)
+            scheduler.run()
+            if self.agenda.target:
+                scheduler.recorder.update(target=self.agenda.target)
+        except BaseException as error:
+            failure = error
+        try:
+            rig.make_safe()
+        except RigUnsafe as unsafe:
+            return RigUnsafe(f"{failure or ''}\n{unsafe}".strip())
+        return failure
+
+    def _finish(self, scheduler: Scheduler, failure: BaseException | None) -> None:
+        status: events.Status = "complete" if self.agenda.is_complete(self.record) else "incomplete"
+        cause = ""
+        if isinstance(failure, KeyboardInterrupt | Stopped):
+            status, cause = "stopped", "Stopped."
+        elif failure:
+            status, cause = "failed", str(failure) or repr(failure)
+        try:
+            scheduler.recorder.finish(status, scheduler.elapsed_s, cause or "Ended.")
+        except CannotStore as error:
+            if not isinstance(failure, CannotStore):
+                cause = f"{cause}\n{error}".strip()
+            status, failure = "failed", failure if isinstance(failure, RigUnsafe) else error
+        text = "\n".join(
+            filter(None, [cause, self._summary(status, safe=not isinstance(failure, RigUnsafe))])
+        )
+        scheduler.emit(events.Finished(status, text, self.output))
+        if failure:
+            raise type(failure)(text) if isinstance(failure, MagmapperError) else failure
+
+    def _summary(self, status: events.Status, *, safe: bool) -> str:
+        record = self.record
+        planned, target = record.header["points_planned"], record.header["target"]
+        count = f"{record.points_measured()}" + f" of {planned}" * bool(planned and status != "complete")
+        sentences = [
+            f"{self.output} holds {count} {'simulated ' * record.header['simulated']}points.",
+            target["message"] if target else "",
+            "The coils are off." * (safe and bool(record.header["coil_names"])),
+            "Carry on with --resume." * (status != "complete"),
+        ]
+        return " ".join(filter(None, sentences))

@@ -1,0 +1,60 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from magmapper.cli.console import JsonOption, note, print_json
+from magmapper.errors import InputError
+
+app = typer.Typer()
+
+
+@app.command()
+def scan(
+    plan: Annotated[Path, typer.Argument(metavar="PLAN.yaml", show_default=False)],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="SCAN.h5", help="By default, the plan's name with .h5."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the limits, and predict the duration and the error.")
+    ] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Measure what a stored scan still lacks.")] = False,
+    retake: Annotated[
+        str | None, typer.Option(metavar="POINTS", help="Measure these points again, such as 4,17,20-25.")
+    ] = None,
+    speed: Annotated[
+        float | None, typer.Option(metavar="N", help="Run a simulated rig at N times real time.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure the points of a plan, and store them in a scan file."""
+    from magmapper.acquire.agenda import point_numbers
+    from magmapper.acquire.file_info import file_info
+    from magmapper.acquire.forecast import forecast
+    from magmapper.acquire.scanning import Scan
+    from magmapper.cli.scan_progress import ScanProgress
+
+    job = Scan(
+        plan, output, resume=resume, retake=() if retake is None else point_numbers(retake), speed=speed
+    )
+    if dry_run:
+        expected = forecast(job.prepared, job.agenda)
+        if as_json:
+            print_json(asdict(expected))
+        else:
+            print(f"{plan} is within the limits of its rig. Nothing was moved.", *expected.lines(), sep="\n")
+        try:
+            job.check_output()
+        except InputError as refusal:
+            note(f"Note: {refusal}")
+        return
+    with ScanProgress(job.prepared) as progress:
+        job.run(progress.show)
+    if as_json:
+        print_json(file_info(job.output).facts)
+    else:
+        print(progress.last_words)
+    if (target := job.record.header["target"]) and not target["met"]:
+        raise typer.Exit(1)

@@ -1,0 +1,82 @@
+"""A scan's progress on standard error: a bar on a terminal, and a line now and then in a log."""
+
+from contextlib import suppress
+from types import TracebackType
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from magmapper.acquire import events
+from magmapper.acquire.preparation import PreparedScan
+from magmapper.acquire.quantities import duration_text, vector_text
+
+LOG_LINES = 10
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """A lost listener is no reason to end a scan."""
+        self.quiet = True
+
+
+class ScanProgress:
+    def __init__(self, prepared: PreparedScan) -> None:
+        self.last_words = ""
+        self._title = (
+            f"Scanning {prepared.source.plan.name}" + " on a simulated rig" * prepared.setup.simulated
+        )
+        self._console = _Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        self._bar = Progress(
+            BarColumn(bar_width=24),
+            TextColumn("{task.fields[count]}  {task.description}", markup=False),
+            console=self._console,
+            transient=True,
+            refresh_per_second=4,
+            disable=not self._console.is_terminal,
+        )
+        self._task = self._bar.add_task("Connecting", total=None, count="")
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        with suppress(OSError):
+            if self._console.is_terminal:
+                self._bar.stop()
+            if isinstance(error, KeyboardInterrupt):
+                self._console.print(self.last_words or "Stopped before anything was measured.")
+
+    def show(self, event: events.Event) -> None:
+        with suppress(OSError):  # the terminal may have gone
+            self._show(event)
+
+    def _show(self, event: events.Event) -> None:
+        match event:
+            case events.Started(output, progress):
+                self._console.print(f"{self._title} into {output}: {_count(progress)}")
+                self._advance(progress)
+            case events.Activity(text):
+                self._bar.update(self._task, description=text)
+            case events.Heading(step):
+                name = "Reference point" if step.role == "reference" else f"Point {step.point}"
+                self._bar.update(self._task, description=f"{name} at {vector_text(step.position_mm)} mm")
+            case events.Measured(step=step, progress=progress):
+                self._advance(progress)
+                every = -(-progress.total // LOG_LINES) if progress.total else LOG_LINES
+                if not self._console.is_terminal and step.role != "reference" and not progress.done % every:
+                    self._console.print(_count(progress))
+            case events.Note(text):
+                self._console.print(f"Note: {text}")
+            case events.Finished(text=text):
+                self.last_words = text
+
+    def _advance(self, progress: events.Progress) -> None:
+        self._bar.update(self._task, completed=progress.done, total=progress.total, count=_count(progress))
+
+
+def _count(progress: events.Progress) -> str:
+    if progress.remaining_s is None:
+        return f"{progress.done} points so far"
+    return f"{progress.done}/{progress.total}, {duration_text(progress.remaining_s)} left"

@@ -1,0 +1,119 @@
+"""The scan file. A scan that is running, or was killed, is read from its journal under the same name."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from magmapper.errors import InputError
+from magmapper.files import hdf5, journal
+from magmapper.files.calibration_file import from_stored
+from magmapper.files.map_file import _read_array as read_array
+from magmapper.files.map_file import _write_array as write_array
+from magmapper.files.scan_record import FORMAT_VERSION, SAMPLE, ScanRecord, dwell_dtype
+from magmapper.physics.readings import ROLES, Readings
+
+DWELLS_PER_BLOCK = 256
+"""Samples are copied in blocks, so that memory stays flat."""
+_UNITS = {"mm": "mm", "uT": "uT", "s": "s", "A": "A", "counts": "counts"}
+
+
+def scan_path(path: Path) -> Path:
+    """The scan's own name, given that or its journal's."""
+    return path.with_suffix("") if path.suffix == journal.SUFFIX else path
+
+
+def is_scan(path: str | PathLike[str]) -> bool:
+    scan = scan_path(Path(path))
+    if scan.name and journal.journal_path(scan).is_file():
+        return True
+    return scan.is_file() and hdf5.format_of(scan) == hdf5.SCAN_FORMAT
+
+
+def read_scan(path: str | PathLike[str], *, calibration: Iterable[Path | str] = ()) -> Readings:
+    """The readings that stand. Files in `calibration` replace the stored calibrations of their kinds."""
+    scan = scan_path(Path(path))
+    record = read_record(scan)
+    if not len(record.standing()):
+        raise InputError(f"{scan} holds no readings yet.")
+    source = {"path": str(scan)}
+    if not journal.journal_path(scan).exists():
+        with scan.open("rb") as file:
+            source["sha256"] = hashlib.file_digest(file, "sha256").hexdigest()
+    return record.readings(calibration, **source)
+
+
+def read_record(path: Path) -> ScanRecord:
+    scan = scan_path(path)
+    if (unfinished := journal.journal_path(scan)).exists():
+        try:
+            return journal.read_journal(unfinished)
+        except InputError:
+            if unfinished.exists():  # or else the scan has just ended
+                return journal.read_journal(unfinished)
+    with hdf5.reading(scan, hdf5.SCAN_FORMAT, FORMAT_VERSION) as file:
+        header = json.loads(str(read_array(file["header"])))
+        dwells = np.zeros(len(file["dwells/point"]), dwell_dtype(len(header["coil_names"])))
+        for name in dwells.dtype.names or ():
+            column = read_array(file["dwells"][name])
+            dwells[name] = [ROLES.index(role) for role in column] if name == "role" else column
+        log = zip(read_array(file["log/t_s"]).tolist(), read_array(file["log/message"]).tolist(), strict=True)
+        return ScanRecord(header, dwells, tuple(log))
+
+
+def read_samples(path: Path) -> Iterator[np.ndarray]:
+    """The raw samples of each dwell of a scan file in turn, as arrays of `SAMPLE`."""
+    with hdf5.reading(path, hdf5.SCAN_FORMAT, FORMAT_VERSION) as file:
+        edges = np.r_[0, np.cumsum(file["dwells/samples"][()], dtype=np.int64)]
+        for first in range(0, len(edges) - 1, DWELLS_PER_BLOCK):
+            block_edges = edges[first : first + DWELLS_PER_BLOCK + 1]
+            block = np.zeros(block_edges[-1] - block_edges[0], SAMPLE)
+            for name in SAMPLE.names or ():
+                block[name] = file["samples"][name][block_edges[0] : block_edges[-1]]
+            yield from np.split(block, block_edges[1:-1] - block_edges[0])
+
+
+def write_scan(path: Path, record: ScanRecord, samples: Iterator[np.ndarray]) -> None:
+    """Publish a scan. Only its own recorder may call this, since it replaces what is at `path`."""
+    dwells, calibration = record.dwells, from_stored(record.header["calibration"])
+    superseded = ~dwells["bad"]
+    superseded[record.standing()] = False
+    columns = {name: dwells[name] for name in dwells.dtype.names or ()} | {
+        "role": np.array(ROLES)[dwells["role"]],
+        "superseded": superseded,
+        "field_uT": calibration.field_uT(dwells["mean_counts"]),
+        "sigma_uT": calibration.sigma_uT(dwells["sigma_counts"]),
+    }
+    log = {
+        "t_s": np.array([t_s for t_s, _ in record.log], dtype=float),
+        "message": np.array([message for _, message in record.log], dtype=str),
+    }
+    with hdf5.writing(path, hdf5.SCAN_FORMAT, FORMAT_VERSION) as file:
+        file.attrs.update(units="mm, uT, s, A", simulated=record.header["simulated"])
+        write_array(file, "header", np.array(json.dumps(record.header)))
+        for group_name, arrays in {"dwells": columns, "log": log}.items():
+            group = file.create_group(group_name, track_order=True)
+            for name, values in arrays.items():
+                write_array(group, name, values)
+        _write_samples(file.create_group("samples"), int(dwells["samples"].sum(dtype=np.int64)), samples)
+        for group_name in ("dwells", "log", "samples"):
+            for name, dataset in file[group_name].items():
+                if unit := _UNITS.get(name.rpartition("_")[2]):
+                    dataset.attrs["units"] = unit
+
+
+def _write_samples(group: h5py.Group, count: int, samples: Iterator[np.ndarray]) -> None:
+    packed = {"fletcher32": True, "shuffle": True, "compression": 1} if count else {}
+    for name in SAMPLE.names or ():
+        group.create_dataset(name, (count, *SAMPLE[name].shape), SAMPLE[name].base, **packed)
+    start = 0
+    while dwells := list(islice(samples, DWELLS_PER_BLOCK)):
+        block = np.concatenate(dwells)
+        for name, dataset in group.items():
+            dataset[start : start + len(block)] = block[name]
+        start += len(block)

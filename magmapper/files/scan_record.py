@@ -1,0 +1,99 @@
+"""A scan in memory: its header, and one row for each dwell. The journal and the scan file both hold this."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from magmapper.files.calibration_file import from_stored, with_files
+from magmapper.physics.arrays import Indices
+from magmapper.physics.coils import Coil
+from magmapper.physics.probe import Tolerances
+from magmapper.physics.readings import ROLES, Context, Readings, Setting
+from magmapper.physics.volumes import Volume
+
+FORMAT_VERSION = 1
+REFERENCE_POINT = 0
+"""Planned points are numbered from 1."""
+SAMPLE = np.dtype([("t_s", "<f8"), ("counts", "<i4", (3,)), ("spike", "?")])
+
+LogEntry = tuple[float, str]
+"""Seconds from the start of the scan, and what happened."""
+
+
+def dwell_dtype(coil_count: int) -> np.dtype:
+    return np.dtype(
+        [
+            ("point", "<i4"),
+            ("role", "u1"),
+            ("setting", "<i4"),
+            ("segment", "<i4"),
+            ("bad", "?"),
+            ("t_s", "<f8"),
+            ("commanded_mm", "<f8", (3,)),
+            ("reported_mm", "<f8", (3,)),
+            ("set_A", "<f8", (coil_count,)),
+            ("measured_A", "<f8", (coil_count,)),
+            ("mean_counts", "<f8", (3,)),
+            ("sigma_counts", "<f8", (3,)),
+            ("samples", "<i4"),
+            ("spikes", "<i4"),
+        ]
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class ScanRecord:
+    header: Mapping[str, Any]
+    """JSON values, listed in docs/scan-files.md."""
+    dwells: np.ndarray
+    """Of `dwell_dtype`, in the order taken."""
+    log: tuple[LogEntry, ...] = ()
+
+    def standing(self) -> Indices:
+        """The dwells that are neither bad nor superseded by a retake."""
+        good = np.flatnonzero(~self.dwells["bad"])
+        point, setting = self.dwells["point"][good].astype(np.int64), self.dwells["setting"][good]
+        keys = np.where(point == REFERENCE_POINT, -1 - good, point * len(self.header["settings"]) + setting)
+        return np.sort(good[::-1][np.unique(keys[::-1], return_index=True)[1]])
+
+    def points_measured(self) -> int:
+        """How many planned points have a reading under every coil setting."""
+        readings_by_point = np.bincount(self.dwells["point"][self.standing()])[1:]
+        return int(np.sum(readings_by_point == len(self.header["settings"])))
+
+    def readings(self, calibration: Iterable[Path | str] = (), **source: Any) -> Readings:
+        """With the calibration files given in place of the stored ones of their kinds."""
+        header, dwells = self.header, self.dwells[self.standing()]
+        provenance = {key: header[key] for key in ("name", "started", "plan", "rig", "instruments", "status")}
+        context = Context(
+            volume=header["volume"] and Volume.from_dict(header["volume"]),
+            simulated=header["simulated"],
+            settings=tuple(Setting(one["name"], one["currents_A"] or {}) for one in header["settings"]),
+            coils=tuple(Coil.from_dict(coil) for coil in header["coils"]),
+            tolerances=Tolerances(**header["tolerances"]),
+            notes=self._notes(),
+            source={"kind": "scan", **provenance, **source},
+        )
+        raw = Readings(
+            dwells["reported_mm"],
+            dwells["mean_counts"],
+            dwells["sigma_counts"],
+            dwells["t_s"],
+            np.array(ROLES)[dwells["role"]],
+            dwells["setting"],
+            dwells["segment"],
+            dwells["point"],
+            context,
+        )
+        return with_files(from_stored(header["calibration"]), calibration).apply(raw)
+
+    def _notes(self) -> tuple[str, ...]:
+        if self.header["status"] == "complete":
+            target = self.header["target"]
+            return (target["message"],) if target and not target["met"] else ()
+        planned = self.header["points_planned"]
+        count = f"{self.points_measured()}" + f" of {planned}" * bool(planned)
+        return (f"This scan is unfinished: {count} points have been measured.",)
