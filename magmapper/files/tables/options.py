@@ -104,13 +104,16 @@ class Preview:
 class OptionNeeded(InputError):
     """The file can be read once these questions are answered."""
 
-    def __init__(self, path: Path, questions: Sequence[Question], preview: Preview | None = None) -> None:
-        super().__init__(path, questions, preview)  # so that it can cross to another process
-        self.path, self.questions, self.preview = path, tuple(questions), preview or Preview()
+    def __init__(
+        self, path: Path, questions: Sequence[Question], preview: Preview, notes: Sequence[str] = ()
+    ) -> None:
+        super().__init__(path, questions, preview, notes)  # so that it can cross to another process
+        self.path, self.questions, self.preview, self.notes = path, tuple(questions), preview, tuple(notes)
 
     @property
     def options(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(question.option for question in self.questions))
 
     def __str__(self) -> str:
-        return "\n".join(f"{self.path}: {question.text}" for question in self.questions)
+        asked = dict.fromkeys(f"{self.path}: {question.text}" for question in self.questions)
+        return "\n".join([*asked, *(f"Note: {note}" for note in self.notes)])

@@ -1,6 +1,7 @@
 """Tables under magmapper's own header."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
@@ -9,7 +10,19 @@ import numpy as np
 from magmapper.files.atomic import replacing
 from magmapper.physics.arrays import AXES, Array, chunks
 
+POSITION_NAMES = [f"{axis}_mm" for axis in AXES]
+FIELD_NAMES = [f"B{axis}_uT" for axis in AXES]
+SIGMA_NAMES = [f"sigma_{name}" for name in FIELD_NAMES]
 SIMULATED_COLUMN = "simulated"
+SIMULATED_TITLE = "SIMULATED data"
+"""Above a header, these words mark the rows below."""
+
+
+@contextmanager
+def writing_text(path: Path) -> Iterator[TextIO]:
+    """An ASCII file with LF endings on every system, which appears whole or not at all."""
+    with replacing(path) as draft, draft.open("w", encoding="ascii", newline="") as file:
+        yield file
 
 
 def write_table(
@@ -22,7 +35,7 @@ def write_table(
     simulated: bool = False,
 ) -> None:
     """Write a CSV file whose first line is the header. `simulated` adds a last column of that name."""
-    with replacing(Path(path)) as draft, draft.open("w", encoding="ascii", newline="") as file:
+    with writing_text(Path(path)) as file:
         write_lines(file, positions_mm, field_uT, sigma_uT, t_s, simulated=simulated, header=True)
 
 
@@ -38,9 +51,9 @@ def write_lines(
 ) -> None:
     """Add rows to an open table. Twelve digits keep a picotesla in a tesla."""
     groups = [
-        (positions_mm, [f"{axis}_mm" for axis in AXES], "%.12g"),
-        (field_uT, [f"B{axis}_uT" for axis in AXES], "%.12g"),
-        (sigma_uT, [f"sigma_B{axis}_uT" for axis in AXES], "%.9g"),
+        (positions_mm, POSITION_NAMES, "%.12g"),
+        (field_uT, FIELD_NAMES, "%.12g"),
+        (sigma_uT, SIGMA_NAMES, "%.9g"),
         (t_s, ["t_s"], "%.15g"),
     ]
     present = [(values, names, style) for values, names, style in groups if values is not None]

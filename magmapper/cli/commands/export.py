@@ -1,0 +1,102 @@
+"""`magmapper export`."""
+
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from magmapper.cli.console import JsonOption, note, print_json
+from magmapper.errors import InputError
+from magmapper.files.exports.formats import FORMATS
+
+app = typer.Typer()
+
+_LOG_INTERVAL_S = 2.0
+
+
+@app.command()
+def export(
+    map_file: Annotated[Path, typer.Argument(metavar="MAP.h5")],
+    output: Annotated[Path, typer.Argument(metavar="OUT", help="The file to write.")],
+    format_name: Annotated[
+        str | None,
+        typer.Option("--format", metavar="NAME", help=f"{', '.join(FORMATS)}. Default: by OUT's suffix."),
+    ] = None,
+    step_mm: Annotated[
+        str | None,
+        typer.Option(metavar="N[,N,N]", help="The grid's step. Default: 40 cells along the longest side."),
+    ] = None,
+    shape: Annotated[
+        str | None, typer.Option(metavar="N[,N,N]", help="Nodes per axis, instead of a step.")
+    ] = None,
+    region: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SHAPE", help="Only this part, as in x=-9:9,z=10:40. For multipoles a sphere, as in r=9."
+        ),
+    ] = None,
+    errors: Annotated[bool, typer.Option(help="Write error bars where the format allows.")] = True,
+    extrapolate: Annotated[
+        bool, typer.Option("--extrapolate", help="Fill the nodes that the map does not cover.")
+    ] = False,
+    order: Annotated[
+        int | None, typer.Option(metavar="N", help="The highest multipole degree. Default: 8.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a map as a regular grid for another program, or as multipole coefficients."""
+    from magmapper.files.outputs import protect_measurements
+    from magmapper.fit import exporting
+    from magmapper.fit.field_map import load_map
+
+    protect_measurements(output, map_file)
+    with _progress() as progress:
+        written = exporting.export(
+            load_map(map_file),
+            output,
+            format_name,
+            step_mm=_numbers(step_mm, "--step-mm"),
+            shape=_numbers(shape, "--shape"),
+            region=region,
+            errors=errors,
+            extrapolate=extrapolate,
+            order=order,
+            progress=progress,
+        )
+    if as_json:
+        print_json(asdict(written) | {"path": str(written.path)})
+    else:
+        print("\n".join(written.lines))
+
+
+def _numbers(text: str | None, option: str) -> list[float] | None:
+    try:
+        return None if text is None else [float(word) for word in re.split(r"[,x×\s]+", text.strip())]
+    except ValueError:
+        raise InputError(f"{option} must be one number, or three joined by commas, not {text}.") from None
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int, int], None]]:
+    """A bar in a terminal; in a log, a line every few seconds."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    logged = time.monotonic()
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task("Exporting", total=None)
+
+        def show(done: int, total: int) -> None:
+            nonlocal logged
+            bar.update(task, completed=done, total=total)
+            if bar.disable and time.monotonic() > logged + _LOG_INTERVAL_S:
+                logged = time.monotonic()
+                note(f"Exporting: {100 * done // total}% of {total:,} nodes")
+
+        yield show

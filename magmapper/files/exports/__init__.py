@@ -1,0 +1,1 @@
+"""Regular grids in the formats of other programs, and multipole coefficients."""

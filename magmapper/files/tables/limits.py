@@ -1,0 +1,7 @@
+"""The largest table that is read."""
+
+MAX_BYTES = 1_500_000_000
+MAX_ROWS = 10_000_000
+MAX_COLUMNS = 500
+MAX_TITLE_LINES = 1000
+MAX_LINE_LENGTH = 20_000

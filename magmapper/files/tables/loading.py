@@ -1,0 +1,58 @@
+"""Opening a file as a Table, by its kind."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from magmapper.errors import InputError
+from magmapper.files.exports import hdf5_grids, vti
+from magmapper.files.tables.limits import MAX_BYTES, MAX_COLUMNS
+from magmapper.files.tables.options import ReadOptions
+from magmapper.files.tables.table import Table
+from magmapper.files.tables.text import decoded, parse_text
+from magmapper.physics.arrays import AXES
+
+
+def load_table(path: Path, options: ReadOptions) -> Table:
+    if not path.is_file():
+        raise InputError(f"{path} is a folder, not a file." if path.is_dir() else f"{path}: no such file.")
+    if (size := path.stat().st_size) > MAX_BYTES:
+        raise InputError(f"{path} has {size:,} bytes, and the limit for a table is {MAX_BYTES:,}.")
+    suffix = path.suffix.lower()
+    if suffix in (".xlsx", ".xlsm"):
+        from magmapper.files.tables.workbooks import sheet_text
+
+        return parse_text(path, sheet_text(path, options.sheet), options.decimal)
+    if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise InputError(f"{path}: {suffix} workbooks are not read. Save it as xlsx or CSV.")
+    if suffix == ".json":
+        return _json_table(path, decoded(path, options.encoding))
+    if vti.is_vti(path):
+        return vti.read_vti(path)
+    if hdf5_grids.is_hdf5(path):
+        return hdf5_grids.read_grid(path)
+    return parse_text(path, decoded(path, options.encoding), options.decimal)
+
+
+def _json_table(path: Path, text: str) -> Table:
+    """A list of rows, or named lists of equal length. A list of vectors makes three columns."""
+    try:
+        content = json.loads(text.removeprefix("\ufeff"))
+        if isinstance(content, dict):
+            content = {name: values for name, values in content.items() if isinstance(values, list)}
+        frame = pd.DataFrame(content)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON that holds rows, or lists of equal length: {error}.") from None
+    if frame.empty or len(frame.columns) > MAX_COLUMNS:
+        raise InputError(f"{path} holds no table of up to {MAX_COLUMNS} columns.")
+    header, columns = [], []
+    for name, cells in frame.items():
+        if all(isinstance(cell, list) and len(cell) == 3 for cell in cells):
+            header += [f"{axis}_{name}" for axis in AXES]
+            columns += [pd.Series(component) for component in zip(*cells, strict=True)]
+        else:
+            header.append(name if isinstance(name, str) else "")
+            columns.append(cells)
+    return Table(path, header, [pd.DataFrame(dict(enumerate(columns)))], np.arange(len(frame)) + 1)

@@ -1,0 +1,122 @@
+"""A table's cells, before anything is known of their meaning."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from magmapper.files.tables.options import Preview
+from magmapper.files.tables.units import Unit
+from magmapper.files.tables.writing import SIMULATED_COLUMN
+from magmapper.physics.arrays import Array, Indices
+
+SPREADSHEET_ERRORS = ("#REF!", "#N/A", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!")
+PREVIEW_ROWS = 8
+
+
+@dataclass(eq=False)
+class Table:
+    path: Path
+    header: list[str]
+    """One name for each column; empty where the file gives none."""
+    blocks: list[pd.DataFrame]
+    """The rows, in blocks, so that one cell of text does not slow down its whole column."""
+    lines: Indices
+    """Each row's line in the file, from 1."""
+    decimal: str = "."
+    decimal_is_sure: bool = False
+    """If so, the other mark groups thousands."""
+    units: dict[str, Unit] = field(default_factory=dict)
+    """By kind, where the lines above the header state them."""
+    faults: dict[int, str] = field(default_factory=dict)
+    """By line: what is wrong with a row as a whole."""
+    notes: list[str] = field(default_factory=list)
+    simulated: bool = False
+
+    def numbers(self, column: int) -> Array:
+        """NaN where a cell is not a number."""
+        parts = [as_numbers(block[column], self.decimal, self.decimal_is_sure) for block in self.blocks]
+        return np.concatenate(parts)
+
+    def texts(self, column: int) -> pd.Series:
+        cells = pd.concat([block[column].astype(object) for block in self.blocks], ignore_index=True)
+        return cells.fillna("").astype(str)
+
+    def cell(self, row: int, column: int) -> str:
+        for block in self.blocks:
+            if row < len(block):
+                break
+            row -= len(block)
+        value = block[column].iloc[row]
+        return "" if pd.isna(value) else f"{value:.12g}" if isinstance(value, float) else str(value).strip()
+
+    def label(self, column: int) -> str:
+        return self.header[column] or f"column {column + 1}"
+
+    def is_simulated(self) -> bool:
+        marks = [column for column, name in enumerate(self.header) if name.lower() == SIMULATED_COLUMN]
+        return self.simulated or any((self.numbers(column) == 1).any() for column in marks)
+
+    def preview(self) -> Preview:
+        columns, rows = range(len(self.header)), range(min(len(self.lines), PREVIEW_ROWS))
+        cells = tuple(tuple(self.cell(row, column) for column in columns) for row in rows)
+        return Preview(tuple(map(self.label, columns)), cells)
+
+
+def as_numbers(cells: pd.Series, decimal: str, decimal_is_sure: bool = False) -> Array:
+    if cells.dtype.kind in "iuf":
+        return cells.to_numpy(float)
+    text = cells.astype(object).fillna("").astype(str)
+    values = np.array(pd.to_numeric(text, errors="coerce"), dtype=float)
+    again = np.isnan(values) | (decimal == ",")
+    if again.any():
+        spellings = text[again].tolist()
+        grouping = "." if decimal == "," else ","
+        grouped = decimal_is_sure or any(mark_of(cell) == decimal and grouping in cell for cell in spellings)
+        values[again] = [_number(cell, decimal, grouped) for cell in spellings]
+    return values
+
+
+_NUMBER = re.compile(r"[-+]?(\d+[.]?\d*|[.]\d+)([eEdD][-+]?\d+)?", re.ASCII)
+_THREE_AFTER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<gap>[.,' ’])\d{3}((?P=gap)\d{3})*((?!(?P=gap))[.,]\d+)?")
+
+
+def is_number(cell: str) -> bool:
+    return not np.isnan(_number(cell, ".", grouped=True))
+
+
+def mark_of(cell: str) -> str | None:
+    """The decimal mark that a cell proves. 1,234 proves none."""
+    cell = _bare(cell)
+    marks = re.findall("[.,]", cell)
+    if not marks or _THREE_AFTER_MARK.fullmatch(cell) or not is_number(cell):
+        return None
+    return marks[-1] if marks.count(marks[-1]) == 1 else {".": ",", ",": "."}[marks[-1]]
+
+
+def is_in_doubt(cell: str) -> bool:
+    return bool(_THREE_AFTER_MARK.fullmatch(_bare(cell)))
+
+
+def _bare(cell: str) -> str:
+    return cell.partition(" #")[0].strip().replace("−", "-")
+
+
+def _number(cell: str, decimal: str, grouped: bool) -> float:
+    cell = _bare(cell)
+    if _THREE_AFTER_MARK.fullmatch(cell):
+        if decimal not in cell:
+            return float(re.sub("[.,]", "", cell)) if grouped else np.nan
+    elif groups := _GROUPED.fullmatch(cell):
+        cell = cell.replace(groups["gap"], "")
+    cell = cell.replace(",", ".")
+    return float(cell.lower().replace("d", "e")) if _NUMBER.fullmatch(cell) else np.nan
+
+
+def listed(lines: Indices | list[int], noun: str = "line") -> str:
+    """For messages: "line 4", or "lines 4, 9, 10, 11, 15 and 20 more"."""
+    shown = ", ".join(map(str, lines[:8]))
+    return f"{noun}{'s' * (len(lines) > 1)} {shown}" + f" and {len(lines) - 8:,} more" * (len(lines) > 8)

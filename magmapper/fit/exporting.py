@@ -1,0 +1,219 @@
+"""Handing a map to other programs: as a grid, as multipole coefficients or as a Magpylib source."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from magmapper.errors import InputError
+from magmapper.files.exports import hdf5_grids, text_grids, vti
+from magmapper.files.exports.formats import MULTIPOLES, Format, choose_format
+from magmapper.files.exports.grid import Grid, GridField
+from magmapper.files.exports.multipoles import write_multipoles
+from magmapper.files.outputs import protect_measurements
+from magmapper.files.tables.regions import parse_region
+from magmapper.files.tables.writing import SIMULATED_TITLE
+from magmapper.fit.field_map import FieldMap
+from magmapper.fit.interpolation import Interpolation, interpolation_error
+from magmapper.fit.projection import DEFAULT_ORDER, multipoles
+from magmapper.physics.arrays import Array, Mask
+from magmapper.physics.volumes import Sphere, Volume
+from magmapper.version import VERSION
+
+if TYPE_CHECKING:
+    from magpylib.misc import CustomSource
+
+Progress = Callable[[int, int], None]
+"""Called with the nodes done and the nodes in all. Raise from it to cancel: no file is left behind."""
+
+_WRITERS: dict[str, Callable[[Path, GridField], None]] = {
+    "csv": text_grids.write_csv,
+    "nexus": hdf5_grids.write_nexus,
+    "vti": vti.write_vti,
+    "openpmd": hdf5_grids.write_openpmd,
+    "g4beamline": text_grids.write_g4beamline,
+    "opera": text_grids.write_opera,
+}
+
+
+@dataclass(frozen=True)
+class Export:
+    """What was written."""
+
+    path: Path
+    format: str
+    simulated: bool
+    lines: tuple[str, ...]
+    """All that the user should be told."""
+    grid: Grid | None = None
+    masked_nodes: int = 0
+    interpolation: Interpolation | None = None
+
+
+def export(
+    field_map: FieldMap,
+    path: str | PathLike[str],
+    format: str | None = None,
+    *,
+    step_mm: ArrayLike | None = None,
+    shape: ArrayLike | None = None,
+    region: str | Volume | None = None,
+    errors: bool = True,
+    extrapolate: bool = False,
+    order: int | None = None,
+    progress: Progress | None = None,
+) -> Export:
+    """Write the map in `format`, or in the one that the file's name tells.
+
+    `step_mm` or `shape`, each one number or three, sets the grid. It spans `region`, or the map's volume.
+    Nodes outside either are masked; `extrapolate` fills those that are only outside the map.
+    For multipoles, `region` is the reference sphere and `order` the highest degree.
+    """
+    path = Path(path)
+    chosen, source = choose_format(path, format), field_map.readings.context.source
+    protect_measurements(path, Path(source.get("path", "")))
+    volume = parse_region(region, field_map.volume.bounds_mm) if isinstance(region, str) else region
+    if chosen is MULTIPOLES:
+        if step_mm is not None or shape is not None or extrapolate or not errors:
+            raise InputError(
+                "--step-mm, --shape, --no-errors and --extrapolate are for grids, not multipoles."
+            )
+        return _export_multipoles(field_map, path, volume, DEFAULT_ORDER if order is None else order)
+    if order is not None:
+        raise InputError("--order is for --format multipoles.")
+    grid = Grid.within((volume or field_map.volume).bounds_mm, step_mm, shape)
+    sampler = _Sampler(field_map, volume, extrapolate, errors and chosen.holds_errors and field_map.has_std)
+    interpolation = interpolation_error(grid, sampler.field)
+
+    def sample(points: Array) -> tuple[Array, Array | None]:
+        values = sampler.sample(points)
+        if sampler.masked == grid.nodes:
+            raise InputError(
+                f"No node of the grid lies in the map's volume, a {field_map.volume.describe()}."
+            )
+        if progress:
+            progress(sampler.done, grid.nodes)
+        return values
+
+    title = _title(field_map)
+    _WRITERS[chosen.name](path, GridField(grid, sample, sampler.with_errors, title, field_map.simulated))
+    lines = [
+        f"Wrote {path}: {chosen.title}, {grid.describe()}.",
+        *_grid_notes(chosen, sampler, interpolation),
+    ]
+    return Export(path, chosen.name, field_map.simulated, tuple(lines), grid, sampler.masked, interpolation)
+
+
+def to_magpylib(field_map: FieldMap, *, extrapolate: bool = False, **placement: Any) -> "CustomSource":
+    """The map as a Magpylib source, in m, T and A/m. It gives NaN where the map does not hold.
+
+    `placement` goes to `CustomSource`: position, orientation, style.
+    """
+    import magpylib
+
+    sampler = _Sampler(field_map, None, extrapolate, with_errors=False)
+    per_tesla = {"B": 1.0, "H": 1 / magpylib.mu_0, "J": 0.0, "M": 0.0}
+
+    def field_func(field: str, observers: Array) -> Array:
+        return per_tesla[field] * text_grids.TESLA_PER_UT * sampler.field(1e3 * np.asarray(observers, float))
+
+    return magpylib.misc.CustomSource(
+        field_func=field_func, **{"style_label": _title(field_map), **placement}
+    )
+
+
+@dataclass
+class _Sampler:
+    """A map's values, with NaN at the points that are masked."""
+
+    field_map: FieldMap
+    region: Volume | None
+    extrapolate: bool
+    with_errors: bool
+    done: int = 0
+    masked: int = 0
+    extrapolated: int = 0
+
+    def field(self, points: Array) -> Array:
+        return self._masked(self.field_map.field, points, self._wanted(points, self.field_map.covers(points)))
+
+    def sample(self, points: Array) -> tuple[Array, Array | None]:
+        """Field and errors. These points are counted."""
+        wanted = self._wanted(points, covered := self.field_map.covers(points))
+        self.done += len(points)
+        self.masked += int(np.sum(~wanted))
+        self.extrapolated += int(np.sum(wanted & ~covered))
+        sigma = self._masked(self.field_map.std, points, wanted) if self.with_errors else None
+        return self._masked(self.field_map.field, points, wanted), sigma
+
+    def _wanted(self, points: Array, covered: Mask) -> Mask:
+        return (covered | self.extrapolate) & (
+            self.region is None or self.region.contains(points, slack=1e-6)
+        )
+
+    @staticmethod
+    def _masked(quantity: Callable[..., Array], points: Array, wanted: Mask) -> Array:
+        values = np.full(points.shape, np.nan)
+        if wanted.any():
+            values[wanted] = quantity(points[wanted], extrapolate=True)
+        return values
+
+
+def _title(field_map: FieldMap) -> str:
+    """It never starts with users' text, and holds no control characters."""
+    source = field_map.readings.context.source
+    name = str(source.get("name") or Path(source.get("path", "")).name)
+    printable = "".join(character if character.isprintable() else " " for character in name)[:200]
+    title = f"magmapper {VERSION} {field_map.method} map" + f" of {printable}" * bool(printable)
+    return f"{SIMULATED_TITLE}: {title}" if field_map.simulated else title
+
+
+def _grid_notes(chosen: Format, sampler: _Sampler, interpolation: Interpolation | None) -> list[str]:
+    notes = []
+    if interpolation is None:
+        notes.append(
+            "No cell has all its corners in the map, so none can be interpolated. Take a finer step."
+        )
+    else:
+        notes.append(
+            f"Linear interpolation error at this step: {interpolation.rms_uT:.2g} µT rms, "
+            f"{interpolation.largest_uT:.2g} µT at most. Half the step gives a quarter of it."
+        )
+    if sampler.masked:
+        notes.append(
+            f"{sampler.masked:,} of {sampler.done:,} nodes are masked, outside the map or region: "
+            f"they {chosen.masking}. --region chooses a box within the map; --extrapolate fills the nodes."
+        )
+    if sampler.extrapolated:
+        notes.append(f"{sampler.extrapolated:,} of {sampler.done:,} nodes are extrapolated beyond the map.")
+    return notes + _map_notes(sampler.field_map, chosen)
+
+
+def _map_notes(field_map: FieldMap, chosen: Format) -> list[str]:
+    notes = []
+    if not field_map.has_std:
+        notes.append(f"A {field_map.method} map has no error bars.")
+    elif not chosen.holds_errors:
+        notes.append("This format has no place for the error bars. CSV, NeXus and VTK have.")
+    if field_map.simulated:
+        unmarked = " This format has no place to say so." * (not chosen.holds_simulated_mark)
+        notes.append(f"The map is made from SIMULATED data.{unmarked}")
+    return notes
+
+
+def _export_multipoles(field_map: FieldMap, path: Path, sphere: Volume | None, order: int) -> Export:
+    if not isinstance(sphere, Sphere | None):
+        raise InputError("Multipoles need a sphere as their --region, such as r=50 or r=50,z=20.")
+    terms = multipoles(field_map, order, sphere)
+    write_multipoles(path, terms, _title(field_map), field_map.simulated)
+    lines = [
+        f"Wrote {path}: {len(terms.degree)} multipole coefficients up to degree {order}, "
+        f"on a {terms.sphere.describe()}.",
+        f"They leave out {terms.remainder_uT:.2g} µT rms of the field on that sphere.",
+        *_map_notes(field_map, MULTIPOLES),
+    ]
+    return Export(path, MULTIPOLES.name, field_map.simulated, tuple(lines))
