@@ -7,9 +7,18 @@ forward beside the values, so they are exact and need no second pass.
 
 from collections.abc import Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 Layer = tuple[Any, Any]
+
+
+class LayerTrace(NamedTuple):
+    """What enters a sine layer, before and after its weights."""
+
+    values: Any
+    slopes: Any
+    phase: Any
+    phase_slopes: Any
 
 
 def hidden_values(layers: Sequence[Layer], points: Any, xp: ModuleType) -> Any:
@@ -21,13 +30,17 @@ def hidden_values(layers: Sequence[Layer], points: Any, xp: ModuleType) -> Any:
     return values
 
 
-def hidden_with_slopes(layers: Sequence[Layer], points: Any, xp: ModuleType) -> tuple[Any, Any]:
-    """Those values, and their (3, n, width) derivatives along x, y and z."""
-    values, slopes = points, None
+def hidden_with_slopes(
+    layers: Sequence[Layer], points: Any, xp: ModuleType, trace: list[LayerTrace] | None = None
+) -> tuple[Any, Any]:
+    """Those values, and their (3, n, width) derivatives along x, y and z. Each layer adds to `trace`."""
+    values = points
+    slopes = xp.eye(3, dtype=points.dtype, device=points.device)[:, None] + xp.zeros_like(points)
     for index, (weights, bias) in enumerate(layers):
-        phase = values @ weights + bias
-        sine = xp.sin(phase)
-        sine_slopes = xp.cos(phase) * (weights[:, None] if slopes is None else slopes @ weights)
+        phase, phase_slopes = values @ weights + bias, slopes @ weights
+        if trace is not None:
+            trace.append(LayerTrace(values, slopes, phase, phase_slopes))
+        sine, sine_slopes = xp.sin(phase), xp.cos(phase) * phase_slopes
         if _skips(index, weights):
             values, slopes = values + sine, slopes + sine_slopes
         else:
@@ -41,10 +54,12 @@ def field(layers: Sequence[Layer], points: Any, xp: ModuleType) -> Any:
     return hidden_values(layers[:-1], points, xp) @ weights + bias
 
 
-def field_with_slopes(layers: Sequence[Layer], points: Any, xp: ModuleType) -> tuple[Any, Any]:
+def field_with_slopes(
+    layers: Sequence[Layer], points: Any, xp: ModuleType, trace: list[LayerTrace] | None = None
+) -> tuple[Any, Any]:
     """The (n, 3) field and its (3, n, 3) derivatives: [j, :, i] is dB_i/dx_j."""
     weights, bias = layers[-1]
-    values, slopes = hidden_with_slopes(layers[:-1], points, xp)
+    values, slopes = hidden_with_slopes(layers[:-1], points, xp, trace)
     return values @ weights + bias, slopes @ weights
 
 

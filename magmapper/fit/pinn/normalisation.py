@@ -1,0 +1,46 @@
+"""Between mm and µT, and the dimensionless units in which a network is trained."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from magmapper.fit.pinn.network import Layer
+from magmapper.fit.pinn.network_model import NetworkModel
+from magmapper.physics.arrays import Array
+from magmapper.physics.volumes import Volume
+
+
+@dataclass(frozen=True, eq=False)
+class Normalisation:
+    """One length and one field scale serve all axes, so that div and curl keep their physical form."""
+
+    center_mm: Array
+    length_mm: float
+    mean_uT: Array
+    scale_uT: float
+
+    @classmethod
+    def of(cls, volume: Volume, field_uT: Array) -> "Normalisation":
+        mean = field_uT.mean(axis=0)
+        length = float(np.cbrt(volume.half_size_mm.prod()))
+        least_scale = 1e-9 * float(np.abs(mean).max()) or 1.0  # a uniform field has no variation to scale by
+        return cls(np.array(volume.center_mm), length, mean, float((field_uT - mean).std()) or least_scale)
+
+    def positions(self, positions_mm: Array) -> Array:
+        return (positions_mm - self.center_mm) / self.length_mm
+
+    def fields(self, field_uT: Array) -> Array:
+        return (field_uT - self.mean_uT) / self.scale_uT
+
+    def model(self, layers: Sequence[Layer]) -> NetworkModel:
+        """The network of the torch tensors `layers`, in mm and µT."""
+        first, *middle, last = [(w.cpu().double().numpy(), b.cpu().double().numpy()) for w, b in layers]
+        per_mm = first[0] / self.length_mm
+        return NetworkModel(
+            (
+                (per_mm, first[1] - self.center_mm @ per_mm),
+                *middle,
+                (last[0] * self.scale_uT, last[1] * self.scale_uT + self.mean_uT),
+            )
+        )

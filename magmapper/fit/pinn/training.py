@@ -1,0 +1,70 @@
+"""Train a network on readings. Importing this module does not import torch."""
+
+from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
+
+from magmapper.errors import InputError, require_extra
+from magmapper.fit.pinn.normalisation import Normalisation
+from magmapper.fit.pinn.settings import PinnSettings, Progress, Trained
+from magmapper.physics.readings import Readings
+from magmapper.physics.volumes import Volume
+
+_DEFAULTS = PinnSettings()
+_READINGS_WORTH_A_GPU = 300
+
+
+def load_trainer(recipe: str = "fast") -> ModuleType:
+    """Import torch and the recipe. That takes longer than a small fit, so whoever times one calls this first."""
+    require_extra("pinn", "torch")
+    return import_module(f"magmapper.fit.pinn.{recipe}_recipe")
+
+
+def train(
+    readings: Readings,
+    volume: Volume,
+    settings: PinnSettings = _DEFAULTS,
+    *,
+    held_out: Readings | None = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> Trained:
+    """Fit all of `readings`, with Maxwell's equations enforced throughout `volume`.
+
+    The loss at `held_out` is recorded and has no effect. An exception raised by `progress` ends the training.
+    """
+    recipe = load_trainer(settings.recipe)
+    import torch
+
+    from magmapper.fit.pinn.history import History
+    from magmapper.fit.pinn.loss import Loss
+
+    device = choose_device(settings, len(readings), has_gpu=torch.cuda.is_available())
+    units = Normalisation.of(volume, readings.field_uT)
+    loss = Loss(units, readings, torch.device(device), sensor_terms=settings.sensor_terms)
+    history = History(units, loss.on(held_out).batches() if held_out else [], progress)
+    layers, loss = recipe.fit(loss, volume, settings, history)
+    details = {
+        "recipe": settings.recipe,
+        "seed": settings.seed,
+        "device": device,
+        "stages": history.stages,
+        "sizes": {
+            "widths": [len(bias) for _, bias in layers[:-1]],
+            "weights": sum(weights.numel() + len(bias) for weights, bias in layers),
+            "collocation_points": 0 if loss.collocation_mm is None else len(loss.collocation_mm),
+            "rar_points": 0 if loss.rar_mm is None else len(loss.rar_mm),
+        },
+        "field_scale_uT": units.scale_uT,
+        "length_scale_mm": units.length_mm,
+    }
+    return Trained(units.model(layers), history.columns(), details)
+
+
+def choose_device(settings: PinnSettings, readings: int, *, has_gpu: bool) -> str:
+    """`auto` leaves a small default fit on the CPU, where it ends before a GPU would have started up."""
+    if settings.device == "cuda" and not has_gpu:
+        raise InputError("torch finds no CUDA GPU on this computer. Use the device auto or cpu.")
+    if settings.device != "auto":
+        return settings.device
+    is_long = settings.recipe == "paper" or readings >= _READINGS_WORTH_A_GPU
+    return "cuda" if has_gpu and is_long else "cpu"
