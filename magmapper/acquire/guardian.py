@@ -67,7 +67,7 @@ def _guard() -> None:
     print("ready", flush=True)
     if sys.stdin.buffer.readline() == STAND_DOWN:
         return
-    deadline, failures = time.monotonic() + PERSISTENCE_S, {}
+    deadline, failures = time.monotonic() + PERSISTENCE_S, dict[str, DriverError]()
     while supplies and time.monotonic() < deadline:
         # Whoever else holds the rig has ramped it down on connecting, and may be using it again.
         with suppress(RigBusy), owning(orders["locks"], "busy"):

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from drivers.clock import RealClock
+from drivers.clock import RealClock, SimulatedClock
 from drivers.errors import DriverError
 from drivers.protocols import Channel, Clock, Instrument, Magnetometer, Stage, Supply
 from drivers.registry import create
@@ -52,7 +52,7 @@ def build_instruments(setup: "RigSetup", speed: float | None = None, start_s: fl
         return real
     from magmapper.acquire.simulation import twin_instruments
 
-    return twin_instruments(setup, speed, start_s)
+    return twin_instruments(setup, SimulatedClock(speed, start_s))
 
 
 def check_speed(setup: "RigSetup", speed: float | None) -> None:

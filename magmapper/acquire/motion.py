@@ -5,13 +5,10 @@ from threading import Event
 
 import numpy as np
 
-from drivers.errors import StageAlarm
 from drivers.protocols import Clock, Stage
 from magmapper.acquire.rig_schema import StageConfig
 from magmapper.acquire.workspace import Workspace
 from magmapper.physics.arrays import Array
-
-CREEP_MM = 0.01
 
 
 class Motion(Workspace):
@@ -21,7 +18,7 @@ class Motion(Workspace):
         self.target_mm: Array | None = None
         """Where the probe was last sent."""
         self._stage, self._clock, self._settle_s = stage, clock, config.settle_s
-        self._arrived_mm: Array | None = None
+        self._arrived = False
 
     def adopt_controller_limits(self) -> None:
         if (travel := self._stage.travel_mm) is not None:
@@ -29,7 +26,7 @@ class Motion(Workspace):
             self.travel_mm = np.array([np.maximum(low, travel[0]), np.minimum(high, travel[1])])
 
     def lose_position(self) -> None:
-        self.homed, self._arrived_mm = False, None
+        self.homed = self._arrived = False
 
     def home(self, abort: Event) -> None:
         self.lose_position()
@@ -40,18 +37,18 @@ class Motion(Workspace):
         """Go to a point and settle there. Returns the reported position."""
         if not self.homed:
             self.home(abort)
-        last_target = None if self._arrived_mm is None else self.target_mm
-        if last_target is not None and np.array_equal(last_target, point):
-            return self.held_position()
+        last_target = self.target_mm if self._arrived else None
         reported = self.position()
+        if last_target is not None and np.array_equal(last_target, point):
+            return reported
         # The commanded position, unlike the reported one, is not rounded to a motor step.
         start = reported if last_target is None else last_target
         legs = self.route(start, point, slack_taken_up=last_target is not None)
-        self.target_mm, self._arrived_mm = point, None
+        self.target_mm, self._arrived = point, False
         for leg in legs:
             reported = self.to_experiment(np.array(self._stage.move_to(self.to_machine(leg).tolist(), abort)))
         self._clock.sleep(self._settle_s, abort)
-        self._arrived_mm = reported
+        self._arrived = True
         return reported
 
     def return_to_target(self, abort: Event) -> None:
@@ -60,16 +57,8 @@ class Motion(Workspace):
             self.move_to(self.target_mm, abort)
 
     def position(self) -> Array:
+        """As reported. The driver raises if the stage has moved or lost its position meanwhile."""
         return self.to_experiment(np.array(self._stage.position_mm()))
-
-    def held_position(self) -> Array:
-        """The reported position, which must not have changed since the last move."""
-        position = self.position()
-        if self._arrived_mm is not None and np.abs(position - self._arrived_mm).max() > CREEP_MM:
-            raise StageAlarm(
-                self._stage.name, "it moved while it should have stood still", "Keep hands off it"
-            )
-        return position
 
     def move_time_s(self, start: Array, end: Array) -> float:
         """About how long `move_to` takes. Needs no connection."""

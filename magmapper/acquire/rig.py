@@ -1,11 +1,11 @@
 """An opened rig: owned, connected, patient with passing faults, and safe however it is left."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from os import PathLike
 from threading import Event
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -30,12 +30,12 @@ Result = TypeVar("Result")
 class Rig:
     """Made by `open_rig`. It belongs to one thread; any other may set `abort`, which raises `Stopped`."""
 
-    def __init__(self, setup: RigSetup, instruments: Instruments, abort: Event) -> None:
-        self.setup, self.abort = setup, abort
+    def __init__(self, setup: RigSetup, instruments: Instruments, abort: Event | None = None) -> None:
+        self.setup, self.abort = setup, abort or Event()
         self.clock, self.sensor, self.world = instruments.clock, instruments.sensor, instruments.world
         self.motion = Motion(setup.config.stage, instruments.stage, self.clock)
         self.coils = CoilBank(setup, instruments.supplies)
-        self.signals = SignalGuard(abort)
+        self.signals = SignalGuard(self.abort)
         self.opened_s = self.clock.now()
         self.identities: dict[str, str] = {}
         self.on_note: Callable[[str], None] = lambda message: None
@@ -46,9 +46,24 @@ class Rig:
         self._guardian: Guardian | None = None
         self._supplies_off = False
 
-    def connect(self) -> None:
-        self._patiently(self.sensor.self_test)
-        self.motion.adopt_controller_limits()
+    @contextmanager
+    def opened(self) -> Iterator[Self]:
+        with rig_lock(self.setup), self.signals.installed(), self.signals.deferred():
+            try:
+                self._patiently(self.sensor.self_test)
+                self.motion.adopt_controller_limits()
+                with self.signals.deferred(False):
+                    yield self
+            except RigUnsafe:
+                with suppress(RigUnsafe):  # the first report also says what went before
+                    self._close()
+                raise
+            except BaseException:
+                self._close()
+                raise
+            self._close()
+        if self.signals.received:
+            raise KeyboardInterrupt
 
     def sleep(self, seconds: float) -> None:
         self._patiently(lambda: self.clock.sleep(seconds, self.abort))
@@ -108,10 +123,11 @@ class Rig:
             if failures:
                 raise RigUnsafe("\n".join(["COILS MAY STILL BE ON.", *failures]))
 
-    def close(self) -> None:
+    def _close(self) -> None:
         """Make safe and let go of the instruments."""
-        with self.signals.deferred(), ExitStack() as closing:
-            closing.callback(lambda: self._guardian and self._guardian.release(safe=self._supplies_off))
+        with ExitStack() as closing:
+            if guardian := self._guardian:
+                closing.callback(lambda: guardian.release(safe=self._supplies_off))
             for instrument in self._instruments.all:
                 closing.callback(instrument.close)
             self.make_safe()
@@ -125,7 +141,7 @@ class Rig:
             self.on_note(f"{faults[0].instrument}: {faults[0].problem}. Samples taken again: {len(faults)}.")
         try:
             check_spikes(dwell, self.sensor)
-            position = self.motion.held_position() if self.motion.homed else None
+            position = self.motion.position() if self.motion.homed else None
             return dwell.confirmed(position, self.coils.measure())
         except DriverError as fault:
             self.on_spoiled(dwell, f"{fault.instrument}: {fault.problem}")
@@ -179,7 +195,6 @@ class Rig:
             self.motion.lose_position()
 
 
-@contextmanager
 def open_rig(
     setup: RigSetup | str | PathLike[str] = "simulated",
     speed: float | None = None,
@@ -187,25 +202,12 @@ def open_rig(
     *,
     abort: Event | None = None,
     start_s: float = 0.0,
-) -> Iterator[Rig]:
+) -> AbstractContextManager[Rig]:
     """Take the rig's lock and connect. However the block ends, the coils are then ramped down and off.
 
     Ctrl-C, SIGTERM and SIGHUP all come out as KeyboardInterrupt, once the rig is safe.
     """
     setup = setup if isinstance(setup, RigSetup) else load_rig(setup)
-    rig = Rig(setup, build_instruments(setup, speed, start_s), abort or Event())
+    rig = Rig(setup, build_instruments(setup, speed, start_s), abort)
     rig.on_note = on_note or rig.on_note
-    with rig_lock(setup), rig.signals.installed():
-        try:
-            rig.connect()
-            yield rig
-        except RigUnsafe:
-            with suppress(RigUnsafe):  # the first report also says what went before
-                rig.close()
-            raise
-        except BaseException:
-            rig.close()
-            raise
-        rig.close()
-    if rig.signals.received:
-        raise KeyboardInterrupt
+    return rig.opened()

@@ -15,7 +15,7 @@ class SignalGuard:
     def __init__(self, abort: threading.Event) -> None:
         self.received = False
         self._abort = abort
-        self._deferrals = 0
+        self._is_deferred = False
 
     @contextmanager
     def installed(self) -> Iterator[None]:
@@ -34,17 +34,18 @@ class SignalGuard:
                 signal.signal(number, handler or signal.SIG_DFL)
 
     @contextmanager
-    def deferred(self) -> Iterator[None]:
+    def deferred(self, defer: bool = True) -> Iterator[None]:
         """For code that watches `abort` itself, and must not be cut off in mid-sentence."""
-        self._deferrals += 1
+        before = self._is_deferred
         try:
+            self._is_deferred = defer
             yield
         finally:
-            self._deferrals -= 1
+            self._is_deferred = before
 
     def _handle(self, number: int, frame: Any) -> None:
         if not self.received:
             self.received = True
             self._abort.set()
-            if not self._deferrals:
+            if not self._is_deferred:
                 raise KeyboardInterrupt

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from drivers import twins
-from drivers.clock import SimulatedClock
 from drivers.grbl import GrblStage
-from drivers.protocols import Magnetometer, Stage, Supply
+from drivers.protocols import Clock, Magnetometer, Stage, Supply
 from drivers.rm3100 import RM3100
 from drivers.scpi import ScpiSupply
 from drivers.zaber import ZaberStage
@@ -39,8 +38,8 @@ def true_rig(setup: RigSetup) -> tuple[BuiltRig, Probe]:
     return built, Probe.random(_probe_flaws(simulation), np.random.default_rng([simulation.seed, 2]))
 
 
-def twin_instruments(setup: RigSetup, speed: float | None, start_s: float) -> Instruments:
-    simulation, config, clock = _simulation(setup), setup.config, SimulatedClock(speed, start_s)
+def twin_instruments(setup: RigSetup, clock: Clock) -> Instruments:
+    simulation, config, start_s = _simulation(setup), setup.config, clock.now()
     built, probe = true_rig(setup)
     load = twins.Coil(simulation.coil_resistance_ohm, simulation.coil_inductance_H)
     world = twins.World(

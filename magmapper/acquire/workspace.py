@@ -36,7 +36,7 @@ class Workspace:
 
     def reachable(self, points: Array) -> Mask:
         """Which points can be measured, with room for the approach."""
-        return ~(self._beyond_travel(points).any(axis=1) | self._obstructed(points).any(axis=1))
+        return np.asarray(~np.hstack([self._beyond_travel(points), self._obstructed(points)]).any(axis=1))
 
     def unreachable(self, point: Array) -> str | None:
         """Why a point cannot be measured, in words that follow its name."""

@@ -13,8 +13,7 @@ import numpy as np
 from magmapper.errors import InputError
 from magmapper.files import hdf5, journal
 from magmapper.files.calibration_file import from_stored
-from magmapper.files.map_file import _read_array as read_array
-from magmapper.files.map_file import _write_array as write_array
+from magmapper.files.hdf5 import read_array, write_array
 from magmapper.files.scan_record import FORMAT_VERSION, SAMPLE, ScanRecord, dwell_dtype
 from magmapper.physics.readings import ROLES, Readings
 

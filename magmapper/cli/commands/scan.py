@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from magmapper.cli.console import JsonOption, note, print_json
+from magmapper.cli.rig_options import SpeedOption
 from magmapper.errors import InputError
 
 app = typer.Typer()
@@ -24,9 +25,7 @@ def scan(
     retake: Annotated[
         str | None, typer.Option(metavar="POINTS", help="Measure these points again, such as 4,17,20-25.")
     ] = None,
-    speed: Annotated[
-        float | None, typer.Option(metavar="N", help="Run a simulated rig at N times real time.")
-    ] = None,
+    speed: SpeedOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Measure the points of a plan, and store them in a scan file."""

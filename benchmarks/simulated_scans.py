@@ -1,0 +1,57 @@
+"""Plans and simulated rig files with a few keys changed, and the truth behind their readings."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from magmapper.acquire.plan_file import load_plan
+from magmapper.acquire.presets import built_in_rig
+from magmapper.acquire.simulation import true_rig
+from magmapper.files.yaml_file import Document
+from magmapper.physics.arrays import Array
+from magmapper.physics.readings import Readings
+
+SHORT_PLAN = {
+    "rig": "rig.yaml",
+    "volume": {"size_mm": [160, 160, 160]},
+    "points": {"pattern": "faces", "per_face": 1},
+    "field": {"currents_A": {"x": 0.2, "z": -0.1}},
+    "dwell_s": 0.5,
+    "steady_limit_s": 0,
+}
+
+
+def write_plan(folder: Path, rig_changes: dict[str, Any] | None = None, **changes: Any) -> Path:
+    """plan.yaml and rig.yaml: a six-point scan on the ideal rig. A value of None removes a key."""
+    rig = _merged(Document.parse(built_in_rig("simulated"), "rig").data, rig_changes or {})
+    plan = {key: value for key, value in (SHORT_PLAN | changes).items() if value is not None}
+    for name, content in {"rig.yaml": rig, "plan.yaml": plan}.items():
+        lines = [f"{key}: {json.dumps(value)}\n" for key, value in content.items()]
+        (folder / name).write_text("".join(lines), encoding="utf-8")
+    return folder / "plan.yaml"
+
+
+def reading_errors_uT(plan: Path, readings: Readings) -> Array:
+    """How far each reading is from what the true probe gives at its stated position and currents."""
+    built, probe = true_rig(load_plan(plan).load_rig())
+    errors = np.zeros(len(readings))
+    for index, setting in enumerate(readings.context.settings):
+        if (rows := readings.setting == index).any():
+            currents = [setting.currents_A[coil.name] for coil in built.coils]
+
+            def field(points: Array, currents: list[float] = currents) -> Array:
+                return built.field(points, currents) if currents else built.ambient(points)
+
+            truth = probe.read(field, readings.positions_mm[rows])
+            errors[rows] = np.abs(readings.field_uT[rows] - truth).max(axis=1)
+    return errors
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merged(base[key], value) if both else value
+    return {key: value for key, value in merged.items() if value is not None}
