@@ -5,6 +5,7 @@ from contextlib import suppress
 from threading import Event
 
 from drivers.errors import (
+    DriverError,
     GarbledReply,
     NeedsHoming,
     NoAnswer,
@@ -115,10 +116,15 @@ class GrblStage(HomedStage):
         return self._describe_motors(holding, f"Set {where} to {25 if holding else ALWAYS_ON_MS}")
 
     def _home(self, abort: Event | None) -> Vector:
-        self._stop()  # after a limit alarm it hears nothing but a reset
-        self._line_open = True
-        self._grbl.command("$H", self._homing_timeout_s, abort)
-        self._line_open = False
+        self._line_open = True  # forces a reset: after a limit alarm no line is heard without one
+        self._stop()
+        try:
+            self._grbl.command("$H", self._homing_timeout_s, abort)
+        except BaseException:
+            # Homing ignores a feed hold, and there is no position to lose.
+            with suppress(DriverError):
+                self._grbl.reset()
+            raise
         self._clock.sleep(self._rest_s, abort)
         return self._read_position()
 
@@ -126,9 +132,9 @@ class GrblStage(HomedStage):
         timeout_s = 1.5 * self.move_time_s(math.dist(start, target)) + REPLY_TIMEOUT_S
         self._line_open = True
         words = "X{:.4f} Y{:.4f} Z{:.4f} F{:.1f}".format(*target, 60 * self._speed_mm_s)
-        self._grbl.command(f"G21 G90 G94 G53 G1 {words}")
-        # The first `ok` only means queued. A dwell on a line of its own is answered when motion has ended.
         try:
+            self._grbl.command(f"G21 G90 G94 G53 G1 {words}")
+            # That `ok` only meant queued. A dwell on a line of its own is answered when motion has ended.
             self._grbl.command(f"G4 P{SYNC_DWELL_S}", timeout_s, abort)
         except NoAnswer:
             self._refuse_if_held(self._grbl.status())

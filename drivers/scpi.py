@@ -9,21 +9,20 @@ from drivers.errors import (
     DriverError,
     GarbledReply,
     OutOfCompliance,
-    Refused,
     UnsafeState,
     require_between,
 )
 from drivers.links import Link, VisaLink
 from drivers.protocols import Channel, Clock
 from drivers.scpi_dialogue import CHECK_THE_LINE, ScpiDialogue
-from drivers.supply_profiles import Output, profile_of
+from drivers.supply_limits import SupplyLimits, in_coil
+from drivers.supply_profiles import profile_of
 
 RAMP_STEP_S = 0.1
 SAFE_ATTEMPTS = 3
 SAFE_RETRY_S = 0.5
 # Some models report a setpoint to the nearest mA only, or after their own calibration.
-SETPOINT_ECHO_A = 0.0006
-SETPOINT_ECHO_SHARE = 2e-4
+SETPOINT_ECHO_A = 0.0008
 VOLTAGE_ECHO_V = 0.1
 
 Currents = Mapping[Channel, float]
@@ -50,10 +49,9 @@ class ScpiSupply:
         self.channels = tuple(channels)
         self.current_step_A = profile.step_A if current_step_A is None else current_step_A
         delay_s = profile.query_delay_s if query_delay_s is None else query_delay_s
-        require_between(self.name, "current_step_A", self.current_step_A, 1e-6, 1)
         require_between(self.name, "query_delay_s", delay_s, 0, 5)
         require_between(self.name, "timeout_s", timeout_s, 0.01, 60)
-        self._check_channels()
+        self._limits = SupplyLimits(self.name, profile, self.channels, self.current_step_A)
         self._scpi = ScpiDialogue(link, clock, profile, write_termination, delay_s, timeout_s)
         self._wanted: dict[Channel, float] = {}
         self._last_sent: dict[Channel, float] = {}
@@ -67,17 +65,13 @@ class ScpiSupply:
         self._link.close()
 
     def current_range_A(self, coil: str) -> tuple[float, float]:
-        channel = self._channel(coil)
-        most = channel.max_current_A
-        if self._profile.bipolar:
-            return -most, most
-        return (-most, 0.0) if channel.leads_swapped else (0.0, most)
+        return self._limits.range_A(coil)
 
     def check_currents(self, currents_A: Mapping[str, float]) -> None:
-        self._setpoints(currents_A)
+        self._limits.setpoints(currents_A)
 
     def ramp_to(self, currents_A: Mapping[str, float], abort: Event | None = None) -> dict[str, float]:
-        targets = self._setpoints(currents_A)
+        targets = self._limits.setpoints(currents_A)
         self._clock.sleep(0, abort)
         self._scpi.forget_selection()
         self._scpi.drain_errors()  # those of earlier programs
@@ -92,7 +86,7 @@ class ScpiSupply:
             # A unipolar output cannot regulate zero: it leaks its offset, or has a least setpoint.
             self._switch_off([channel for channel in starts if targets[channel] == 0])
         self.measure_currents()
-        return {channel.coil: _in_coil(channel, target) for channel, target in targets.items()}
+        return {channel.coil: in_coil(channel, target) for channel, target in targets.items()}
 
     def measure_currents(self) -> dict[str, float]:
         self._scpi.forget_selection()
@@ -101,7 +95,7 @@ class ScpiSupply:
             measured = self._scpi.measure(channel.number)
             if channel in self._wanted:
                 self._require_held(channel, measured)
-            currents[channel.coil] = _in_coil(channel, measured)
+            currents[channel.coil] = in_coil(channel, measured)
         return currents
 
     def is_energised(self) -> bool:
@@ -126,72 +120,8 @@ class ScpiSupply:
         problem = f"COILS {coils} MAY STILL CARRY CURRENT: {failure.problem}"
         raise UnsafeState(self.name, problem, "Turn the current down and switch it off by hand") from failure
 
-    def _check_channels(self) -> None:
-        count = len(self.channels)
-        numbers, coils = {c.number for c in self.channels}, {c.coil for c in self.channels}
-        if not count or len(numbers) < count or len(coils) < count:
-            raise Refused(self.name, "its channels are missing or repeated", "Give each coil one channel")
-        for channel in self.channels:
-            where = f"of coil {channel.coil} on the {self._profile.title}"
-            require_between(self.name, f"the channel {where}", channel.number, 1, len(self._profile.outputs))
-            output = self._output(channel)
-            least_A = max(self.current_step_A, output.least_A)
-            require_between(
-                self.name, f"max_current_A {where}", channel.max_current_A, least_A, output.amperes
-            )
-            require_between(
-                self.name, f"max_voltage_V {where}", channel.max_voltage_V, 0.01, abs(output.volts)
-            )
-            require_between(self.name, f"ramp_A_per_s {where}", channel.ramp_A_per_s, 0.001, 100)
-            require_between(self.name, f"settle_s {where}", channel.settle_s, 0, 600)
-
-    def _output(self, channel: Channel) -> Output:
-        return self._profile.outputs[channel.number - 1]
-
-    def _channel(self, coil: str) -> Channel:
-        for channel in self.channels:
-            if channel.coil == coil:
-                return channel
-        coils = ", ".join(channel.coil for channel in self.channels)
-        raise Refused(self.name, f"it has no coil {coil!r}", f"Choose from {coils}")
-
-    def _setpoints(self, currents_A: Mapping[str, float]) -> dict[Channel, float]:
-        setpoints = {}
-        for coil, current in currents_A.items():
-            channel = self._channel(coil)
-            if not abs(current) <= channel.max_current_A:
-                problem = (
-                    f"coil {coil} would need {current:.4g} A, beyond its limit of {channel.max_current_A:g} A"
-                )
-                raise Refused(
-                    self.name, problem, "Ask for less, or raise max_current_A if the coil can take it"
-                )
-            setpoint = self._rounded(_in_coil(channel, current))
-            if abs(setpoint) > channel.max_current_A:
-                setpoint = self._rounded(setpoint - math.copysign(self.current_step_A, setpoint))
-            if setpoint < 0 and not self._profile.bipolar:
-                problem = (
-                    f"coil {coil} would need {current:.4g} A, and this supply drives current one way only"
-                )
-                remedy = (
-                    f"With the output off, swap the two leads of coil {coil} at channel {channel.number}, "
-                    f"and set leads_swapped: {str(not channel.leads_swapped).lower()} for it in the rig file"
-                )
-                raise Refused(self.name, problem, remedy)
-            least = self._output(channel).least_A
-            setpoints[channel] = least * round(setpoint / least) if 0 < setpoint < least else setpoint
-        return setpoints
-
-    def _rounded(self, amperes: float) -> float:
-        return round(round(amperes / self.current_step_A) * self.current_step_A, 9)
-
-    def _programmable(self, channel: Channel, amperes: float) -> float:
-        output = self._output(channel)
-        lowest = -output.amperes if self._profile.bipolar else output.least_A
-        return min(max(self._rounded(amperes), lowest), output.amperes)
-
     def _set_current(self, channel: Channel, amperes: float) -> None:
-        self._scpi.set_current(channel.number, self._programmable(channel, amperes))
+        self._scpi.set_current(channel.number, self._limits.programmable(channel, amperes))
         self._last_sent[channel] = amperes
 
     def _take_over(self, targets: Currents) -> dict[Channel, float]:
@@ -232,18 +162,19 @@ class ScpiSupply:
         self._set_current(channel, amperes)
         self._confirm_setpoint(channel, amperes)
         self._scpi.set_voltage(
-            channel.number, math.copysign(channel.max_voltage_V, self._output(channel).volts)
+            channel.number, math.copysign(channel.max_voltage_V, self._limits.output(channel).volts)
         )
         self._scpi.raise_queued_errors()
         self._require_taken(self._has_voltage_limit(channel), channel, "take its voltage limit")
+        self._confirm_setpoint(channel, amperes)  # a restart in between would have left it at full current
 
     def _has_voltage_limit(self, channel: Channel) -> bool:
         limit_V = abs(self._scpi.voltage_setpoint(channel.number))
         return abs(limit_V - channel.max_voltage_V) <= min(VOLTAGE_ECHO_V, 0.5 * channel.max_voltage_V)
 
     def _has_setpoint(self, channel: Channel, amperes: float) -> bool:
-        difference = self._scpi.current_setpoint(channel.number) - self._programmable(channel, amperes)
-        return abs(difference) <= SETPOINT_ECHO_A + SETPOINT_ECHO_SHARE * abs(amperes)
+        difference = self._scpi.current_setpoint(channel.number) - self._limits.programmable(channel, amperes)
+        return abs(difference) <= SETPOINT_ECHO_A
 
     def _confirm_setpoint(self, channel: Channel, amperes: float) -> None:
         self._require_taken(self._has_setpoint(channel, amperes), channel, f"take {amperes:g} A")
@@ -315,18 +246,15 @@ class ScpiSupply:
 
     def _shut_down_blind(self) -> None:
         def send(channel: Channel, amperes: float) -> None:
-            self._scpi.send_blind(channel.number, self._profile.current, self._programmable(channel, amperes))
+            self._scpi.send_blind(
+                channel.number, self._profile.current, self._limits.programmable(channel, amperes)
+            )
 
         self._ramp(self._last_sent, dict.fromkeys(self._last_sent, 0.0), send, None)
         self._last_sent.clear()
         self._settle(self.channels)
         for channel in self.channels:
             self._scpi.send_blind(channel.number, self._profile.off)
-
-
-def _in_coil(channel: Channel, amperes: float) -> float:
-    """From the supply's sign to the coil's, or back."""
-    return 0.0 - amperes if channel.leads_swapped else amperes
 
 
 def on_visa(

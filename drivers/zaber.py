@@ -98,7 +98,8 @@ class ZaberStage(HomedStage):
             version = self._get((device, 0), "version")
             major, _, minor = f"{version:.2f}".partition(".")
             self._takes_move_speed[index] = (int(major), int(minor)) >= FIRST_WITH_MOVE_SPEED
-            models.append(f"device {self._get((device, 0), 'deviceid'):.0f} firmware {version:.2f}")
+            model = self._get((device, 0), "device.id" if version >= 7 else "deviceid")
+            models.append(f"device {model:.0f} firmware {version:.2f}")
         low, high = (
             self._in_mm([self._get(axis, f"limit.{end}") for axis in self._axes]) for end in ("min", "max")
         )

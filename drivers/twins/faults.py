@@ -61,6 +61,7 @@ class Faults:
         self._clock = clock
         self._waiting = list(faults)
         self._handlers: dict[str, Mapping[str, Callable[[Fault], None]]] = {}
+        self._endings: list[tuple[float, Callable[[], None]]] = []
         self.exchanges: Counter[str] = Counter()
         self.struck: list[Fault] = []
 
@@ -81,10 +82,17 @@ class Faults:
 
     def count(self, name: str) -> None:
         self.exchanges[name] += 1
-        if self._waiting:
+        if self._waiting or self._endings:
             self.strike_due()
 
+    def on_ending(self, fault: Fault, action: Callable[[], None]) -> None:
+        """For a fault that alters the field: its end must not wait until its own twin is next spoken to."""
+        self._endings.append((self._clock.now() + fault.duration_s, action))
+
     def strike_due(self) -> None:
+        for ending in [ending for ending in self._endings if self._clock.now() >= ending[0]]:
+            self._endings.remove(ending)
+            ending[1]()
         for fault in [fault for fault in self._waiting if self._is_due(fault)]:
             self._check(fault)
             self._waiting.remove(fault)

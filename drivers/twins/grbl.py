@@ -41,7 +41,10 @@ _WORD = re.compile(r"([A-Z])([-+]?(?:\d+\.?\d*|\.\d+))")
 
 
 class GrblTwin(LineTwin):
-    """Machine space runs from -travel to 0. `settings` overrides `$` settings by number."""
+    """Machine space runs from -travel to 0. `settings` overrides `$` settings by number.
+
+    With `jammed_switch`, homing fails.
+    """
 
     def __init__(
         self,
@@ -52,10 +55,11 @@ class GrblTwin(LineTwin):
         *,
         settings: Mapping[int, float] | None = None,
         work_offset_mm: tuple[float, float, float] = (0.0, 0.0, 0.0),
+        jammed_switch: bool = False,
     ) -> None:
         super().__init__(world, name, reset=self._power_up, limit=self._hit_limit)
         mechanics = mechanics or Mechanics()
-        self._dialect, self._work_offset = dialect, work_offset_mm
+        self._dialect, self._work_offset, self._jammed_switch = dialect, work_offset_mm, jammed_switch
         self._settings: dict[int, float] = {**SETTINGS, 1: 255 if dialect == "fluidnc" else 25}
         for axis, travel in enumerate(mechanics.travel_mm):
             per_axis = {100: 800.0, 110: 6000.0, 120: USUAL_ACCELERATION_MM_S2, 130: float(travel)}
@@ -63,6 +67,7 @@ class GrblTwin(LineTwin):
         self._settings |= settings or {}
         self._axes = world.mount_stage(mechanics, (-travel / 2 for travel in mechanics.travel_mm))
         self._lines: deque[str] = deque()
+        self._queued_s = -math.inf
         self._power_up()
 
     @property
@@ -114,10 +119,10 @@ class GrblTwin(LineTwin):
         for character in data.decode("latin-1"):
             if character == "\x18":
                 self._soft_reset()
-            elif self._deaf:
-                continue
             elif character == "?":
                 self._report()
+            elif self._deaf:
+                continue
             elif character == "!":
                 self._hold()
             elif character in "\r\n":
@@ -131,7 +136,7 @@ class GrblTwin(LineTwin):
         if self._moving():
             self._alarm = True
             self._print("ALARM:6" if self._homing else "ALARM:3")
-        if self._late_ok or self._homing or self._dwell_s is not None:
+        if self._dialect == "grbl" and (self._late_ok or self._homing or self._dwell_s is not None):
             self._print("ok")
         self._halt()
         self._restart()
@@ -143,14 +148,15 @@ class GrblTwin(LineTwin):
                 axis.brake()
 
     def _report(self) -> None:
-        if self._homing and self._dialect == "grbl":
+        if (self._homing or self._deaf) and self._dialect == "grbl":
             return
         if self._homing or self._alarm:
             state = "Home" if self._homing else "Alarm"
         elif self._held:
             state = f"Hold:{self._moving():d}"
         else:
-            state = "Run" if self._moving() else "Idle"
+            # A request right behind a move is answered before the motion begins.
+            state = "Run" if self._moving() and self._clock.now() > self._queued_s else "Idle"
         machine = int(self._settings[10]) & 1
         shifts = (
             self._zero_mm
@@ -161,6 +167,8 @@ class GrblTwin(LineTwin):
         fields = [state, f"{'M' if machine else 'W'}Pos:{self._show(*position)}", "FS:0,0"]
         if self._reports % REPORTS_PER_OFFSET == 0:
             fields.append(f"WCO:{self._show(*self._work_offset)}")
+        elif self._reports % REPORTS_PER_OFFSET == 1:
+            fields.append("Ov:100,100,100")
         self._reports += 1
         self._print(f"<{'|'.join(fields)}>")
 
@@ -177,6 +185,11 @@ class GrblTwin(LineTwin):
         while not self._deaf and not self._held:
             if self._homing or self._dwell_s is not None:
                 if self._clock.now() < self._next_event_s():
+                    return
+                if self._homing and self._jammed_switch:
+                    self._alarm = True
+                    self._print("ALARM:8", "ok")
+                    self._restart()
                     return
                 if self._homing:
                     self._alarm, self._zero_mm = False, [0.0, 0.0, 0.0]
@@ -225,6 +238,9 @@ class GrblTwin(LineTwin):
             for index, axis in enumerate(self._axes):
                 axis.move(-self._settings[27], self._settings[25] / 60, self._settings[120 + index])
             self._world.changed()
+            if self._dialect == "grblhal":
+                self._report()
+                self._print("[MSG:]")
             return None
         else:
             return 3
@@ -272,6 +288,7 @@ class GrblTwin(LineTwin):
         spans = [abs(end - axis.target_mm) for end, axis in zip(ends, self._axes, strict=True)]
         shares = {i: span / math.hypot(*spans) for i, span in enumerate(spans) if span}
         if shares:
+            self._queued_s = self._clock.now()
             fastest = min(self._settings[110 + i] / share for i, share in shares.items())
             speed = (fastest if self._rapid else min(self._feed_mm_min, fastest)) / 60
             acceleration = min(self._settings[120 + i] / share for i, share in shares.items())

@@ -65,8 +65,7 @@ class LineTwin(ABC):
     @abstractmethod
     def _receive(self, data: bytes) -> None: ...
 
-    @abstractmethod
-    def _catch_up(self) -> None:
+    def _catch_up(self) -> None:  # noqa: B027 (a supply has nothing to do)
         """Do what has fallen due by now."""
 
     def _next_event_s(self) -> float:

@@ -69,8 +69,7 @@ class SupplyTwin(LineTwin):
         }
         self._errors: deque[tuple[int, str]] = deque(maxlen=QUEUE_LENGTH)
         self._partial = ""
-        self._starved = False
-        self._starved_until_s: float | None = None
+        self._starved = self._recovers_when_off = False
         self._commands = [(_pattern(template), action) for template, action in self._vocabulary().items()]
         self._power_up()
 
@@ -114,14 +113,14 @@ class SupplyTwin(LineTwin):
         self._drive()
 
     def _starve(self, fault: Fault) -> None:
-        self._starved = True
-        self._starved_until_s = self._clock.now() + fault.duration_s if fault.duration_s else None
+        self._starved, self._recovers_when_off = True, not fault.duration_s
+        if fault.duration_s:
+            self._world.faults.on_ending(fault, self._recover)
         self._drive()
 
-    def _catch_up(self) -> None:
-        if self._starved_until_s is not None and self._clock.now() >= self._starved_until_s:
-            self._starved, self._starved_until_s = False, None
-            self._drive()
+    def _recover(self) -> None:
+        self._starved = False
+        self._drive()
 
     def _receive(self, data: bytes) -> None:
         *lines, self._partial = re.split("[\n\0]", self._partial + data.decode("latin-1"))
@@ -166,7 +165,7 @@ class SupplyTwin(LineTwin):
         for number, terminal in self._terminals.items():
             if number == channel or self._profile.one_switch:
                 terminal.on = on
-        if not on and self._starved_until_s is None:
+        if not on and self._recovers_when_off:
             self._starved = False
         self._drive()
 

@@ -46,7 +46,7 @@ class ZaberTwin(LineTwin):
         self._partial = ""
         axes = world.mount_stage(mechanics, (travel / 2 for travel in mechanics.travel_mm))
         common = {
-            "deviceid": DEVICE_ID,
+            "device.id" if firmware >= (7, 0) else "deviceid": DEVICE_ID,
             "driver.current.hold": hold_current,
             "maxspeed": round(25 / self._step_mm * SPEED_UNITS),
             "accel": max(1, round(500 / self._step_mm * ACCELERATION_UNITS)),
