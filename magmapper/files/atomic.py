@@ -8,13 +8,18 @@ from pathlib import Path
 from magmapper.errors import InputError
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a draft beside `path`, which takes its place once the block has ended without error."""
+def require_writable(path: Path) -> None:
+    """For use before long work too, so that its result is not lost to a slip in the path."""
     if not path.parent.is_dir():
         raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
     if path.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a draft beside `path`, which takes its place once the block has ended without error."""
+    require_writable(path)
     draft = path.with_name(f".{path.stem}.{os.getpid()}.draft{path.suffix}")
     try:
         yield draft

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
+import numpy as np
 
 from magmapper.errors import InputError
 from magmapper.files.atomic import replacing
@@ -44,6 +45,21 @@ def writing(path: Path, format_name: str, version: int) -> Iterator[h5py.File]:
     with replacing(path) as draft, h5py.File(draft, "w", libver=("v110", "v110"), locking=False) as file:
         file.attrs.update(format=format_name, format_version=version, software_version=VERSION)
         yield file
+
+
+def write_array(group: h5py.Group, name: str, values: np.ndarray) -> None:
+    """HDF5 checksums only chunked data of fixed size, so a lone value or text is stored as a list of one."""
+    data = np.char.encode(values, "utf-8") if values.dtype.kind == "U" else values
+    dataset = group.create_dataset(name, data=np.atleast_1d(data), fletcher32=data.size > 0)
+    if not values.ndim:
+        dataset.attrs["scalar"] = True
+
+
+def read_array(dataset: h5py.Dataset) -> np.ndarray:
+    values = dataset[()]
+    if values.dtype.kind == "S":
+        values = np.char.decode(values, "utf-8")
+    return values.reshape(()) if "scalar" in dataset.attrs else values
 
 
 @contextmanager

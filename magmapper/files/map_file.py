@@ -33,40 +33,25 @@ def write_map(path: Path, stored: StoredMap) -> None:
     rows["context"] = np.array(json.dumps(_context_to_dict(stored.readings.context)))
     with hdf5.writing(path, hdf5.MAP_FORMAT, FORMAT_VERSION) as file:
         file.attrs.update(units="mm, uT, s, A", simulated=stored.readings.context.simulated)
-        _write_array(file, "description", np.array(json.dumps(stored.description)))
+        hdf5.write_array(file, "description", np.array(json.dumps(stored.description)))
         for group_name, arrays in {**stored.groups, "readings": rows}.items():
             group = file.create_group(group_name, track_order=True)
             for name, values in arrays.items():
-                _write_array(group, name, np.asarray(values))
+                hdf5.write_array(group, name, np.asarray(values))
 
 
 def read_map(path: Path, build: Callable[[StoredMap], Built]) -> Built:
     """`build` runs inside the guard against damage, so a missing part is reported as that."""
     with hdf5.reading(path, hdf5.MAP_FORMAT, FORMAT_VERSION) as file:
         groups = {
-            group_name: {name: _read_array(dataset) for name, dataset in group.items()}
+            group_name: {name: hdf5.read_array(dataset) for name, dataset in group.items()}
             for group_name, group in file.items()
             if isinstance(group, h5py.Group)
         }
         rows = groups.pop("readings")
         context = _context_from_dict(json.loads(str(rows.pop("context"))))
-        description = json.loads(str(_read_array(file["description"])))
+        description = json.loads(str(hdf5.read_array(file["description"])))
         return build(StoredMap(description, groups, Readings(**rows, context=context)))
-
-
-def _write_array(group: h5py.Group, name: str, values: np.ndarray) -> None:
-    """HDF5 checksums only chunked data of fixed size, so a lone value or text is stored as a list of one."""
-    data = np.char.encode(values, "utf-8") if values.dtype.kind == "U" else values
-    dataset = group.create_dataset(name, data=np.atleast_1d(data), fletcher32=data.size > 0)
-    if not values.ndim:
-        dataset.attrs["scalar"] = True
-
-
-def _read_array(dataset: h5py.Dataset) -> np.ndarray:
-    values = dataset[()]
-    if values.dtype.kind == "S":
-        values = np.char.decode(values, "utf-8")
-    return values.reshape(()) if "scalar" in dataset.attrs else values
 
 
 def _context_to_dict(context: Context) -> dict[str, Any]:

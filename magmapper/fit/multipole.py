@@ -8,7 +8,7 @@ from scipy.linalg import qr, solve_triangular
 
 from magmapper.errors import InputError
 from magmapper.fit.models import Expansion
-from magmapper.physics.arrays import Array, Indices, chunks
+from magmapper.physics.arrays import Array, chunks, spread_sample
 from magmapper.physics.bases import Harmonics
 from magmapper.physics.harmonics import degrees_and_orders
 from magmapper.physics.readings import Readings
@@ -46,11 +46,6 @@ def fit_multipole(readings: Readings, volume: Volume, order: int | None = None) 
     return MultipoleFit(
         Expansion((basis,), solve_triangular(triangle[:, :-1], triangle[:, -1])), order, error
     )
-
-
-def spread_sample(count: int, most: int) -> Indices:
-    """Up to `most` of range(count) in order, at random so as not to fall in step with a grid."""
-    return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
 def _means_by_position(readings: Readings) -> tuple[Array, Array]:

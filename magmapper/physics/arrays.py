@@ -51,3 +51,8 @@ def rotation_matrix(angles_rad: ArrayLike) -> Array:
     cross = cross_matrix(angles_rad)
     turns = np.linalg.norm(np.asarray(angles_rad)) / np.pi
     return np.eye(3) + np.sinc(turns) * cross + 0.5 * np.sinc(turns / 2) ** 2 * cross @ cross
+
+
+def spread_sample(count: int, most: int) -> Indices:
+    """Up to `most` of range(count) in order, at random so as not to fall in step with a grid."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from magmapper.errors import InputError
 from magmapper.physics.arrays import Array, FieldFunction, rotation_matrix
 
 
@@ -20,6 +21,11 @@ class Tolerances:
     element_offset_mm: float = 3.0
     position_mm: float = 0.025
     """Scatter of the stage about the position that it reports."""
+
+    def __post_init__(self) -> None:
+        for name, size in vars(self).items():
+            if not 0 <= size < 100:
+                raise InputError(f"The tolerance {name} must be from 0 up to 100, not {size}.")
 
     @classmethod
     def ideal(cls) -> "Tolerances":

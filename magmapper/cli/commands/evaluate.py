@@ -1,0 +1,41 @@
+"""`magmapper evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from magmapper.cli.console import note
+from magmapper.cli.data_options import POINT_OPTIONS, Data, reads_data
+
+app = typer.Typer()
+
+
+@app.command()
+@reads_data("POINTS", "A table of positions.", only=POINT_OPTIONS)
+def evaluate(
+    map_path: Annotated[Path, typer.Argument(metavar="MAP", help="A map from `reconstruct`.")],
+    data: Data,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT.csv", help="The table to write.")],
+    as_probe: Annotated[
+        bool,
+        typer.Option("--as-probe", help="Give what the fitted probe would read, at t_s if there is one."),
+    ] = False,
+    extrapolate: Annotated[bool, typer.Option("--extrapolate", help="Allow points outside the map.")] = False,
+) -> None:
+    """Write a map's field, and its errors if it has them, at given points."""
+    from magmapper.files.outputs import protect_measurements
+    from magmapper.files.tables.writing import write_table
+    from magmapper.fit.field_map import load_map
+
+    protect_measurements(output, map_path, data.path)
+    field_map = load_map(map_path)
+    table = data.read_points(started=field_map.readings.context.source.get("started"))
+    points = table.positions_mm
+    if as_probe:
+        field = field_map.as_probe(points, table.t_s, extrapolate=extrapolate)
+    else:
+        field = field_map.field(points, extrapolate=extrapolate)
+    sigma = field_map.std(points, extrapolate=True) if field_map.has_std else None
+    write_table(output, points, field, sigma, table.t_s if as_probe else None)
+    note(f"Wrote {len(points)} points{' of a SIMULATED field' * field_map.simulated} to {output}")

@@ -1,0 +1,109 @@
+"""`magmapper reconstruct`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from magmapper.cli.console import JsonOption, note, print_json
+from magmapper.cli.data_options import Data, reads_data
+from magmapper.cli.fit_options import AcceptOption, TolerancesOption, named_numbers, parse_tolerances
+from magmapper.errors import InputError
+
+app = typer.Typer()
+
+
+@app.command()
+@reads_data()
+def reconstruct(
+    data: Data,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="MAP.h5", help="By default NAME-METHOD.h5, in this folder."),
+    ] = None,
+    method: Annotated[str, typer.Option(metavar="NAME", help="bayes, pinn, multipole or nn.")] = "bayes",
+    picture: Annotated[
+        Path | None, typer.Option(metavar="FILE.png", help="Also save a picture of slices.")
+    ] = None,
+    holdout: Annotated[
+        str | None,
+        typer.Option(metavar="interior", help="Keep these points out, and report the error there."),
+    ] = None,
+    self_calibration: Annotated[bool, typer.Option(help="Fit the probe's flaws and the drift too.")] = True,
+    tolerances: TolerancesOption = None,
+    accept: AcceptOption = None,
+    setting: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Fit this one of several coil settings.")
+    ] = None,
+    currents: Annotated[
+        str | None,
+        typer.Option(
+            "--currents-A", metavar="x=1,y=0.5", help="Predict the field at these currents from all settings."
+        ),
+    ] = None,
+    per_ampere: Annotated[
+        str | None, typer.Option(metavar="COIL", help="Map one coil's own field at 1 A.")
+    ] = None,
+    ambient: Annotated[bool, typer.Option("--ambient", help="Map the field with all coils off.")] = False,
+    order: Annotated[
+        int | None, typer.Option(help="The multipole's order. By default cross-validated.")
+    ] = None,
+    recipe: Annotated[
+        str, typer.Option(metavar="NAME", help="How to train a network: fast or paper.")
+    ] = "fast",
+    seed: Annotated[int, typer.Option(help="Of a network's first weights.")] = 0,
+    device: Annotated[
+        str, typer.Option(metavar="NAME", help="Where a network trains: auto, cpu or cuda.")
+    ] = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Fit a field map to a scan or table."""
+    import magmapper as mm
+    from magmapper.cli.fit_progress import training_progress
+    from magmapper.files.atomic import require_writable
+    from magmapper.files.outputs import protect_measurements
+    from magmapper.fit.summary import summary_lines
+
+    combinations = (currents is not None) + (per_ampere is not None) + ambient
+    if combinations + (setting is not None) > 1:
+        raise InputError("Give only one of --setting, --currents-A, --per-ampere and --ambient.")
+    if combinations and method != "bayes":
+        raise InputError("Only the bayes method combines coil settings.")
+    currents_A = {} if currents is None else named_numbers(currents, "--currents-A")
+    output = output or Path(f"{data.path.stem}-{method}.h5")
+    for path in filter(None, (output, picture)):
+        require_writable(path)
+        protect_measurements(path, data.path)
+    readings = data.read()
+    shared: dict[str, Any] = {
+        "self_calibration": self_calibration,
+        "holdout": holdout,
+        "accept": accept or (),
+    }
+    shared["tolerances"] = parse_tolerances(tolerances, readings.context.tolerances)
+    if combinations:
+        maps = mm.coil_maps(readings, **shared)
+        field_map = maps.at(currents_A) if per_ampere is None else maps.per_ampere(per_ampere)
+    else:
+        with training_progress() as progress:
+            field_map = mm.reconstruct(
+                readings,
+                method,
+                setting=setting,
+                order=order,
+                recipe=recipe,
+                seed=seed,
+                device=device,
+                progress=progress,
+                **shared,
+            )
+    field_map.save(output)
+    if picture is not None:
+        from magmapper.report.pictures import save_picture
+
+        save_picture(field_map, picture)
+    if as_json:
+        print_json({**field_map.summary, "output": str(output)})
+    else:
+        print("\n".join(summary_lines(field_map.summary)))
+        note(f"Wrote {output}" + (f" and {picture}" if picture else ""))

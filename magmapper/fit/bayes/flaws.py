@@ -1,0 +1,185 @@
+"""The ways in which an instrument may be flawed, each as a few standard normal weights."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from magmapper.fit.bayes.evidence import Prior
+from magmapper.fit.bayes.field_priors import FieldScale
+from magmapper.physics.arrays import AXES, Array, Indices, cross_matrix
+from magmapper.physics.instrument import CARRIAGE_DEGREE, Instrument, carriage_shapes
+from magmapper.physics.probe import Probe, Tolerances
+from magmapper.physics.readings import Readings
+from magmapper.physics.volumes import Volume
+
+PROBE_FLAWS = ("tilt", "gain", "element-offset")
+_RARE = -3.0
+"""Log prior odds of a flaw that the user has given no reason to expect."""
+_STAGE_STRAIN, _NONLINEARITY, _CARRIAGE_FIELD, _DRIFT = 1e-3, 3e-3, 1e-3, 3e-4
+"""Typical relative sizes, which the evidence may overrule."""
+
+
+@dataclass(frozen=True, eq=False)
+class Flaw:
+    name: str
+    part: str
+    """Which of the instrument's arrays it changes."""
+    modes: Array
+    """(weights, values of that array): the change per unit weight."""
+    prior: Prior
+    log_odds: float
+    """Of being present, before the data is seen."""
+    is_tolerated: bool = False
+    """Its size is stated, so it stays in the error bars even where the data does not show it."""
+
+
+class FlawModel:
+    """Turns weights into an instrument, and gives the readings' derivatives by those weights."""
+
+    def __init__(self, readings: Readings, volume: Volume, self_calibration: bool) -> None:
+        context, scale = readings.context, FieldScale.of(readings.field_uT)
+        self.volume = volume
+        self._known = context.probe_calibration.probe if context.probe_calibration else Probe()
+        self.flaws = _calibration_flaws(readings)
+        self._times, self._time_shapes = np.zeros(1), np.zeros((1, 0))
+        if not self_calibration:
+            return
+        self.flaws += _probe_flaws(Tolerances.ideal() if self.flaws else context.tolerances, volume)
+        self.flaws += _stage_flaws(scale, float(np.abs(readings.field_uT).max()) or 1.0)
+        if readings.t_s is not None and np.ptp(readings.t_s) > 0:
+            self._times, self._time_shapes, degrees = _time_shapes(readings.t_s, readings.segment)
+            self.flaws.append(_drift_flaw(degrees, scale))
+
+    @cached_property
+    def owners(self) -> Indices:
+        """For each weight, the index of its flaw."""
+        return np.repeat(np.arange(len(self.flaws)), [len(flaw.modes) for flaw in self.flaws] or 0)
+
+    def changes(self, weights: Array) -> dict[str, Array]:
+        """What `weights`, or each column of them, adds to each part."""
+        sizes = {"probe": 18, "stage": 9, "cubic": 3, "carriage": 9 * CARRIAGE_DEGREE}
+        sizes["drift"] = 4 * self._time_shapes.shape[1]
+        totals = {part: np.zeros((size, *weights.shape[1:])) for part, size in sizes.items()}
+        for index, flaw in enumerate(self.flaws):
+            totals[flaw.part] += flaw.modes.T @ weights[self.owners == index]
+        return totals
+
+    def instrument(self, weights: Array) -> Instrument:
+        totals = self.changes(weights)
+        matrix_change, offset_change = totals["probe"].reshape(2, 3, 3)
+        matrix = self._known.matrix + matrix_change
+        # No reading tells a common gain, so the mean gain stays what it was.
+        matrix *= np.linalg.norm(self._known.matrix, "nuc") / np.linalg.norm(matrix, "nuc")
+        return Instrument(
+            Probe(matrix, self._known.offsets_mm + offset_change),
+            totals["stage"].reshape(3, 3),
+            totals["cubic"],
+            totals["carriage"].reshape(3, -1),
+            self._times,
+            self._time_shapes @ totals["drift"].reshape(-1, 4),
+        )
+
+    def derivatives(self, readings: Readings, probe: Probe, fields: Array, gradients: Array) -> Array:
+        """(n, 3, weights), from the (n, element, 3) field and its (n, element, 3, 3) gradient."""
+        count, each_axis = len(readings), np.eye(3)[:, :, None]
+        sensed = np.einsum("ij,nij->ni", probe.matrix, fields)
+        slopes = np.einsum("ij,nijk->nik", probe.matrix, gradients)
+        arm = readings.positions_mm - self.volume.center_mm
+        by_part = {
+            "probe": np.concatenate([each_axis * fields[:, :, None], each_axis * slopes[:, :, None]], axis=2),
+            "stage": slopes[:, :, :, None] * arm[:, None, None],
+            "cubic": np.eye(3) * sensed[:, :, None] ** 3,
+            "carriage": each_axis * carriage_shapes(readings.positions_mm, self.volume)[:, None, None],
+        }
+        if readings.t_s is not None and self._time_shapes.size:
+            shapes = np.column_stack([np.interp(readings.t_s, self._times, s) for s in self._time_shapes.T])
+            effects = np.concatenate([sensed[:, :, None], np.broadcast_to(np.eye(3), (count, 3, 3))], axis=2)
+            by_part["drift"] = shapes[:, None, :, None] * effects[:, :, None]
+        blocks = [by_part[flaw.part].reshape(3 * count, -1) @ flaw.modes.T for flaw in self.flaws]
+        return np.hstack([np.empty((3 * count, 0)), *blocks]).reshape(count, 3, -1)
+
+
+def _at_least(count: int) -> Prior:
+    """A size that the data may raise but not lower: no evidence of a flaw is not evidence of none."""
+    return Prior.of(np.zeros(count), np.full(count, 1.0), floor=0.0)
+
+
+def _traceless_symmetric() -> Array:
+    """(5, 9): modes that give each entry of a symmetric matrix unit variance, less the mean of the diagonal."""
+    diagonal = [np.diag([1, -1, 0]) / np.sqrt(2), np.diag([1, 1, -2]) / np.sqrt(6)]
+    return np.reshape([*diagonal, *[np.abs(cross_matrix(axis)) for axis in np.eye(3)]], (5, 9))
+
+
+def _calibration_flaws(readings: Readings) -> list[Flaw]:
+    if (calibration := readings.context.probe_calibration) is None:
+        return []
+    spread = np.sqrt(calibration.covariance.diagonal())
+    spread[spread == 0] = 1
+    variances, directions = np.linalg.eigh(calibration.covariance / np.outer(spread, spread))
+    modes = (spread[:, None] * directions * np.sqrt(np.maximum(variances, 0))).T
+    return [Flaw("calibration", "probe", modes, Prior.of(np.zeros(18)), 1e6, is_tolerated=True)]
+
+
+def _probe_flaws(tolerances: Tolerances, volume: Volume) -> list[Flaw]:
+    """A flaw with no tolerance is still looked for, at the usual size, since a stated zero can be wrong."""
+    usual = Tolerances()
+    turns = np.reshape([cross_matrix(axis) for axis in np.eye(3)], (3, 9))
+    about_centroid = np.kron(np.array([[1, -1, 0], [1, 1, -2]]) / np.sqrt([[2], [6]]), np.eye(3))
+    # A probe is much smaller than the volume that it maps.
+    offset_mm = min(tolerances.element_offset_mm or usual.element_offset_mm, 0.2 * volume.half_size_mm.min())
+    modes = (
+        np.c_[turns, 0 * turns] * np.radians(tolerances.tilt_deg or usual.tilt_deg),
+        np.c_[_traceless_symmetric(), np.zeros((5, 9))]
+        * (tolerances.gain_percent or usual.gain_percent)
+        / 100,
+        np.c_[0 * about_centroid, about_centroid] * offset_mm,
+    )
+    stated = (tolerances.tilt_deg, tolerances.gain_percent, tolerances.element_offset_mm)
+    return [
+        Flaw(name, "probe", own, _at_least(len(own)), 0.0 if size else _RARE, is_tolerated=size > 0)
+        for name, own, size in zip(PROBE_FLAWS, modes, stated, strict=True)
+    ]
+
+
+def _stage_flaws(scale: FieldScale, strongest_uT: float) -> list[Flaw]:
+    cubic = np.r_[np.ones((1, 3)), 0.3 * np.eye(3)] * _NONLINEARITY / strongest_uT**2
+    flaws = [
+        Flaw("stage-skew", "stage", _STAGE_STRAIN * _traceless_symmetric(), _at_least(5), _RARE),
+        Flaw("nonlinearity", "cubic", cubic, _at_least(4), _RARE),
+    ]
+    powers = np.tile(np.arange(CARRIAGE_DEGREE), 3)
+    prior = Prior.of(-1.5 * powers, np.full(len(powers), 2.0), powers)
+    every = np.eye(9 * CARRIAGE_DEGREE).reshape(3, 3, CARRIAGE_DEGREE, -1) * _CARRIAGE_FIELD * scale.strength
+    for axis, name in enumerate(AXES):
+        flaws.append(
+            Flaw(f"carriage-{name}", "carriage", every[:, axis].reshape(len(powers), -1), prior, _RARE)
+        )
+    return flaws
+
+
+def _time_shapes(t_s: Array, segment: Array) -> tuple[Array, Array, Array]:
+    """The distinct times, smooth curves and a step per resume that all start at zero, and each one's degree."""
+    times, first = np.unique(t_s, return_index=True)
+    gaps = np.diff(times)
+    # A night's pause must not squeeze the hours of measuring into a corner of the curves.
+    longest = max(10 * np.median(gaps), 2 * np.quantile(gaps, 0.9))
+    elapsed = np.r_[0, np.cumsum(np.minimum(gaps, longest))]
+    highest = int(np.clip(len(times) // 6, min(len(times) - 1, 3), 24))
+    curves = np.polynomial.chebyshev.chebvander(2 * elapsed / elapsed[-1] - 1, highest)[:, 1:]
+    breaks = np.flatnonzero((np.diff(segment[first]) != 0) | (gaps > 10 * longest))
+    breaks = breaks[np.argsort(-gaps[breaks])[:24]]
+    steps = np.arange(len(times))[:, None] > breaks
+    return times, np.c_[curves - curves[0], steps], np.r_[1 : highest + 1, np.zeros(len(breaks))]
+
+
+def _drift_flaw(degrees: Array, scale: FieldScale) -> Flaw:
+    """Growth and an added vector, each of its own size and roughness. Degree 0 marks a step."""
+    sizes = np.tile(_DRIFT * np.array([1.0, *[scale.strength] * 3]), len(degrees))
+    degree, which = np.repeat(degrees, 4), np.tile(np.eye(4), (len(degrees), 1))
+    growth_or_added = np.c_[which[:, 0], which[:, 1:].sum(axis=1)]
+    roughness = np.log(np.maximum(degree, 1))
+    loadings = 2.5 * growth_or_added, 1.5 * which[:, 1:], 1.5 * roughness, 2.0 * (degree == 0)
+    return Flaw(
+        "drift", "drift", np.diag(sizes), Prior.of(-4 * roughness, np.full(len(sizes), 3.0), *loadings), 0.0
+    )

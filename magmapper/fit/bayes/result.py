@@ -1,0 +1,120 @@
+"""What a settled fit knows: fields with their errors, the instrument, and the readings that do not fit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from magmapper.fit.bayes.flaws import PROBE_FLAWS
+from magmapper.fit.bayes.search import solve
+from magmapper.fit.bayes.solver import Solver
+from magmapper.fit.models import Expansion
+from magmapper.physics.arrays import Array, Mask
+from magmapper.physics.instrument import Instrument
+from magmapper.physics.probe import ProbeCalibration
+from magmapper.physics.readings import Readings
+from magmapper.physics.volumes import Volume
+
+_STILL_OPEN = -3.0
+"""Log odds above which a flaw that the fit leaves out still widens the error bars."""
+
+
+def fit_bayes(
+    readings: Readings,
+    volume: Volume,
+    *,
+    self_calibration: bool = True,
+    mix: Array | None = None,
+    currents_A: Sequence[Mapping[str, float]] | None = None,
+) -> "BayesFit":
+    """Fit all of `readings`: as one field, or as one per column of `mix` (see `search.solve`)."""
+    if mix is None or currents_A is None:
+        settings = readings.context.settings
+        mix, currents_A = (
+            np.ones((len(readings), 1)),
+            [settings[readings.setting[0]].currents_A if settings else {}],
+        )
+    return BayesFit(readings, volume, solve(readings, volume, mix, currents_A, self_calibration))
+
+
+@dataclass(frozen=True, eq=False)
+class BayesFit:
+    readings: Readings
+    volume: Volume
+    solver: Solver
+
+    @cached_property
+    def instrument(self) -> Instrument:
+        problem = self.solver.problem
+        return problem.flaw_model.instrument(self.solver.weights[problem.field_size :])
+
+    @property
+    def flaws_fitted(self) -> list[str]:
+        return [name for name, present in zip(self._flaw_names, self.solver.present, strict=True) if present]
+
+    @property
+    def is_wild(self) -> Mask:
+        return self.solver.noise.is_wild
+
+    @property
+    def residuals_uT(self) -> Array:
+        return self.solver.residuals
+
+    @property
+    def misses_uT(self) -> Array:
+        """(n, 3): each reading minus its prediction from all the others."""
+        return self.solver.misses
+
+    def model(self, mix: Array | None = None) -> Expansion:
+        """The sum of the fitted fields in the proportions `mix`."""
+        problem, shares = self.solver.problem, np.ones(1) if mix is None else mix
+        coefficients = shares @ problem.coefficients(self.solver.weights)
+        modes = np.tensordot(shares, problem.coefficients(self._errors[0]), 1)
+        return Expansion(problem.bases, coefficients, modes)
+
+    def error_causes(self) -> dict[str, Mask]:
+        """Which of the model's error modes come from each cause."""
+        causes = self._errors[1]
+        return {str(cause): causes == cause for cause in dict.fromkeys(causes)}
+
+    def instrument_errors(self) -> dict[str, Array]:
+        """Error modes of the instrument's parts (see `FlawModel.changes`), as (values, modes)."""
+        problem = self.solver.problem
+        return problem.flaw_model.changes(self._errors[0][problem.field_size :])
+
+    def probe_calibration(self) -> ProbeCalibration:
+        modes = self.instrument_errors()["probe"]
+        return ProbeCalibration(self.instrument.probe, modes @ modes.T)
+
+    @property
+    def _flaw_names(self) -> list[str]:
+        return [flaw.name for flaw in self.solver.problem.flaw_model.flaws]
+
+    @cached_property
+    def _errors(self) -> tuple[Array, np.ndarray]:
+        """Error modes of all weights about the fit, and the cause of each.
+
+        They come from a wider model than the fit's, which has every flaw that the data leaves open. The
+        distance between the two models' means counts as an error too.
+        """
+        solver, problem = self.solver, self.solver.problem
+        is_tolerated = np.array([flaw.is_tolerated for flaw in problem.flaw_model.flaws], dtype=bool)
+        is_open = (
+            solver.present | is_tolerated | (solver.flaw_evidence.log_odds(solver.present) > _STILL_OPEN)
+        )
+        wider = solver.posterior_with(is_open)
+        tuning = solver.optimum.tuning_modes(solver.prior)
+        by_flaw = np.array([_cause(name) for name in self._flaw_names], dtype="U32")
+        causes = np.r_[["noise and sampling"] * problem.field_size, by_flaw[problem.flaw_model.owners]][
+            wider.free
+        ]
+        left_out = by_flaw[is_open & ~solver.present]
+        causes = np.r_[causes, [causes[0]] * tuning.shape[1], [left_out[0] if len(left_out) else causes[0]]]
+        return np.c_[wider.error_modes(), tuning, wider.mean - solver.weights], causes
+
+
+def _cause(flaw_name: str) -> str:
+    if flaw_name in (*PROBE_FLAWS, "calibration", "nonlinearity"):
+        return "probe"
+    return "drift" if flaw_name == "drift" else "stage"

@@ -1,0 +1,156 @@
+"""Maps of the ambient field and of each coil per ampere, from a scan with several coil settings."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from magmapper.errors import InputError
+from magmapper.fit.bayes.result import BayesFit, fit_bayes
+from magmapper.fit.checking import check_wiring, stop_at_faults
+from magmapper.fit.derived import filling_points
+from magmapper.fit.field_map import FieldMap
+from magmapper.fit.findings import Finding, fit_findings
+from magmapper.fit.reconstruction import accepted_kinds, with_summary
+from magmapper.fit.selecting import setting_names, training_part, volume_of, with_holdout
+from magmapper.fit.summary import rms_length, summarise_bayes
+from magmapper.physics.arrays import Array
+from magmapper.physics.outline import Coverage
+from magmapper.physics.probe import Tolerances
+from magmapper.physics.readings import Readings
+from magmapper.physics.volumes import Volume
+
+_INDEPENDENT = 1e-3
+"""Settings that differ by less than this share, in some combination of currents, do not measure it."""
+
+
+@dataclass(frozen=True)
+class Nulling:
+    currents_A: dict[str, float]
+    remaining_uT: float
+    """The rms field over the region at those currents."""
+    std_uT: float
+    """The map's rms vector error there."""
+
+
+@dataclass(frozen=True, eq=False)
+class CoilMaps:
+    """One joint fit, with one probe and one drift. The field is taken to be linear in the currents."""
+
+    names: tuple[str, ...]
+    """The coils that carried current."""
+    _readings: Readings
+    _mix: Array
+    _fit: BayesFit
+    _findings: list[Finding]
+    _options: dict[str, Any]
+    _seconds: float
+
+    def at(self, currents_A: Mapping[str, float]) -> FieldMap:
+        """The whole field at these currents. Coils not named are off."""
+        self._require_known(name for name, current in currents_A.items() if current)
+        shares = np.array([1.0, *[currents_A.get(name, 0.0) for name in self.names]])
+        if not np.isfinite(shares).all():
+            raise InputError(f"The currents must be finite numbers, not {dict(currents_A)}.")
+        text = ", ".join(f"{name} = {current:g} A" for name, current in currents_A.items())
+        return self._map(
+            shares, f"at {text}" if text else "with the coils off", {"currents_A": dict(currents_A)}
+        )
+
+    def ambient(self) -> FieldMap:
+        return self.at({})
+
+    def per_ampere(self, name: str) -> FieldMap:
+        """One coil's own field at one ampere."""
+        self._require_known([name])
+        shares = np.eye(len(self.names) + 1)[1 + self.names.index(name)]
+        return self._map(shares, f"for coil {name} alone, per ampere", {"per_ampere": name})
+
+    def nulling(self, region: Volume | None = None) -> Nulling:
+        """The currents that leave the least mean square field in `region`, or in the whole volume."""
+        each = [self.ambient(), *map(self.per_ampere, self.names)]
+        points = filling_points(each[0], region)
+        fields = np.column_stack([field_map.field(points).ravel() for field_map in each])
+        currents = dict(
+            zip(self.names, np.linalg.lstsq(fields[:, 1:], -fields[:, 0])[0].tolist(), strict=True)
+        )
+        nulled = self.at(currents)
+        return Nulling(currents, rms_length(nulled.field(points)), rms_length(nulled.std(points)))
+
+    def _require_known(self, names: Iterable[str]) -> None:
+        if unknown := sorted(set(names) - set(self.names)):
+            raise InputError(
+                f"The scan has no current in coil {unknown[0]!r}, only in {', '.join(self.names)}."
+            )
+
+    def _map(self, shares: Array, field_of: str, options: dict[str, Any]) -> FieldMap:
+        """The map's readings are the scan's, each moved to these currents with its residual kept."""
+        started, fit, readings = perf_counter() - self._seconds, self._fit, self._readings
+        measured = np.unique(self._mix, axis=0)
+        units = np.abs(measured).max(axis=0)
+        spanned = np.linalg.pinv(measured / units, rtol=_INDEPENDENT) @ (measured / units)
+        if np.linalg.norm(shares / units - spanned @ (shares / units)) > 0.01 * np.linalg.norm(
+            shares / units
+        ):
+            raise InputError(
+                f"The scan's coil settings do not fix the field {field_of}. "
+                "Measure with the coils off, and with each coil alone."
+            )
+        coverage = Coverage.of(fit.volume, fit.readings.positions_mm)
+        field_map = FieldMap("bayes", fit.model(shares), coverage, readings, fit.instrument)
+        moved = readings.field_uT.copy()
+        for own in measured:
+            rows = (self._mix == own).all(axis=1)
+            where = readings.positions_mm[rows], None if readings.t_s is None else readings.t_s[rows]
+            as_measured = replace(field_map, model=fit.model(own)).as_probe(*where, extrapolate=True)
+            moved[rows] += field_map.as_probe(*where, extrapolate=True) - as_measured
+        readings = replace(readings, field_uT=moved)
+        if not shares[0]:
+            readings = readings.with_context(
+                common_errors=replace(readings.context.common_errors, offset_uT=0.0)
+            )
+        field_map = replace(field_map, readings=readings)
+        particulars = summarise_bayes(fit, field_map) | {
+            "field_of": field_of,
+            "options": self._options | options,
+        }
+        return with_summary(field_map, fit, self._findings, particulars, started)
+
+
+def coil_maps(
+    readings: Readings,
+    *,
+    self_calibration: bool = True,
+    holdout: str | None = None,
+    accept: Iterable[str] = (),
+    tolerances: Tolerances | None = None,
+) -> CoilMaps:
+    """Fit all the coil settings of a scan together. The options are those of `reconstruct`."""
+    started, volume, accepted = perf_counter(), volume_of(readings), accepted_kinds(accept)
+    if len(setting_names(readings)) < 2 or not readings.context.settings:
+        raise InputError("Telling the coils from the ambient field needs a scan with several coil settings.")
+    readings = with_holdout(readings, volume, holdout)
+    if tolerances is not None:
+        readings = readings.with_context(tolerances=tolerances)
+    currents = [setting.currents_A for setting in readings.context.settings]
+    names = tuple(
+        dict.fromkeys(n for index in np.unique(readings.setting) for n, i in currents[index].items() if i)
+    )
+    mix = np.array([[1.0, *[own.get(name, 0.0) for name in names]] for own in currents])[readings.setting]
+    training = training_part(readings)
+    findings = check_wiring(training)
+    stop_at_faults(findings, accepted)
+    fit = fit_bayes(
+        training,
+        volume,
+        self_calibration=self_calibration,
+        mix=mix[readings.roles != "check"],
+        currents_A=[{}, *[{name: 1.0} for name in names]],
+    )
+    findings += fit_findings(fit)
+    stop_at_faults(findings, accepted)
+    options = {"method": "bayes", "self_calibration": self_calibration, "holdout": holdout}
+    options |= {"accept": sorted(accepted), "tolerances": tolerances and asdict(tolerances)}
+    return CoilMaps(names, readings, mix, fit, findings, options, perf_counter() - started)

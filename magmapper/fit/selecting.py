@@ -1,0 +1,69 @@
+"""Which readings a fit uses, and in which volume."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from magmapper.errors import InputError
+from magmapper.physics.arrays import spread_sample
+from magmapper.physics.outline import outlined_volume, require_three_dimensions
+from magmapper.physics.readings import Readings
+from magmapper.physics.volumes import Volume
+
+MOST_READINGS = 2_000_000
+HOLDOUTS = ("interior",)
+
+
+def volume_of(readings: Readings) -> Volume:
+    """The plan's volume, or the one that the points outline. Refuses readings that cannot fix a field."""
+    if not isinstance(readings, Readings):
+        raise InputError(
+            f"Expected Readings, not {type(readings).__name__}. Open a file with magmapper.read."
+        )
+    if len(readings) > MOST_READINGS:
+        raise InputError(f"{len(readings)} readings are more than the {MOST_READINGS} that a fit takes.")
+    require_three_dimensions(readings.positions_mm)
+    return readings.context.volume or outlined_volume(readings.positions_mm)
+
+
+def training_part(readings: Readings) -> Readings:
+    training = readings.select(readings.roles != "check")
+    require_three_dimensions(training.positions_mm)
+    return training
+
+
+def with_holdout(readings: Readings, volume: Volume, holdout: str | None) -> Readings:
+    """Mark as check points all that lie behind the outermost layer."""
+    from scipy.spatial import KDTree
+
+    if holdout is None:
+        return readings
+    if holdout not in HOLDOUTS:
+        raise InputError(f"holdout must be {' or '.join(HOLDOUTS)}, not {holdout!r}.")
+    points = np.unique(readings.positions_mm, axis=0)
+    spacing = np.median(KDTree(points).query(points[spread_sample(len(points), 2000)], k=2)[0][:, 1])
+    core = volume.grown(-min(0.75 * spacing, 0.3 * volume.half_size_mm.min()))
+    is_interior = core.contains(readings.positions_mm)
+    if not is_interior.any():
+        raise InputError("There are no interior points to hold out: all lie on the surface.")
+    return replace(readings, roles=np.where(is_interior, "check", readings.roles))
+
+
+def setting_names(readings: Readings) -> list[str]:
+    """Of the coil settings that have readings."""
+    settings = readings.context.settings
+    return [settings[index].name if settings else str(index) for index in np.unique(readings.setting)]
+
+
+def at_setting(readings: Readings, name: str | None) -> Readings:
+    """The readings of one coil setting. It must be named if there are several."""
+    names = setting_names(readings)
+    if name is None and len(names) <= 1:
+        return readings
+    if name not in names:
+        problem = "The data has several coil settings" if name is None else f"There is no setting {name!r}"
+        raise InputError(
+            f"{problem}. Choose with --setting: {', '.join(names)}. "
+            "Or combine them all with --currents-A, --per-ampere or --ambient."
+        )
+    return readings.select(readings.setting == np.unique(readings.setting)[names.index(name)])
