@@ -10,7 +10,7 @@ from magmapper.physics.arrays import Array
 READING_S = 2.0
 FIRST_STEP = 0.01
 """Of the coil's largest current: small enough that a strong coil does not overload the sensor."""
-CLEAR_RESPONSE_uT = 10.0
+CLEAR_RESPONSE_uT = 5.0
 LEAST_RESPONSE_uT = 0.5
 
 

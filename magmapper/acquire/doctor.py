@@ -39,7 +39,6 @@ PACKAGES = {
 } | ({"smbus2": "smbus2", "python-periphery": "periphery"} if sys.platform == "linux" else {})
 """The module that shows each package to work."""
 EXTRAS = {"pinn": ("torch",), "gui": ("PySide6", "pyqtgraph")}
-EARTH_SPAN_uT = (15.0, 90.0)
 NOISY = 5.0
 """Times the rig file's noise_uT."""
 OLD_DAYS = 365
@@ -123,13 +122,15 @@ def _sensor(instruments: "Instruments", setup: "RigSetup") -> Iterator[Diagnosis
 
     import numpy as np
 
-    from magmapper.acquire.dwelling import Sampler
+    from magmapper.acquire.dwelling import check_spikes, take_dwell
     from magmapper.acquire.quantities import vector_text
+    from magmapper.physics.tumble import EARTH_SPAN_uT
 
-    sensor, sampler = instruments.sensor, Sampler(instruments.sensor, instruments.clock)
+    sensor = instruments.sensor
     sensor.self_test()
-    dwell = sampler.dwell(1.0, 30.0, setup.calibration, Event())
-    sampler.check(dwell)
+    dwell, faults = take_dwell(sensor, instruments.clock, 1.0, 30.0, setup.calibration, Event())
+    check_spikes(dwell, sensor)
+    bad = len(faults) + dwell.spikes.sum()
     field, error = dwell.field_uT, dwell.sigma_uT.max()
     yield Diagnosis(
         "ok", sensor.name, f"passes its self-test, and reads {vector_text(field)} µT uncalibrated"
@@ -137,8 +138,8 @@ def _sensor(instruments: "Instruments", setup: "RigSetup") -> Iterator[Diagnosis
     if not EARTH_SPAN_uT[0] < (strength := np.linalg.norm(field)) < EARTH_SPAN_uT[1]:
         remedy = "Unless a magnet or a shield explains that, look for magnetised parts near the sensor."
         yield Diagnosis("note", sensor.name, f"{strength:.3g} µT is far from the Earth's field", remedy)
-    if error > NOISY * setup.config.noise_uT or dwell.spikes.any():
-        text = f"a mean over 1 s is uncertain by {error:.2g} µT, and {dwell.spikes.sum()} samples were spikes"
+    if error > NOISY * setup.config.noise_uT or bad:
+        text = f"a mean over 1 s is uncertain by {error:.2g} µT, and {bad} samples were spikes or failed"
         yield Diagnosis(
             "note", sensor.name, text, "Check its cable, and keep it from motors and mains wiring."
         )

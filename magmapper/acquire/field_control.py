@@ -28,11 +28,12 @@ STEADY_MIN_S = STEADY_READINGS * READING_S
 STEADY_LIMIT_S = 120.0
 STEADY_SHARE = 1e-4
 """Of the field: a change that is smaller over STEADY_MIN_S counts as none."""
-REACH_FIELD_S = STEADY_MIN_S + 20.0
+REACH_FIELD_S = STEADY_MIN_S + 22.0
 MAX_CORRECTIONS = 12
 UNKNOWN_AMBIENT_uT = 70.0
 MODEL_ERROR = 0.05
 """The share of a change of field by which a prediction may miss before it is doubted."""
+STALE_CALIBRATION = 0.3
 DISTURBANCE_uT = 5.0
 
 
@@ -50,6 +51,8 @@ class FieldState:
     target_uT: Array
     per_ampere: Array
     """(3, coils), as the loop found it."""
+    at_mm: Array | None
+    """Where the probe had been sent."""
 
     @property
     def on_target(self) -> bool:
@@ -78,25 +81,26 @@ def estimate_currents(setup: RigSetup, coils: CoilBank, center_uT: ArrayLike) ->
 def reach_field(rig: Rig, center_uT: ArrayLike, on_note: Callable[[str], None] | None = None) -> FieldState:
     """Adjust the currents until the sensor, where it now is, steadily reads `center_uT`.
 
-    A coil calibration only saves time: without one, or if it proves wrong, the coils are tried out first.
+    Each coil is first tried with a small step, calibrated or not: a lead that has since been reversed would
+    make the loop run away.
     """
     note, target = on_note or rig.on_note, as_vectors(center_uT, "center_uT")[0]
     require_coils(rig.coils, "setting a field")
     _require_readable(rig, target)
-    if (known := _calibrated(rig.setup, rig.coils)) is None:
-        per_ampere = _approach(rig, target, rough_per_ampere(rig))
-    else:
-        try:
-            per_ampere = _approach(rig, target, known[0])
-        except _Unexpected:
-            note("The coils do not act as their calibration says. Run `magmapper calibrate coils` again.")
-            set_currents(rig, np.zeros(len(rig.coils.names)))
-            per_ampere = _approach(rig, target, rough_per_ampere(rig))
+    per_ampere = rough_per_ampere(rig)
+    if (known := _calibrated(rig.setup, rig.coils)) is not None:
+        mismatch = np.linalg.norm(per_ampere - known[0], axis=0) / np.linalg.norm(per_ampere, axis=0)
+        if mismatch.max() > STALE_CALIBRATION:
+            name = rig.coils.names[mismatch.argmax()]
+            note(f"Coil {name} does not act as its calibration says. Run `magmapper calibrate coils` again.")
+    per_ampere = _approach(rig, target, per_ampere)
     steady, readings = _settle(rig, STEADY_LIMIT_S)
     noise = _noise(rig, readings)
     step = np.abs(per_ampere * [rig.coils.step_A(name) for name in rig.coils.names]).max(axis=1)
     field = np.mean([reading.field_uT for reading in (readings if steady else readings[-1:])], axis=0)
-    state = FieldState({}, field, noise, np.maximum(3 * noise, step), steady, target, per_ampere)
+    state = FieldState(
+        {}, field, noise, np.maximum(3 * noise, step), steady, target, per_ampere, rig.motion.target_mm
+    )
     for _ in range(MAX_CORRECTIONS):
         state = _corrected(rig, state, 1.0)
         if state.on_target:
@@ -129,12 +133,13 @@ def hold_field(
 ) -> Iterator[FieldState]:
     """Yield each new reading, for `seconds` or without end, and trim the currents against drift.
 
-    A jump is not followed, since a moved probe or a passing magnet says nothing of the field to be held.
+    Neither a jump nor a probe that has been moved is followed: they say nothing of the field to be held.
     """
     start = rig.clock.now()
     while seconds is None or rig.clock.now() - start < seconds:
         disturbed = np.abs(state.field_uT - state.target_uT).max() > DISTURBANCE_uT + state.tolerance_uT.max()
-        state = _corrected(rig, state, 0.5 if regulate and not disturbed else 0.0)
+        in_place = np.array_equal(rig.motion.target_mm, state.at_mm)  # type: ignore[arg-type]
+        state = _corrected(rig, state, 0.5 if regulate and in_place and not disturbed else 0.0)
         yield state
 
 
@@ -149,10 +154,6 @@ def _require_readable(rig: Rig, field_uT: ArrayLike) -> None:
             f"A field of {vector_text(field_uT)} µT is beyond the sensor, "
             f"which reads ±{range_uT:g} µT on each axis."
         )
-
-
-class _Unexpected(MagmapperError):
-    """A change of current did not do what was predicted."""
 
 
 def _calibrated(setup: RigSetup, coils: CoilBank) -> tuple[Array, Array] | None:
@@ -175,11 +176,10 @@ def _approach(rig: Rig, target: Array, per_ampere: Array) -> Array:
         if np.linalg.norm(expected) < DISTURBANCE_uT:
             return per_ampere
         surprise = field - before - expected
-        # Judged axis by axis as well, since a reversed coil that has little to do hides behind the others.
-        if (np.abs(surprise) > 1.0 + 0.5 * np.abs(expected) + MODEL_ERROR * np.linalg.norm(expected)).any():
+        if np.linalg.norm(surprise) > 0.5 * np.linalg.norm(expected):
             break
         per_ampere = per_ampere + np.outer(surprise, change) / (change @ change)
-    raise _Unexpected(
+    raise MagmapperError(
         "The field at the sensor does not follow the coil currents. Look for steel near the coils, or a "
         "source that moves or changes."
     )

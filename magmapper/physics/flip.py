@@ -17,10 +17,11 @@ NOISE_uT = 0.03
 MAX_MISFIT = 8.0
 
 
-def fit_flip(linear_uT: Array, noise_uT: float = NOISE_uT) -> Iron:
+def fit_flip(linear_uT: Array, noise_uT: float = NOISE_uT, *, turns_proven: bool = False) -> Iron:
     """Soft iron and inexact turns spoil the offset in proportion to the field, so a weak field is best.
 
     The errors of a turn by hand are allowed for, and widened if the four readings disagree by more.
+    Unless `turns_proven`, four like readings are refused: the whole field would pass for the offset.
     """
     readings = as_vectors(linear_uT, "The flip's readings")
     if len(readings) != len(FLIPS):
@@ -36,7 +37,7 @@ def fit_flip(linear_uT: Array, noise_uT: float = NOISE_uT) -> Iron:
             "These four readings are not those of half turns about x, y and z in a steady field. "
             "Start each turn from the mounted position, and keep the sensor in the same place."
         )
-    if np.linalg.norm(iron.offset_uT) > 20 * max(iron.field_uT, 1.0):
+    if not turns_proven and np.linalg.norm(iron.offset_uT) > 20 * max(iron.field_uT, 1.0):
         raise InputError("The four readings hardly differ, so the sensor was not turned over.")
     return iron
 

@@ -11,6 +11,8 @@ from magmapper.physics.volumes import Sphere
 
 MIN_ORIENTATIONS = 12
 MIN_FIELD_uT = 2.0
+EARTH_SPAN_uT = (15.0, 90.0)
+"""The Earth's field, with room for a building's steel and a sensor's gain."""
 MAX_SCATTER = 0.03
 MAX_UNCERTAINTY = 0.01
 """Of the offset and of each matrix term. Like MAX_SCATTER, it is a share of the field."""
@@ -51,7 +53,7 @@ def fit_tumble(linear_uT: Array, reference: Reference | None = None) -> tuple[Ir
     middle, size = _extent(readings)
     if _hardly_turns(middle, size):
         raise _refusal(
-            f"the sensor hardly turns: its readings stay within about {size:.2g} µT of one another"
+            f"the sensor hardly turns: its readings span less than {2 * max(size, MIN_FIELD_uT):.2g} µT"
         )
     points, members = _orientations((readings - middle) / size)
     kept = np.linalg.norm(points, axis=1) < 4
@@ -116,8 +118,11 @@ def _require_enough(orientations: int) -> None:
 
 
 def _extent(readings: Array) -> tuple[Array, float]:
-    """The middle and half width of the readings, but for the few most extreme, which may be spikes."""
-    trimmed = min(1 + len(readings) // 100, (len(readings) - 1) // 2)
+    """The readings' middle and half width, but for repeats and the most extreme, which may be spikes."""
+    readings = readings[
+        np.unique(np.round(readings * 4 / MIN_FIELD_uT) @ [1, 1e5, 1e10], return_index=True)[1]
+    ]
+    trimmed = min(1 + len(readings) // 50, (len(readings) - 1) // 2)
     low, high = np.sort(readings, axis=0)[[trimmed, -1 - trimmed]]
     return (low + high) / 2, float((high - low).max() / 2)
 
@@ -192,17 +197,20 @@ def _fit_without_wild(points: Array, kept: Mask) -> tuple[Array, Mask]:
 def _covariance(misfit: Array, slopes: Array) -> Array:
     """That of least squares, widened where leaving out a stretch of time moves the fit by more than it says.
 
-    The room's field wanders and the hand drifts, so the errors of neighbouring readings are alike.
+    The room's field wanders and the hand drifts, so the errors of neighbouring readings are alike. What they
+    share may as well be the offset wandering, whose mean no fit can tell from the offset itself.
     """
     information, freedom = slopes.T @ slopes, len(misfit) - 9
     variance = misfit @ misfit / (freedom - 2)  # the variance of Student's t, for a scatter itself estimated
+    shared = 0.0
     if len(misfit) >= 4 * BLOCKS:
+        shared = max(np.mean([np.mean(misfit[lag:] * misfit[:-lag]) for lag in range(1, 5)]), 0.0)
         moves = [
             np.linalg.lstsq(information - slopes[block].T @ slopes[block], slopes[block].T @ misfit[block])[0]
             for block in np.array_split(np.arange(len(misfit)), BLOCKS)
         ]
         variance = max(variance, sum(move @ information @ move for move in moves) / 9)
-    return variance * np.linalg.inv(information)
+    return variance * np.linalg.inv(information) + np.diag(np.repeat([shared, 0.0], [3, 6]))
 
 
 def _scaled_covariance(covariance: Array, offset_factor: float, matrix_factor: float) -> Array:

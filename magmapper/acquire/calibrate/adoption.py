@@ -110,6 +110,8 @@ def _with_list(document: Document, names: list[str]) -> str:
         key, value = entries["calibration"]
         in_block = isinstance(value.value, list) and not value.flow_style
         end = (value.value[-1] if in_block else value).end_mark.index
+        if value.value == "":  # an absent value is marked where the next key begins
+            end = text.index(":", key.end_mark.index) + 1
         edited = f"{text[: key.end_mark.index]}: {listed}{text[end:]}"
     else:
         newline = "\r\n" if "\r\n" in text else "\n"

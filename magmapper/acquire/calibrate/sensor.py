@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,11 +14,13 @@ from magmapper.acquire.calibrate.stepping import coils_off_around, in_turn, meas
 from magmapper.acquire.coil_response import READING_S, require_coils, rough_per_ampere, set_currents
 from magmapper.acquire.rig import Rig
 from magmapper.errors import InputError
-from magmapper.physics.arrays import AXES, Array, as_vectors, rotation_matrix
+from magmapper.files.data import read_vectors
+from magmapper.files.tables.options import OptionNeeded
+from magmapper.physics.arrays import AXES, Array, rotation_matrix
 from magmapper.physics.current_steps import carried_over, fit_nonlinearity
 from magmapper.physics.flip import FLIPS, fit_flip, with_offset_of
 from magmapper.physics.sensor_calibration import Iron, Nonlinearity, SensorCalibration
-from magmapper.physics.tumble import Reference, coverage_so_far, fit_tumble
+from magmapper.physics.tumble import EARTH_SPAN_uT, Reference, coverage_so_far, fit_tumble
 
 STEPS = ("sweep", "tumble", "flip")
 SWEEP_UP_TO_uT = 600.0
@@ -66,23 +70,30 @@ def calibrate_sensor(
 
 
 def calibrate_sensor_from(
-    readings_uT: ArrayLike,
-    source: str,
+    table: Path,
     guide: Guide | None = None,
     *,
     flip: bool = False,
     reference: Reference | None = None,
     present: SensorCalibration | None = None,
+    **options: Any,
 ) -> SensorCalibration:
-    """From the (n, 3) uncalibrated readings of a tumble or a flip. The rest of `present` is kept."""
+    """From the uncalibrated readings of a tumble or a flip, read with `options`.
+
+    The rest of a `present` calibration is kept.
+    """
+    guide = guide or Guide()
     check_steps(["flip" if flip else "tumble"], reference)
-    raw, origin = as_vectors(readings_uT, "readings_uT"), origin_now(source)
+    raw, origin = _read_table(table, guide, options), origin_now(table.name)
     result = SensorCalibration(origin)
     if present is not None:
         result = replace(present, origin=replace(origin, simulated=present.origin.simulated))
-    if flip:
-        return replace(result, iron=with_offset_of(fit_flip(result.linearised(raw)), result.iron))
-    return _with_tumble(result, raw, reference, guide or Guide())
+    try:
+        if flip:
+            return replace(result, iron=with_offset_of(fit_flip(result.linearised(raw)), result.iron))
+        return _with_tumble(result, raw, reference, guide)
+    except InputError as refusal:
+        raise InputError(f"{table}: {refusal}") from None
 
 
 def check_steps(steps: Collection[str], reference: Reference | None) -> None:
@@ -90,6 +101,22 @@ def check_steps(steps: Collection[str], reference: Reference | None) -> None:
         raise InputError(f"There is no step {unknown.pop()}. The steps are {', '.join(STEPS)}.")
     if reference is not None and steps and "tumble" not in steps:
         raise InputError("A reference field gives the gain only with a tumble.")
+
+
+def _read_table(table: Path, guide: Guide, options: dict[str, Any]) -> Array:
+    try:
+        vectors = read_vectors(table, **options)
+    except OptionNeeded as needed:
+        if needed.options != ("field_unit",) or table.suffix.lower() != ".json":
+            raise
+        # CircuitPython prescribes µT, but some of its drivers stray, so the Earth's field must bear it out.
+        vectors = read_vectors(table, **options | {"field_unit": "uT"})
+        if not EARTH_SPAN_uT[0] < np.ptp(vectors.field_uT, axis=0).max() / 2 < EARTH_SPAN_uT[1]:
+            raise needed from None
+        guide.note("The readings are taken as µT, as CircuitPython logs them. The Earth's field fits that.")
+    for text in vectors.notes:
+        guide.note(text)
+    return vectors.field_uT
 
 
 def _with_tumble(
@@ -165,8 +192,8 @@ def _flip(rig: Rig, guide: Guide, sensor: SensorCalibration, at_mm: ArrayLike) -
                 rig.make_safe()
     guide.progress("Flipping the sensor", 1.0)
     fits = [
-        fit_flip(sensor.linearised(readings), rig.setup.config.noise_uT)
-        for readings in np.stack(rounds, axis=1)
+        fit_flip(sensor.linearised(readings), rig.setup.config.noise_uT, turns_proven=bool(nulled))
+        for nulled, readings in enumerate(np.stack(rounds, axis=1))
     ]
     return min(fits, key=lambda iron: iron.offset_sigma_uT.max())
 

@@ -19,6 +19,9 @@ Output = Annotated[
     Path | None,
     typer.Option("--output", "-o", metavar="FILE.yaml", help="By default a dated file beside the input."),
 ]
+AcceptWiring = Annotated[
+    bool, typer.Option("--accept-wiring", help="Go on although a coil does not act along its axis.")
+]
 Use = Annotated[bool, typer.Option(help="List the new calibration in the rig file.")]
 
 
@@ -83,11 +86,10 @@ def sensor(
         if sweep or (tumble and flip):
             raise InputError("A table holds either a tumble or a flip. A sweep needs the rig itself.")
         present = load_for("sensor", rig, note).calibration.sensor if rig else None
-        readings = data.read_vectors().field_uT
         output = output_path("sensor", output, rig or data.path)
         with terminal_guide(attended=False) as guide:
             result = calibrate_sensor_from(
-                readings, data.path.name, guide, flip=flip, reference=reference, present=present
+                data.path, guide, flip=flip, reference=reference, present=present, **data.options
             )
     _finish(result, output, rig if use else None, as_json)
 
@@ -97,9 +99,7 @@ def coils(
     rig: RigArgument,
     output: Output = None,
     at_mm: AtOption = (0.0, 0.0, 0.0),
-    accept_wiring: Annotated[
-        bool, _switch("--accept-wiring", "Go on although a coil does not act along its axis.")
-    ] = False,
+    accept_wiring: AcceptWiring = False,
     use: Use = True,
     speed: SpeedOption = None,
     as_json: JsonOption = False,
@@ -113,6 +113,45 @@ def coils(
     output = output_path("coils", output, setup.path)
     with terminal_guide(attended=False) as guide, open_rig(setup, speed, guide.note) as opened:
         result = calibrate_coils(opened, guide, at_mm=at_mm, accept_wiring=accept_wiring)
+    _finish(result, output, setup.path if use else None, as_json)
+
+
+@calibrate.command()
+def probe(
+    rig: RigArgument,
+    output: Output = None,
+    at_mm: AtOption = (0.0, 0.0, 0.0),
+    size_mm: Annotated[
+        float | None, typer.Option(help="Of the cube about --at-mm. By default it suits coils and stage.")
+    ] = None,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="SCAN.h5", help="Finish an earlier run's scan, and fit it.")
+    ] = None,
+    accept_wiring: AcceptWiring = False,
+    use: Use = True,
+    speed: SpeedOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure the probe's tilt, gain ratios and element positions, by scanning each coil in turn."""
+    from magmapper.acquire.calibrate.adoption import load_for, output_path
+    from magmapper.acquire.calibrate.probe import calibrate_probe
+    from magmapper.acquire.rig import open_rig
+
+    setup = load_for("probe", rig, note)
+    output = output_path("probe", output or (resume and resume.with_suffix(".yaml")), setup.path)
+    scan_path = resume or output.with_suffix(".h5")
+    if not resume:
+        note(f"The scan goes to {scan_path}. Should it stop early, add  --resume {scan_path}")
+    with terminal_guide(attended=False) as guide, open_rig(setup, speed, guide.note) as opened:
+        result = calibrate_probe(
+            opened,
+            scan_path,
+            guide,
+            at_mm=at_mm,
+            size_mm=size_mm,
+            accept_wiring=accept_wiring,
+            resume=bool(resume),
+        )
     _finish(result, output, setup.path if use else None, as_json)
 
 

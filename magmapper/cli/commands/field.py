@@ -1,4 +1,5 @@
 import sys
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 LOG_EVERY_S = 60.0
+OFF = "The coils are off."
 
 
 @app.command()
@@ -33,25 +35,36 @@ def field(
     from magmapper.acquire.field_control import hold_field, set_field
     from magmapper.acquire.rig import open_rig
 
-    with open_rig(rig, speed, note) as opened:
-        state = set_field(opened, center_uT, at_mm)
-        label = "SIMULATED  " * opened.setup.simulated
-        print(f"{label}Set to within {state.tolerance_uT.max():.2g} µT: {_line(state)}", flush=True)
-        if seconds is None:
-            note("Holding. Ctrl-C ramps the coils down.")
-            if isinstance(opened.clock, SimulatedClock):
-                opened.clock.speed = speed or 1.0
-        start = logged = opened.clock.now()
-        was_on_target, live = True, sys.stderr.isatty()
-        for state in hold_field(opened, state, seconds, regulate=not fixed_currents):  # noqa: B020
-            now = opened.clock.now()
-            line = f"{label}{now - start:6.0f} s  {_line(state)}{'' if state.on_target else '  OFF TARGET'}"
+    try:
+        with open_rig(rig, speed, note) as opened:
+            state = set_field(opened, center_uT, at_mm)
+            label = "SIMULATED  " * opened.setup.simulated
+            print(f"{label}Set to within {state.tolerance_uT.max():.2g} µT: {_line(state)}", flush=True)
+            if seconds is None:
+                note("Holding. Ctrl-C ramps the coils down.")
+                if isinstance(opened.clock, SimulatedClock):
+                    opened.clock.speed = speed or 1.0
+            _show(hold_field(opened, state, seconds, regulate=not fixed_currents), opened.clock.now, label)
+    except KeyboardInterrupt:
+        note(OFF)
+        raise
+    note(OFF)
+
+
+def _show(states: Iterable["FieldState"], now: Callable[[], float], label: str) -> None:
+    """A line that rewrites itself on a terminal; in a log, one a minute."""
+    start, logged, live = now(), now(), sys.stderr.isatty()
+    try:
+        for state in states:
+            line = f"{label}{now() - start:6.0f} s  {_line(state)}{'  off target' * (not state.on_target)}"
             if live:
-                print(f"{line}            ", end="\r", file=sys.stderr, flush=True)
-            elif now - logged >= LOG_EVERY_S or state.on_target != was_on_target:
+                print(f"\r{line:<{len(line) + 14 * state.on_target}}", end="", file=sys.stderr, flush=True)
+            elif now() - logged >= LOG_EVERY_S:
                 note(line)
-                logged, was_on_target = now, state.on_target
-    note("\n" * live + "The coils are off.")
+                logged = now()
+    finally:
+        if live:
+            note("")
 
 
 def _line(state: "FieldState") -> str:
