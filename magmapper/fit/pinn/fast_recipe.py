@@ -23,13 +23,16 @@ from magmapper.physics.arrays import Array
 from magmapper.physics.volumes import Sphere, Volume
 
 _TRUNK_WIDTH = 12
+_FEW_READINGS = 64
+"""Below this the prior decides much of the map, so the evidence chooses between two: waves in all directions
+alike, or waves that favour the axes, as the fields of coils and magnets lined up with the stage do."""
 _MOST_STEPS = 40
 _TRIES_PER_STEP = 5
 _STEPS_PER_DECAY_CHOICE = 4
 _LEAST_DECAY = 1e-14  # below it, rounding errors outweigh the decay
 _EXACT = 1e-12
 """A loss that stands for residuals of a millionth of the field's variation."""
-_STALLED = 0.9
+_STALLED = 0.8
 """The share of the loss that is left after two steps which were not worth their time."""
 
 
@@ -41,12 +44,18 @@ def fit(loss: Loss, volume: Volume, settings: PinnSettings, history: History) ->
     collocation = np.concatenate([volume.surface_points(half), volume.even_points(half)])
     if settings.physics:
         loss = replace(loss, collocation_mm=collocation)
-    waves = _plane_waves(loss.units.positions(collocation), width, np.random.default_rng(settings.seed))
     batches = loss.batches()
 
     history.begin("output layer")
-    hidden = [(loss.tensor(weights), loss.tensor(bias)) for weights, bias in waves]
-    solution = _with_best_decay(OutputEquations(batches, hidden), start=1e-10)
+    evidence, solution = -math.inf, None
+    for alignment in (1, 3) if len(loss.readings) < _FEW_READINGS else (1,):
+        waves = _plane_waves(loss.units.positions(collocation), width, alignment, settings.seed)
+        equations = OutputEquations(batches, [(loss.tensor(w), loss.tensor(b)) for w, b in waves])
+        trial = _with_best_decay(equations, start=1e-10)
+        if trial[0] > evidence:
+            evidence, solution = trial
+    if solution is None:
+        raise MagmapperError("The network's equations have no finite solution for these readings.")
     history.record(1, solution.layers, solution.losses)
     history.end("solved exactly")
 
@@ -56,22 +65,24 @@ def fit(loss: Loss, volume: Volume, settings: PinnSettings, history: History) ->
     return solution.layers, loss
 
 
-def _plane_waves(points: Array, width: int, rng: np.random.Generator) -> list[Layer]:
-    """Sine layers whose outputs are nearly plane waves over `points`."""
+def _plane_waves(points: Array, width: int, alignment: int, seed: int) -> list[Layer]:
+    """Sine layers that give nearly plane waves over `points`. An odd `alignment` above 1 favours the axes."""
+    rng = np.random.default_rng(seed)
     axes = np.hstack([np.linalg.qr(rng.normal(size=(3, 3)))[0] for _ in range(_TRUNK_WIDTH // 3)])
     first = 0.5 * axes / np.abs(points).max(axis=0)[:, None]
     second = rng.normal(0, 0.5 / math.sqrt(_TRUNK_WIDTH), (_TRUNK_WIDTH, _TRUNK_WIDTH))
     trunk = [(weights, rng.uniform(-0.5, 0.5, _TRUNK_WIDTH)) for weights in (first, second)]
     features = network.hidden_values(trunk, points, np)
     to_position = np.linalg.lstsq(features - features.mean(axis=0), points - points.mean(axis=0))[0]
-    directions = Sphere((0.0, 0.0, 0.0), 1.0).surface_points(width).T
+    directions = Sphere((0.0, 0.0, 0.0), 1.0).surface_points(width).T ** alignment
+    directions /= np.linalg.norm(directions, axis=0)
     # The number of waves that a volume can tell apart grows as the cube of the highest frequency.
     frequencies = 0.4 * np.cbrt(width) * np.sqrt((rng.permutation(width) + 0.5) / width)
     return [*trunk, (to_position @ directions * frequencies, rng.uniform(-np.pi, np.pi, width))]
 
 
-def _with_best_decay(equations: OutputEquations, start: float) -> Solution:
-    """Walk from the weight decay `start` in powers of ten, for as long as the evidence grows."""
+def _with_best_decay(equations: OutputEquations, start: float) -> tuple[float, Solution | None]:
+    """The log evidence and the solution, after moving the weight decay by tens while the evidence grows."""
 
     def scored(decay: float) -> tuple[float, Solution | None]:
         solution = equations.solve(decay) if _LEAST_DECAY / 2 < decay < 2 else None
@@ -84,15 +95,13 @@ def _with_best_decay(equations: OutputEquations, start: float) -> Solution:
             (evidence, best), decay = trial, decay * factor
         if best is not None and best.decay != start:
             break
-    if best is None:
-        raise MagmapperError("The network's equations have no finite solution for these readings.")
-    return best
+    return evidence, best
 
 
 def _train_trunk(
     batches: Sequence[Batch], readings: int, solution: Solution, history: History
 ) -> tuple[Solution, str]:
-    damping, previous_share = 2.0, 0.0
+    damping, shares = 2.0, []
     for step in range(1, _MOST_STEPS + 1):
         if solution.objective < _EXACT:
             return solution, "the fit is exact"
@@ -107,15 +116,16 @@ def _train_trunk(
             return solution, NO_DESCENT
         achieved = (solution.objective - trial.objective) / equations.expected_gain(damping)
         damping *= max(1 / 3, 1 - (2 * achieved - 1) ** 3)  # Nielsen's rule
-        share = trial.objective / solution.objective
-        solution = trial if step % _STEPS_PER_DECAY_CHOICE else _with_best_decay(output, trial.decay)
+        shares.append(trial.objective / solution.objective)
+        solution = trial
+        if step % _STEPS_PER_DECAY_CHOICE == 0:
+            solution = _with_best_decay(output, trial.decay)[1] or trial
         history.record(1, solution.layers, solution.losses)
-        # Fitting pure noise with k weights lowers χ² by k. A step that gains less than that has found no
+        # Fitting pure noise with k weights lowers χ² by k. Steps that gain less than that have found no
         # field, unless most of the loss is still in the Maxwell terms, which have no noise.
-        is_noise = 3 * readings * -math.log(share) < equations.size
+        is_noise = 3 * readings * -math.log(min(shares[-3:])) < equations.size
         if is_noise and 2 * solution.losses["data"] >= solution.losses["total"]:
             return solution, "reached the noise level"
-        if share * previous_share > _STALLED:
+        if step > 1 and math.prod(shares[-2:]) > _STALLED:
             return solution, "the loss stopped falling"
-        previous_share = share
     return solution, STEP_LIMIT

@@ -1,7 +1,7 @@
 """The exact minimum of the loss over the last layer, in which the network is linear.
 
-The unknowns are the (width, 3) weights, ordered by field component. Weight decay keeps the equations definite,
-and is the prior that holds noise back.
+The unknowns are the (width, 3) weights, ordered by field component. Weight decay keeps the equations
+definite, and is the prior that holds noise back.
 """
 
 import math
@@ -91,7 +91,7 @@ class OutputEquations:
 
 
 def products_with_output(batch: Batch, layers: Sequence[Layer], columns: Tensor) -> Tensor:
-    """Jᵀ `columns`, for J the derivative of the batch's residuals by the last layer, and (n, 4, k) columns."""
+    """Jᵀ `columns`, which are (n, 4, k). J is the derivative of the residuals by the last layer."""
     if isinstance(batch, DataBatch):
         values = network.hidden_values(layers[:-1], batch.points, torch)
         by_component = batch.linearised(values @ layers[-1][0]).mT @ columns

@@ -1,4 +1,4 @@
-"""The paper's three stages: AdamW, L-BFGS with a strong Wolfe line search, and refinement on |div B| (RAR)."""
+"""The paper's three stages: AdamW, L-BFGS with strong Wolfe search, and refinement on |div B| (RAR)."""
 
 import math
 from dataclasses import replace

@@ -15,7 +15,7 @@ _READINGS_WORTH_A_GPU = 300
 
 
 def load_trainer(recipe: str = "fast") -> ModuleType:
-    """Import torch and the recipe. That takes longer than a small fit, so whoever times one calls this first."""
+    """Import torch and the recipe. That takes longer than a small fit, so call this before timing one."""
     require_extra("pinn", "torch")
     return import_module(f"magmapper.fit.pinn.{recipe}_recipe")
 

@@ -1,4 +1,4 @@
-"""Levenberg–Marquardt steps for the narrow sine layers, with the last layer eliminated (variable projection)."""
+"""Levenberg–Marquardt steps for the trunk, with the last layer eliminated (variable projection)."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from magmapper.fit.pinn.output_layer import Solution, products_with_output
 
 
 class TrunkEquations:
-    """The Gauss–Newton equations for all sine layers but the last, the output layer following them exactly."""
+    """The Gauss–Newton equations for all sine layers but the last. The output layer follows exactly."""
 
     def __init__(self, batches: Sequence[Batch], solution: Solution) -> None:
         self._hidden = solution.layers[:-1]
@@ -54,8 +54,8 @@ class TrunkEquations:
 def trunk_jacobian(batch: Batch, layers: Sequence[Layer]) -> tuple[Tensor, Tensor]:
     """The (n, 4) residuals, and their (n, 4, k) derivatives by each trunk layer's weights and then bias.
 
-    A residual depends on its own point alone, so four backward passes give the derivatives of all of them by the
-    phases. Those by the weights are outer products with the layer's inputs.
+    A residual depends on its own point alone, so four backward passes give the derivatives of all of them
+    by the phases. Those by the weights are outer products with the layer's inputs.
     """
     trace: list[LayerTrace] = []
     first = layers[0][0].detach().requires_grad_()
