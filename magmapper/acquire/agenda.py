@@ -19,6 +19,7 @@ class Agenda:
 
     def __init__(self, prepared: PreparedScan, record: ScanRecord, *, only_retakes: bool) -> None:
         self._prepared, self._only_retakes = prepared, only_retakes
+        self._is_choosing = prepared.is_adaptive and not (only_retakes or record.header["target"])
         self._queue: deque[tuple[Step, float]] = deque()
         self._candidates = prepared.candidates() if prepared.is_adaptive else None
         self.total = None if prepared.is_adaptive else len(prepared.layout.points_mm) * len(prepared.settings)
@@ -61,10 +62,6 @@ class Agenda:
         if self._prepared.is_adaptive:
             return bool(self.target or record.header["target"])
         return self.done == self.total
-
-    @property
-    def _is_choosing(self) -> bool:
-        return self._prepared.is_adaptive and not self._only_retakes
 
     def _layout(self, record: ScanRecord) -> Layout:
         if not self._prepared.is_adaptive:

@@ -14,7 +14,9 @@ SPIKE_FLOOR_COUNTS = 5.0
 """The least scatter that spikes are judged against, since a few samples may well agree by chance."""
 BATCHES = 10
 _HUM_HZ = np.array([50.0, 60.0, 100.0, 120.0, 150.0, 180.0])
-_HUM_WEIGHT = np.array([1.0, 1.0, 0.2, 0.2, 0.3, 0.3])
+_HUM_WEIGHT = np.array([1.0, 1.0, 0.1, 0.1, 0.2, 0.2])
+_HUM_PERIOD_S = 0.1
+_CHOICES = np.linspace(0, 1, 48)
 
 
 def sample_count(seconds: float, rate_hz: float) -> int:
@@ -23,24 +25,22 @@ def sample_count(seconds: float, rate_hz: float) -> int:
 
 @lru_cache(maxsize=16)
 def sample_times(count: int, seconds: float, conversion_s: float) -> tuple[float, ...]:
-    """One start time in each of `count` equal slots, staggered so that mains hum averages out.
+    """One start time in or just before each of `count` equal slots, staggered so that hum averages out.
 
     Even spacing at 10 Hz would catch 50 and 60 Hz at the same phase every time. Each sample instead comes
-    later in its slot by a fixed share, wrapping round, and the share is the one that lets least hum through
-    to the means of short runs of samples.
+    when it best cancels the hum in those before it, so that every run of samples is nearly free of hum.
     """
-    slot = seconds / count
-    room = max(slot - conversion_s, 0.0)
-
-    def times(shares: Array, samples: int) -> Array:
-        index = np.arange(samples)
-        return index * slot + (index * shares[:, None]) % 1 * room
-
-    shares = np.linspace(0, 1, 200, endpoint=False)
-    phases = np.exp(2j * np.pi * times(shares, min(count, 200))[:, :, None] * _HUM_HZ)
-    running = np.abs(phases.cumsum(axis=1))
-    leak = (running[:, -1] ** 2 + (running**2).mean(axis=1)) @ _HUM_WEIGHT**2
-    return tuple(times(shares[[leak.argmin()]], count)[0].tolist())
+    slot, times = seconds / count, [0.0]
+    caught = np.ones(len(_HUM_HZ), complex)
+    for index in range(1, count):
+        earliest = max(index * slot - 0.25 * min(slot, _HUM_PERIOD_S), times[-1] + conversion_s)
+        latest = min((index + 1) * slot - conversion_s, earliest + _HUM_PERIOD_S)
+        choices = earliest + max(latest - earliest, 0.0) * _CHOICES
+        sums = caught + np.exp(2j * np.pi * choices[:, None] * _HUM_HZ)
+        best = (np.abs(sums) ** 2 @ _HUM_WEIGHT).argmin()
+        times.append(float(choices[best]))
+        caught = sums[best]
+    return tuple(times)
 
 
 @dataclass(frozen=True)

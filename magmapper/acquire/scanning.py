@@ -21,7 +21,7 @@ from magmapper.acquire.rig import Rig, open_rig
 from magmapper.acquire.rig_file import RigSetup
 from magmapper.acquire.scheduler import Commands, Scheduler
 from magmapper.errors import InputError, MagmapperError
-from magmapper.files.journal import CannotStore
+from magmapper.files.journal import CannotStore, journal_path
 from magmapper.files.scan_file import is_scan, read_record, read_scan, scan_path
 from magmapper.files.scan_record import ScanRecord
 from magmapper.physics.readings import Readings
@@ -123,6 +123,12 @@ class Scan:
     def record(self) -> ScanRecord:
         return self._scheduler.recorder.record if self._scheduler else self._stored
 
+    @property
+    def _is_done(self) -> bool:
+        """Whether a stored scan lacks nothing, so that the rig need not even be opened."""
+        is_published = self._stored.header["status"] == "complete" and not journal_path(self.output).exists()
+        return is_published and not len(self.agenda)
+
     def readings(self) -> Readings:
         """Those so far, from memory. There may be none."""
         return self.record.readings(path=str(self.output))
@@ -138,6 +144,9 @@ class Scan:
         try:
             with scan_lock(self.output):
                 self._check_stored()
+                if self._is_done:
+                    emit(events.Finished("complete", self._summary("complete", safe=False), self.output))
+                    return read_scan(self.output)
                 before_s, notes = self._elapsed_before_s(), list[str]()
                 with self._opened(before_s, notes) as rig, rig.signals.deferred():
                     zero_s = (rig.clock.now() if self._rig else rig.opened_s) - before_s

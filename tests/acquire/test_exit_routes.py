@@ -1,0 +1,138 @@
+"""A real process drives a supply through pyvisa: a twin on a loopback socket, which outlives it."""
+
+import json
+import os
+import signal
+import socketserver
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from benchmarks.simulated_scans import write_plan
+from drivers.clock import RealClock
+from drivers.twins import Coil, SupplyTwin, World
+from magmapper.acquire.rig import open_rig
+from magmapper.files.scan_file import is_scan, read_record
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+
+ENTRY_POINTS = (
+    "[magmapper.magnetometers]\nbench = bench_plugin:sensor\n[magmapper.stages]\nbench = bench_plugin:stage\n"
+)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@pytest.fixture
+def supply():
+    world = World(RealClock(), lambda *_: (0, 0, 0), {"x": Coil(3, 0.003)})
+    twin, history = SupplyTwin(world, "kepco-bop", {1: "x"}), [0.0]
+    twin.open()
+
+    class Line(socketserver.StreamRequestHandler):
+        def handle(self):
+            with suppress(ConnectionError):
+                for line in self.rfile:
+                    history.append(world.currents_A()[0])
+                    twin.write(line)
+                    while (reply := twin.read_line(0)) is not None:
+                        self.wfile.write(reply + b"\n")
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Line) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield twin, history, f"TCPIP0::127.0.0.1::{server.server_address[1]}::SOCKET"
+        server.shutdown()
+
+
+@pytest.fixture
+def scanning(tmp_path, supply):
+    """The command, once it has stored a point with the coil on."""
+    (plug_in := tmp_path / "bench-1.dist-info").mkdir()
+    (plug_in / "METADATA").write_text("Name: bench\nVersion: 1\n")
+    (plug_in / "entry_points.txt").write_text(ENTRY_POINTS)
+    unplugged = {"bus": None, "address": None, "cycle_count": None}
+    rig = {
+        "simulation": None,
+        "sensor": {"driver": "bench", "options": {**unplugged, "port": str(tmp_path / "sensor")}},
+        "stage": {"driver": "bench", "options": {"port": str(tmp_path / "stage")}, "settle_s": 0},
+        "supplies": {"supply_x": {"options": {"address": supply[2]}}, "supply_y": None, "supply_z": None},
+        "coils": {"x": {"geometry": None, "settle_s": 0.05, "ramp_A_per_s": 1}, "y": None, "z": None},
+    }
+    points = {"pattern": "grid", "shape": [6, 6, 6]}
+    plan = write_plan(tmp_path, rig, points=points, field={"currents_A": [0.6]}, dwell_s=0.2)
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(Path(__file__).parent)])}
+    command = [sys.executable, "-m", "magmapper", "scan", plan]
+    with subprocess.Popen(
+        command, env=environment, stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as child:
+        try:
+            wait_for(
+                lambda: (
+                    child.poll()
+                    or (is_scan(tmp_path / "plan.h5") and len(read_record(tmp_path / "plan.h5").dwells))
+                )
+            )
+            assert supply[0].is_on, child.stderr.read()
+            yield child
+        finally:
+            child.kill()
+
+
+def assert_ramped_off(supply):
+    twin, history, _ = supply
+    assert not twin.is_on
+    assert max(history) == pytest.approx(0.6, abs=0.01)
+    assert len({round(amperes, 1) for amperes in history[history.index(max(history)) :]}) >= 5
+
+
+@pytest.mark.parametrize("names", [["SIGINT", "SIGINT", "SIGTERM"], ["SIGTERM"], ["SIGHUP"]], ids="+".join)
+def test_signals_ramp_the_coils_down_and_store_the_scan(scanning, supply, tmp_path, names):
+    for name in names:
+        os.killpg(scanning.pid, getattr(signal, name))
+        wait_for(lambda: supply[1][-1] < 0.55)
+    said = scanning.communicate(timeout=60)[1]
+    assert scanning.returncode == 130
+    assert "The coils are off. Carry on with --resume." in said
+    assert "guardian" not in said
+    assert_ramped_off(supply)
+    assert sorted(path.name for path in tmp_path.glob("plan.h5*")) == ["plan.h5"]
+
+
+def test_the_guardian_ramps_down_after_a_kill(scanning, supply, tmp_path, cli):
+    assert json.loads(cli("info", tmp_path / "plan.h5", "--json").out)["status"] == "running"
+    os.killpg(scanning.pid, signal.SIGKILL)
+    assert "ramped down and switched off" in scanning.communicate(timeout=60)[1]
+    assert_ramped_off(supply)
+    facts = json.loads(cli("info", tmp_path / "plan.h5", "--json").out)
+    assert (facts["status"], facts["simulated"]) == ("killed", False)
+    assert facts["points"] >= 1
+
+
+def test_a_signal_interrupts_the_users_own_code_too():
+    before = signal.getsignal(signal.SIGTERM)
+    with pytest.raises(KeyboardInterrupt), open_rig() as rig:
+        rig.set_currents({"y": 1.0})
+        signal.raise_signal(signal.SIGTERM)
+        pytest.fail("the block went on")
+    assert abs(rig.world.currents_A()).max() < 1e-6
+    assert signal.getsignal(signal.SIGTERM) == before
+
+
+def test_nohup_is_respected():
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        with open_rig() as rig:
+            signal.raise_signal(signal.SIGHUP)
+            assert not rig.abort.is_set()
+    finally:
+        signal.signal(signal.SIGHUP, before)
