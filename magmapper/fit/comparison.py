@@ -1,0 +1,182 @@
+"""The difference between two maps, against their error bars."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from magmapper.errors import InputError
+from magmapper.fit.field_map import FieldMap
+from magmapper.fit.slices import Plane, middle_mm, plane
+from magmapper.fit.summary import rms_length, vector_text
+from magmapper.physics.arrays import AXES, Array, as_triple
+from magmapper.physics.volumes import Box
+
+_POINTS = 2048
+_FEWEST_POINTS = 32
+AGREEING = 2.0
+"""A map's errors are a few smooth shapes, so chance alone moves this ratio well away from 1."""
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Differences are `b` minus `a`."""
+
+    a: FieldMap
+    b: FieldMap
+    middle_mm: Array
+    """A point in the middle of the region that both cover."""
+    summary: Mapping[str, Any]
+    """JSON values: what `magmapper compare --json` prints."""
+
+    def planes(self, normal: str, at_mm: float | None = None, count: int = 81) -> tuple[Plane, Plane]:
+        """The same plane of `a` and of `b`, over the smaller volume. Subtract their values."""
+        smaller = min(self.a, self.b, key=lambda field_map: field_map.volume.content_mm3)
+        cut = plane(smaller, normal, self.middle_mm[AXES.index(normal)] if at_mm is None else at_mm, count)
+        return replace(cut, source=self.a), replace(cut, source=self.b)
+
+    def lines(self) -> list[str]:
+        summary, (a, b) = self.summary, self.summary["maps"]
+        share = summary["percent_of_variation"]
+        return [
+            f"A: {_map_text(a)}",
+            f"B: {_map_text(b)}",
+            f"Both cover {a['shared_percent']:.0f} % of A's region and {b['shared_percent']:.0f} % of B's.",
+            f"B − A: {summary['rms_uT']:.3g} µT rms"
+            + ("" if share is None else f" ({share:.2g} % of the field's variation)")
+            + f"; {summary['largest_uT']:.3g} µT at most, at {_rounded(summary['largest_at_mm'])} mm",
+            f"Its mean is {_rounded(summary['mean_uT'])} µT, and {summary['rms_about_mean_uT']:.3g} µT rms "
+            "remains about that.",
+            *self._verdict(),
+        ]
+
+    def _verdict(self) -> list[str]:
+        summary, lines = self.summary, []
+        without = [name for name, one in zip("AB", summary["maps"], strict=True) if one["std_uT"] is None]
+        if summary["ratio"] is None:
+            lines.append("Neither map has error bars to judge this by.")
+        else:
+            bars = "the combined error bars" if not without else "the only error bars"
+            lines.append(
+                f"The difference is {summary['ratio']:.2g} times {bars} ({summary['std_uT']:.3g} µT rms); "
+                f"{summary['within_2_sigma_percent']:.0f} % of its components lie within 2σ."
+            )
+            if without:
+                lines.append(f"{without[0]} has no error bars, so its own error is not allowed for.")
+            elif summary["ratio"] > AGREEING:
+                lines.append("The maps differ by more than their error bars allow.")
+            else:
+                lines.append("The maps agree within their error bars.")
+        if summary["shared_readings"]:
+            lines.append(
+                f"The fits share {summary['shared_readings']} readings, so their errors are not independent: "
+                "an error in those readings is in both maps, and agreement does not confirm either."
+            )
+        return lines
+
+
+def compare(a: FieldMap, b: FieldMap) -> Comparison:
+    """Over the region that both cover. The error bars are combined as if they were independent."""
+    points, shared_mm3 = _shared_points(a, b)
+    rim = np.concatenate([field_map.volume.surface_points(1000) for field_map in (a, b)])
+    everywhere = np.concatenate([points, rim[a.covers(rim) & b.covers(rim)]])
+    fields = a.field(everywhere)
+    differences = b.field(everywhere) - fields
+    sizes = np.linalg.norm(differences, axis=1)
+    fields, differences = fields[: len(points)], differences[: len(points)]
+    stds = [field_map.std(points) if field_map.has_std else None for field_map in (a, b)]
+    variation, shared = rms_length(fields - fields.mean(axis=0)), _shared_readings(a, b)
+    summary = {
+        "simulated": a.simulated or b.simulated,
+        "maps": [_describe(one, std, shared_mm3) for one, std in zip((a, b), stds, strict=True)],
+        "rms_uT": rms_length(differences),
+        "largest_uT": float(sizes.max()),
+        "largest_at_mm": everywhere[sizes.argmax()].tolist(),
+        "mean_uT": differences.mean(axis=0).tolist(),
+        "rms_about_mean_uT": rms_length(differences - differences.mean(axis=0)),
+        "percent_of_variation": 100 * rms_length(differences) / variation if variation else None,
+        **_against_errors(differences, [std for std in stds if std is not None]),
+        "shared_readings": shared,
+        "independent": not shared,
+    }
+    middle = middle_mm(a)
+    is_common = np.allclose(middle, middle_mm(b)) and b.covers(middle)[0]
+    return Comparison(a, b, middle if is_common else points.mean(axis=0), summary)
+
+
+def _shared_points(a: FieldMap, b: FieldMap) -> tuple[Array, float]:
+    """Points that fill the region that both cover, and its size in mm³."""
+    bounds = np.array([a.volume.bounds_mm, b.volume.bounds_mm])
+    low, high = bounds[:, 0].max(axis=0), bounds[:, 1].min(axis=0)
+    if (high > low).all():
+        box = Box(as_triple((low + high) / 2), as_triple(high - low))
+        points = box.even_points(4 * _POINTS)
+        points = points[a.covers(points) & b.covers(points)]
+        if len(points) >= _FEWEST_POINTS:
+            return points[:_POINTS], box.content_mm3 * len(points) / (4 * _POINTS)
+    raise InputError(
+        f"The maps have no region in common. One covers {_region_text(a)}, and the other {_region_text(b)}."
+    )
+
+
+def _region_text(field_map: FieldMap) -> str:
+    return f"{'' if field_map.coverage.is_whole else 'part of '}a {field_map.volume.describe()}"
+
+
+def _against_errors(differences: Array, stds: list[Array]) -> dict[str, float | None]:
+    combined = np.linalg.norm(stds, axis=0) if stds else np.zeros_like(differences)
+    if not combined.any():
+        return dict.fromkeys(("std_uT", "ratio", "within_2_sigma_percent"))
+    return {
+        "std_uT": rms_length(combined),
+        "ratio": rms_length(differences) / rms_length(combined),
+        "within_2_sigma_percent": 100 * float(np.mean(np.abs(differences) <= 2 * combined)),
+    }
+
+
+def _shared_readings(a: FieldMap, b: FieldMap) -> int:
+    """Fitted readings with the same values, or from the same rows of one file however it was read."""
+    fitted = [field_map.readings.select(field_map.readings.roles == "map") for field_map in (a, b)]
+    checksums = [readings.context.source.get("sha256") for readings in fitted]
+    if checksums[0] and checksums[0] == checksums[1]:
+        keys = [np.c_[readings.rows, readings.setting] for readings in fitted]
+    else:
+        # Single precision lets a copy that went through a text file match.
+        keys = [np.c_[readings.positions_mm, readings.field_uT].astype(np.float32) for readings in fitted]
+    first, second = (np.ascontiguousarray(key + 0).view(f"V{key[0].nbytes}").ravel() for key in keys)
+    return int(np.isin(first, second).sum())
+
+
+def _describe(field_map: FieldMap, std: Array | None, shared_mm3: float) -> dict[str, Any]:
+    volume = field_map.volume
+    covered_mm3 = volume.content_mm3 * field_map.covers(volume.even_points(4 * _POINTS)).mean()
+    return {
+        "method": field_map.method,
+        "simulated": field_map.simulated,
+        "field_of": field_map.summary.get("field_of"),
+        "points": int(np.sum(field_map.readings.roles == "map")),
+        "held_out": field_map.summary.get("held_out"),
+        "cross_validated_uT": field_map.summary.get("cross_validated_uT"),
+        "std_uT": None if std is None else rms_length(std),
+        "shared_percent": min(100.0, float(100 * shared_mm3 / covered_mm3)),
+    }
+
+
+def _map_text(described: Mapping[str, Any]) -> str:
+    text = (
+        f"{described['method']} fit of {described['points']}{' SIMULATED' * described['simulated']} readings"
+    )
+    if described["field_of"]:
+        text += f", {described['field_of']}"
+    if held_out := described["held_out"]:
+        return f"{text}; error at {held_out['points']} held-out points {held_out['rms_uT']:.3g} µT rms"
+    if described["cross_validated_uT"] is not None:
+        return (
+            f"{text}; no held-out points, cross-validated error {described['cross_validated_uT']:.3g} µT rms"
+        )
+    return f"{text}; no held-out points"
+
+
+def _rounded(vector: list[float]) -> str:
+    return vector_text([float(f"{value:.3g}") for value in vector])

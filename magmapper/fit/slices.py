@@ -1,0 +1,194 @@
+"""A plane or a line through a map, as arrays to draw. What the map does not cover is NaN."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from magmapper.errors import InputError
+from magmapper.fit.derived import filling_points
+from magmapper.fit.field_map import FieldMap
+from magmapper.fit.models import FieldModel
+from magmapper.physics.arrays import AXES, Array, Mask, as_vectors
+from magmapper.physics.volumes import Volume
+
+MOST_PER_SIDE = 2001
+
+
+class Quantity(NamedTuple):
+    name: str
+    unit: str
+    is_signed: bool
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.unit})"
+
+
+QUANTITIES = {
+    "strength": Quantity("|B|", "µT", False),
+    "x": Quantity("Bx", "µT", True),
+    "y": Quantity("By", "µT", True),
+    "z": Quantity("Bz", "µT", True),
+    "deviation": Quantity("|B| − |B₀|", "µT", True),
+    "deviation_ppm": Quantity("|B| / |B₀| − 1", "ppm", True),
+    "uncertainty": Quantity("Standard error of B", "µT", False),
+}
+"""B₀ is the field at `middle_mm`. The uncertainty is the length of the vector of standard errors."""
+
+
+@dataclass(frozen=True)
+class BareField:
+    """A model that is not yet a map, such as a network in training."""
+
+    model: FieldModel
+    volume: Volume
+    has_std = False
+
+    def covers(self, points: Array) -> Mask:
+        return self.volume.contains(points)
+
+
+Source = FieldMap | BareField
+
+
+def quantities_of(source: Source) -> list[str]:
+    return [key for key in QUANTITIES if key != "uncertainty" or source.has_std]
+
+
+def middle_mm(source: Source) -> Array:
+    """The volume's centre, or the middle of what the map covers if the centre is at its edge or beyond."""
+    center = np.array(source.volume.center_mm)
+    around = center + 0.1 * source.volume.half_size_mm * np.concatenate([np.eye(3), -np.eye(3)])
+    if isinstance(source, BareField) or source.covers(around).all():
+        return center
+    return filling_points(source).mean(axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """The field is worked out once, on first use, for all the quantities."""
+
+    source: Source
+    points_mm: Array
+    """(..., 3)."""
+
+    @cached_property
+    def covered(self) -> Mask:
+        return self.source.covers(self.points_mm.reshape(-1, 3)).reshape(self.points_mm.shape[:-1])
+
+    @cached_property
+    def field_uT(self) -> Array:
+        return self._where_covered(self.source.model.field)
+
+    @cached_property
+    def std_uT(self) -> Array:
+        if isinstance(self.source, BareField):
+            raise InputError("A model in training has no error bars.")
+        return self._where_covered(self.source.std)
+
+    def values(self, quantity: str) -> Array:
+        """One of QUANTITIES at each point."""
+        if quantity not in QUANTITIES:
+            raise InputError(f"The quantity must be one of {', '.join(QUANTITIES)}, not {quantity!r}.")
+        if quantity == "uncertainty":
+            return np.linalg.norm(self.std_uT, axis=-1)
+        if quantity in tuple(AXES):
+            return self.field_uT[..., AXES.index(quantity)]
+        strength = np.linalg.norm(self.field_uT, axis=-1)
+        if quantity == "strength":
+            return strength
+        central = np.linalg.norm(self.source.model.field(middle_mm(self.source)[None]))
+        return (strength - central) * (1 if quantity == "deviation" else 1e6 / (central or np.nan))
+
+    def _where_covered(self, function: Callable[[Array], Array]) -> Array:
+        vectors = np.full(self.points_mm.shape, np.nan)
+        if self.covered.any():
+            vectors[self.covered] = function(self.points_mm[self.covered])
+        return vectors
+
+
+@dataclass(frozen=True, eq=False)
+class Plane(Cut):
+    """Arrays are indexed [row, column]: rows go along `up`, and columns along `across`."""
+
+    normal: str
+    at_mm: float
+    across: str
+    up: str
+    across_mm: Array
+    up_mm: Array
+
+    @property
+    def title(self) -> str:
+        return f"{self.normal} = {round(self.at_mm, 4) + 0.0:.4g} mm"
+
+    def arrows(self, count: int = 11) -> tuple[Array, Array]:
+        """(n, 2) positions in mm and (n, 2) in-plane fields in µT, at most `count` along each side."""
+        step = -(-len(self.across_mm) // count)
+        some = slice((len(self.across_mm) - 1) % step // 2 or step // 2, None, step)
+        shown, axes = self.covered[some, some], [AXES.index(self.across), AXES.index(self.up)]
+        return self.points_mm[some, some][shown][:, axes], self.field_uT[some, some][shown][:, axes]
+
+
+@dataclass(frozen=True, eq=False)
+class Line(Cut):
+    distance_mm: Array
+    """From the start."""
+
+
+def plane(source: Source, normal: str = "z", at_mm: float | None = None, count: int = 81) -> Plane:
+    """`count` × `count` points over the volume's bounding box, by default through `middle_mm`."""
+    _require_count(count)
+    fixed, (low, high) = _index(normal), source.volume.bounds_mm
+    across, up = (axis for axis in range(3) if axis != fixed)
+    at_mm = float(middle_mm(source)[fixed] if at_mm is None else at_mm)
+    columns, rows = (np.linspace(low[axis], high[axis], count) for axis in (across, up))
+    points = np.full((count, count, 3), at_mm)
+    points[..., across], points[..., up] = np.meshgrid(columns, rows)
+    return Plane(source, points, normal, at_mm, AXES[across], AXES[up], columns, rows)
+
+
+def line(source: Source, start_mm: ArrayLike, end_mm: ArrayLike, count: int = 201) -> Line:
+    _require_count(count)
+    start, end = as_vectors(start_mm, "start_mm")[0], as_vectors(end_mm, "end_mm")[0]
+    return Line(source, np.linspace(start, end, count), np.linspace(0, np.linalg.norm(end - start), count))
+
+
+def line_along(source: Source, axis: str, through_mm: ArrayLike | None = None, count: int = 201) -> Line:
+    """From one side of the bounding box to the other, by default through `middle_mm`."""
+    through = middle_mm(source) if through_mm is None else as_vectors(through_mm, "through_mm")[0]
+    ends = np.array([through, through])
+    ends[:, _index(axis)] = source.volume.bounds_mm[:, _index(axis)]
+    return line(source, ends[0], ends[1], count)
+
+
+class ColourRange(NamedTuple):
+    low: float
+    high: float
+    diverging: bool
+    """If so, the range is symmetric about zero."""
+
+
+def colour_range(values: ArrayLike, is_signed: bool) -> ColourRange:
+    """Never empty. Values of one sign that stay far from zero would be one flat tint on a diverging scale."""
+    finite = np.asarray(values)[np.isfinite(values)]
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+    largest = max(-low, high)
+    if is_signed and max(low, -high) <= 0.1 * largest:
+        return ColourRange(-largest or -1.0, largest or 1.0, True)
+    return ColourRange(low, max(high, low + (1e-9 * largest or 1.0)), False)
+
+
+def _index(axis: str) -> int:
+    if axis not in tuple(AXES):
+        raise InputError(f"The axis must be x, y or z, not {axis!r}.")
+    return AXES.index(axis)
+
+
+def _require_count(count: int) -> None:
+    if not 2 <= count <= MOST_PER_SIDE:
+        raise InputError(f"A slice has 2 to {MOST_PER_SIDE} points along each side, not {count}.")
