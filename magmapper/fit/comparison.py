@@ -1,17 +1,16 @@
 """The difference between two maps, against their error bars."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from magmapper.errors import InputError
 from magmapper.fit.field_map import FieldMap
-from magmapper.fit.slices import Plane, middle_mm, plane
 from magmapper.fit.summary import rms_length, vector_text
-from magmapper.physics.arrays import AXES, Array, as_triple
-from magmapper.physics.volumes import Box
+from magmapper.physics.arrays import Array, Mask, as_triple
+from magmapper.physics.volumes import Box, Volume
 
 _POINTS = 2048
 _FEWEST_POINTS = 32
@@ -20,21 +19,36 @@ AGREEING = 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
-    """Differences are `b` minus `a`."""
+class Difference:
+    """`b` minus `a` as a field to slice, with the error bars that they have, combined as if independent."""
 
     a: FieldMap
     b: FieldMap
-    middle_mm: Array
-    """A point in the middle of the region that both cover."""
+    volume: Volume
+    """The overlap of their bounding boxes."""
+
+    @property
+    def has_std(self) -> bool:
+        return self.a.has_std or self.b.has_std
+
+    def covers(self, points: Array) -> Mask:
+        return self.a.covers(points) & self.b.covers(points)
+
+    def field(self, points: Array, *, extrapolate: bool = False) -> Array:
+        return self.b.field(points, extrapolate=extrapolate) - self.a.field(points, extrapolate=extrapolate)
+
+    def std(self, points: Array, *, extrapolate: bool = False) -> Array:
+        if not self.has_std:
+            raise InputError("Neither map has error bars. The bayes method gives them.")
+        each = [one.std(points, extrapolate=extrapolate) for one in (self.a, self.b) if one.has_std]
+        return np.linalg.norm(each, axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    difference: Difference
     summary: Mapping[str, Any]
     """JSON values: what `magmapper compare --json` prints."""
-
-    def planes(self, normal: str, at_mm: float | None = None, count: int = 81) -> tuple[Plane, Plane]:
-        """The same plane of `a` and of `b`, over the smaller volume. Subtract their values."""
-        smaller = min(self.a, self.b, key=lambda field_map: field_map.volume.content_mm3)
-        cut = plane(smaller, normal, self.middle_mm[AXES.index(normal)] if at_mm is None else at_mm, count)
-        return replace(cut, source=self.a), replace(cut, source=self.b)
 
     def lines(self) -> list[str]:
         summary, (a, b) = self.summary, self.summary["maps"]
@@ -78,9 +92,9 @@ class Comparison:
 
 def compare(a: FieldMap, b: FieldMap) -> Comparison:
     """Over the region that both cover. The error bars are combined as if they were independent."""
-    points, shared_mm3 = _shared_points(a, b)
+    difference, points, shared_mm3 = _overlap(a, b)
     rim = np.concatenate([field_map.volume.surface_points(1000) for field_map in (a, b)])
-    everywhere = np.concatenate([points, rim[a.covers(rim) & b.covers(rim)]])
+    everywhere = np.concatenate([points, rim[difference.covers(rim)]])
     fields = a.field(everywhere)
     differences = b.field(everywhere) - fields
     sizes = np.linalg.norm(differences, axis=1)
@@ -100,21 +114,19 @@ def compare(a: FieldMap, b: FieldMap) -> Comparison:
         "shared_readings": shared,
         "independent": not shared,
     }
-    middle = middle_mm(a)
-    is_common = np.allclose(middle, middle_mm(b)) and b.covers(middle)[0]
-    return Comparison(a, b, middle if is_common else points.mean(axis=0), summary)
+    return Comparison(difference, summary)
 
 
-def _shared_points(a: FieldMap, b: FieldMap) -> tuple[Array, float]:
-    """Points that fill the region that both cover, and its size in mm³."""
+def _overlap(a: FieldMap, b: FieldMap) -> tuple[Difference, Array, float]:
+    """With points that fill the region that both cover, and its size in mm³."""
     bounds = np.array([a.volume.bounds_mm, b.volume.bounds_mm])
     low, high = bounds[:, 0].max(axis=0), bounds[:, 1].min(axis=0)
     if (high > low).all():
         box = Box(as_triple((low + high) / 2), as_triple(high - low))
-        points = box.even_points(4 * _POINTS)
-        points = points[a.covers(points) & b.covers(points)]
+        difference, points = Difference(a, b, box), box.even_points(4 * _POINTS)
+        points = points[difference.covers(points)]
         if len(points) >= _FEWEST_POINTS:
-            return points[:_POINTS], box.content_mm3 * len(points) / (4 * _POINTS)
+            return difference, points[:_POINTS], box.content_mm3 * len(points) / (4 * _POINTS)
     raise InputError(
         f"The maps have no region in common. One covers {_region_text(a)}, and the other {_region_text(b)}."
     )

@@ -1,21 +1,21 @@
 """A plane or a line through a map, as arrays to draw. What the map does not cover is NaN."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from magmapper.errors import InputError
-from magmapper.fit.derived import filling_points
-from magmapper.fit.field_map import FieldMap
+from magmapper.fit.chebyshev import sampled_plane
 from magmapper.fit.models import FieldModel
-from magmapper.physics.arrays import AXES, Array, Mask, as_vectors
+from magmapper.physics.arrays import AXES, Array, FieldFunction, Mask, as_vectors
 from magmapper.physics.volumes import Volume
 
 MOST_PER_SIDE = 2001
+_FIELD_TOLERANCE, _VARIANCE_TOLERANCE = 1e-4, 1e-3
+"""Of a plane's values, as a share of their range. One step of a colour scale is 4e-3."""
 
 
 class Quantity(NamedTuple):
@@ -40,6 +40,22 @@ QUANTITIES = {
 """B₀ is the field at `middle_mm`. The uncertainty is the length of the vector of standard errors."""
 
 
+class Source(Protocol):
+    """A FieldMap, a BareField, or the difference of two maps."""
+
+    @property
+    def volume(self) -> Volume: ...
+
+    @property
+    def has_std(self) -> bool: ...
+
+    def covers(self, points: Array) -> Mask: ...
+
+    def field(self, points: Array, *, extrapolate: bool = False) -> Array: ...
+
+    def std(self, points: Array, *, extrapolate: bool = False) -> Array: ...
+
+
 @dataclass(frozen=True)
 class BareField:
     """A model that is not yet a map, such as a network in training."""
@@ -51,8 +67,11 @@ class BareField:
     def covers(self, points: Array) -> Mask:
         return self.volume.contains(points)
 
+    def field(self, points: Array, *, extrapolate: bool = False) -> Array:
+        return self.model.field(points)
 
-Source = FieldMap | BareField
+    def std(self, points: Array, *, extrapolate: bool = False) -> Array:
+        raise InputError("A model in training has no error bars.")
 
 
 def quantities_of(source: Source) -> list[str]:
@@ -63,9 +82,10 @@ def middle_mm(source: Source) -> Array:
     """The volume's centre, or the middle of what the map covers if the centre is at its edge or beyond."""
     center = np.array(source.volume.center_mm)
     around = center + 0.1 * source.volume.half_size_mm * np.concatenate([np.eye(3), -np.eye(3)])
-    if isinstance(source, BareField) or source.covers(around).all():
+    if source.covers(around).all():
         return center
-    return filling_points(source).mean(axis=0)
+    filling = source.volume.even_points(8192)
+    return filling[source.covers(filling)].mean(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,13 +102,12 @@ class Cut:
 
     @cached_property
     def field_uT(self) -> Array:
-        return self._where_covered(self.source.model.field)
+        return self._sampled(partial(self.source.field, extrapolate=True), _FIELD_TOLERANCE)
 
     @cached_property
     def std_uT(self) -> Array:
-        if isinstance(self.source, BareField):
-            raise InputError("A model in training has no error bars.")
-        return self._where_covered(self.source.std)
+        variance = self._sampled(lambda at: self.source.std(at, extrapolate=True) ** 2, _VARIANCE_TOLERANCE)
+        return np.sqrt(np.maximum(variance, 0))
 
     def values(self, quantity: str) -> Array:
         """One of QUANTITIES at each point."""
@@ -101,10 +120,10 @@ class Cut:
         strength = np.linalg.norm(self.field_uT, axis=-1)
         if quantity == "strength":
             return strength
-        central = np.linalg.norm(self.source.model.field(middle_mm(self.source)[None]))
+        central = np.linalg.norm(self.source.field(middle_mm(self.source)[None]))
         return (strength - central) * (1 if quantity == "deviation" else 1e6 / (central or np.nan))
 
-    def _where_covered(self, function: Callable[[Array], Array]) -> Array:
+    def _sampled(self, function: FieldFunction, tolerance: float) -> Array:
         vectors = np.full(self.points_mm.shape, np.nan)
         if self.covered.any():
             vectors[self.covered] = function(self.points_mm[self.covered])
@@ -113,7 +132,10 @@ class Cut:
 
 @dataclass(frozen=True, eq=False)
 class Plane(Cut):
-    """Arrays are indexed [row, column]: rows go along `up`, and columns along `across`."""
+    """Arrays are indexed [row, column]: rows go along `up`, and columns along `across`.
+
+    A plane is for drawing, so it is interpolated from a few points where that makes no visible change.
+    """
 
     normal: str
     at_mm: float
@@ -132,6 +154,16 @@ class Plane(Cut):
         some = slice((len(self.across_mm) - 1) % step // 2 or step // 2, None, step)
         shown, axes = self.covered[some, some], [AXES.index(self.across), AXES.index(self.up)]
         return self.points_mm[some, some][shown][:, axes], self.field_uT[some, some][shown][:, axes]
+
+    def near(self, points_mm: Array) -> Array:
+        """(k, 2): where those of `points_mm` lie that are within 2 % of the volume's size of this plane."""
+        fixed = AXES.index(self.normal)
+        is_near = np.abs(points_mm[:, fixed] - self.at_mm) <= 0.04 * self.source.volume.half_size_mm[fixed]
+        return np.delete(points_mm[is_near], fixed, axis=1)
+
+    def _sampled(self, function: FieldFunction, tolerance: float) -> Array:
+        quick = sampled_plane(function, self.points_mm, self.covered, tolerance)
+        return super()._sampled(function, tolerance) if quick is None else quick
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,6 +196,11 @@ def line_along(source: Source, axis: str, through_mm: ArrayLike | None = None, c
     ends = np.array([through, through])
     ends[:, _index(axis)] = source.volume.bounds_mm[:, _index(axis)]
     return line(source, ends[0], ends[1], count)
+
+
+def throughout(source: Source) -> Cut:
+    """Points in and on the whole volume: for a colour range that holds still while a plane moves."""
+    return Cut(source, np.concatenate([source.volume.even_points(500), source.volume.surface_points(1000)]))
 
 
 class ColourRange(NamedTuple):
