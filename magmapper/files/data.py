@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from magmapper.files.tables.limits import MAX_BYTES
 from magmapper.files.tables.options import ReadOptions
 from magmapper.files.tables.regions import cropped
 from magmapper.files.tables.unmeasured import unmeasured
@@ -44,9 +43,7 @@ def read(path: Path | str, **options: Any) -> Readings:
 
     path, given = Path(path), ReadOptions.of(options)
     readings = _read_scan(path, given) if is_scan(path) else _read_table(path, given)
-    if given.region:
-        readings = cropped(readings, given.region)
-    return readings.with_context(source={**readings.context.source, "options": given.words()})
+    return cropped(readings, given.region) if given.region else readings
 
 
 def read_points(path: Path | str, *, started: str | None = None, **options: Any) -> Points:
@@ -55,9 +52,9 @@ def read_points(path: Path | str, *, started: str | None = None, **options: Any)
     found.expect_positions()
     found.expect_times(started)
     found.read()
-    good, t_s, table = ~found.bad, found.t_s(), found.table
+    good, t_s, table = ~found.bad, found.t_s, found.table
     times = None if t_s is None else t_s[good]
-    return Points(found.positions_mm()[good], times, table.lines[good], tuple(table.notes))
+    return Points(found.positions_mm[good], times, table.lines[good], tuple(table.notes))
 
 
 def read_vectors(path: Path | str, **options: Any) -> Vectors:
@@ -65,7 +62,7 @@ def read_vectors(path: Path | str, **options: Any) -> Vectors:
     found = _opened(Path(path), ReadOptions.of(options), ("Bx", "By", "Bz"))
     found.expect_field(alone=True)
     found.read()
-    return Vectors(found.field_uT()[~found.bad], found.table.lines[~found.bad], tuple(found.table.notes))
+    return Vectors(found.field_uT[~found.bad], found.table.lines[~found.bad], tuple(found.table.notes))
 
 
 def _opened(path: Path, options: ReadOptions, order: tuple[str, ...]) -> "Quantities":
@@ -79,25 +76,30 @@ def _read_scan(path: Path, options: ReadOptions) -> Readings:
     from magmapper.files.scan_file import read_scan
 
     options.refuse_table_options(path)
-    readings = _lagged(read_scan(path, calibration=options.calibration), options.lag)
+    readings = read_scan(path, calibration=options.calibration)
+    readings = readings.with_context(source={**readings.context.source, "options": options.words()})
+    readings = _lagged(readings, options.lag)
     return with_axes(readings, options.axes) if options.axes else readings
 
 
 def _read_table(path: Path, options: ReadOptions) -> Readings:
-    with ThreadPoolExecutor(1) as beside:
-        checksum = beside.submit(_sha256, path)
-        found = _opened(path, options, ("x", "y", "z", "Bx", "By", "Bz", "t"))
+    found = _opened(path, options, ("x", "y", "z", "Bx", "By", "Bz", "t"))
     found.expect_positions()
     found.expect_field()
     found.expect_sigma()
     found.expect_times()
-    found.read()
+    with ThreadPoolExecutor(1) as beside:
+        checksum = beside.submit(_sha256, path)
+        found.read()
     table = found.table
     source = {"path": str(path), "sha256": checksum.result(), "kind": "table", "rows": len(table.lines)}
     source["columns"] = {quantity: table.label(column) for quantity, column in found.columns.used.items()}
+    source["options"] = options.words()
     source |= {"started": found.started} if found.started else {}
     context = Context(simulated=table.is_simulated(), notes=tuple(table.notes), source=source)
-    arrays = found.positions_mm(), found.field_uT(), found.sigma_uT(), found.t_s()
+    arrays = found.positions_mm, found.field_uT, found.sigma_uT, found.t_s
+    for array in (found.positions_mm, found.field_uT, table.lines):
+        array.flags.writeable = False  # so that Readings need not copy it
     readings = _lagged(Readings(*arrays, rows=table.lines, context=context), options.lag)
     # A lag pairs rows, so bad ones must stay in their places until it is done.
     spoilt = found.bad[abs(options.lag) :] | found.bad[: len(readings)]
@@ -106,8 +108,6 @@ def _read_table(path: Path, options: ReadOptions) -> Readings:
 
 
 def _sha256(path: Path) -> str:
-    if not path.is_file() or path.stat().st_size > MAX_BYTES:
-        return ""  # the loader says why
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

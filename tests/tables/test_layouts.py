@@ -89,6 +89,7 @@ SAME = {
     "names and bare units": text(" ", [f"{name} {unit}" for name, unit in zip(BARE, UNITS, strict=True)]),
     "row of units": text(",", BARE, [UNITS, *ROWS]),
     "row of units in brackets": text(" ", BARE, [[f"[{unit}]" for unit in UNITS], *ROWS]),
+    "row of units again": text(rows=[["mm", "mm", "-", "-", "-", ""], *ROWS]),
     "units in the title": "Positions in mm, field in uT\n" + text(",", BARE),
     "units listed": "# Units: mm, µT\n" + text(",", BARE),
     "units over groups": "Position (mm),,,Field (µT),,\n" + text(",", BARE),
@@ -99,6 +100,16 @@ SAME = {
 @pytest.mark.parametrize("name", SAME)
 def test_layout_changes_nothing(saved, name):
     assert_clean(read(saved(SAME[name])))
+
+
+@pytest.mark.parametrize("size", [7, 50, 333])
+def test_pieces_may_end_anywhere(saved, monkeypatch, size):
+    monkeypatch.setattr("magmapper.files.tables.text.PIECE_CHARACTERS", size)
+    monkeypatch.setattr("magmapper.files.tables.text.MAX_TITLE_LINES", -97)  # three lines are read ahead
+    header, _, body = with_column("note", ["", '"one\ntwo"', "", '"three"', ""]).partition("\n")
+    readings = read(saved(header + "\n" + (body + "\n") * 2 + "End"))
+    assert_clean(readings, [0, 1, 2, 3, 4] * 2)
+    assert readings.rows.tolist() == [2, 3, 5, 6, 7, 9, 10, 12, 13, 14]
 
 
 def test_rows_are_lines_of_the_file(saved):
@@ -140,7 +151,7 @@ def test_bad_cell_is_named_and_skipped_only_on_request(saved, name):
         (with_line(1, "n/a,n/a,n/a,n/a,n/a,n/a"), "line 2: x_mm holds 'n/a'"),
         (with_column("temperature", ["20"] * 5, " ").replace("-3 8", "-3"), "line 4: the row has 6 cells"),
         (text()[:-12], "line 6: the row has 5 cells"),
-        (text() + "mean,0,0,1,2,3\n", "line 7: x_mm holds 'mean'"),
+        (with_column("point", [*"abcd", "Mean"], first=True), "line 6: the row is labelled 'Mean'"),
         (with_line(3, ",".join(HEADER).replace("uT", "mT")), "line 4: a second table"),
         (with_column("note", ["", '"open', "", "", ""]), "line 3: a quotation mark"),
         (with_column("note", ["", '"open', "", 'shut"', ""]), "line 3: a quotation mark"),
@@ -161,7 +172,7 @@ def test_refusal_names_the_cause(saved, content, message):
 
 def test_too_many_rows_are_refused_before_parsing(saved):
     with pytest.raises(InputError, match="limit for a table is 10,000,000 rows"):
-        read(saved(text() + "\n" * 10_002_000))
+        read(saved(text() + "1,2,3\n" * 10_002_000))
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
@@ -222,7 +233,7 @@ def test_json_rows_and_vectors(saved):
     records = [dict(zip(HEADER, row, strict=True)) for row in np.c_[POSITIONS, FIELD].tolist()]
     assert_clean(read(saved(json.dumps(records), "map.json")))
     tumble = saved(json.dumps({"grav": POSITIONS.tolist(), "mag": FIELD.tolist()}), "tumble.json")
-    np.testing.assert_array_equal(read_vectors(tumble, field_unit="uT").field_uT, FIELD)
+    np.testing.assert_array_equal(read_vectors(tumble).field_uT, FIELD)
     with pytest.raises(InputError, match="not JSON that holds rows"):
         read(saved("[" * 100_000, "deep.json"))
 

@@ -98,7 +98,7 @@ class Columns:
         if self._missing:
             self._ask_for_missing()
         for kind, labels in self._unitless.items():
-            text = f"no {kind} unit is stated for {', '.join(labels)}. Give {flag(kind + '_unit')}"
+            text = f"no clear {kind} unit is stated for {', '.join(labels)}. Give {flag(kind + '_unit')}"
             text += f" ({', '.join(USUAL_UNITS[kind])})"
             text += ", or --time-from-rows, or --columns t=none." if kind == "time" else "."
             self.ask(f"{kind}_unit", text, USUAL_UNITS[kind])

@@ -161,7 +161,7 @@ def _first_headless_row(lines: list[str], above: range, separator: str, width: i
 
 
 def _units_row(line: str, separator: str) -> list[str] | None:
-    cells = [cell.strip("()[] ") for cell in split(uncommented(line), separator)]
+    cells = [cell.strip("()[]-– ") for cell in split(uncommented(line), separator)]
     units = sum(parse_unit(cell) is not None for cell in cells)
     return cells if units > 1 and 2 * units >= sum(map(bool, cells)) and _recognised(cells) < 2 else None
 

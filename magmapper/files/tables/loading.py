@@ -1,5 +1,6 @@
 """Opening a file as a Table, by its kind."""
 
+import io
 import json
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from magmapper.files.exports import hdf5_grids, vti
 from magmapper.files.tables.limits import MAX_BYTES, MAX_COLUMNS
 from magmapper.files.tables.options import ReadOptions
 from magmapper.files.tables.table import Table
-from magmapper.files.tables.text import decoded, parse_text
+from magmapper.files.tables.text import parse_text, read_text
+from magmapper.files.tables.units import Unit
 from magmapper.physics.arrays import AXES
 
 
@@ -24,22 +26,22 @@ def load_table(path: Path, options: ReadOptions) -> Table:
     if suffix in (".xlsx", ".xlsm"):
         from magmapper.files.tables.workbooks import sheet_text
 
-        return parse_text(path, sheet_text(path, options.sheet), options.decimal)
+        return parse_text(path, io.StringIO(sheet_text(path, options.sheet)), options.decimal)
     if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
         raise InputError(f"{path}: {suffix} workbooks are not read. Save it as xlsx or CSV.")
     if suffix == ".json":
-        return _json_table(path, decoded(path, options.encoding))
+        return _json_table(path)
     if vti.is_vti(path):
         return vti.read_vti(path)
     if hdf5_grids.is_hdf5(path):
         return hdf5_grids.read_grid(path)
-    return parse_text(path, decoded(path, options.encoding), options.decimal)
+    return read_text(path, options.encoding, options.decimal)
 
 
-def _json_table(path: Path, text: str) -> Table:
+def _json_table(path: Path) -> Table:
     """A list of rows, or named lists of equal length. A list of vectors makes three columns."""
     try:
-        content = json.loads(text.removeprefix("\ufeff"))
+        content = json.loads(path.read_bytes())
         if isinstance(content, dict):
             content = {name: values for name, values in content.items() if isinstance(values, list)}
         frame = pd.DataFrame(content)
@@ -55,4 +57,7 @@ def _json_table(path: Path, text: str) -> Table:
         else:
             header.append(name if isinstance(name, str) else "")
             columns.append(cells)
-    return Table(path, header, [pd.DataFrame(dict(enumerate(columns)))], np.arange(len(frame)) + 1)
+    table = Table(path, header, [pd.DataFrame(dict(enumerate(columns)))], np.arange(len(frame)) + 1)
+    if set(frame) == {"mag", "grav"}:  # CircuitPython's mag_cal, whose sensor libraries all give µT
+        table.units["field"] = Unit("field", 1.0, "uT")
+    return table

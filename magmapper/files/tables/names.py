@@ -20,9 +20,10 @@ _OTHER_SENSORS = {"acc", "accel", "acceleration", "gyro", "grav", "gravity", "gr
 _TIME = {"t", "time", "timestamp", "stamp", "elapsed", "clock", "epoch", "unix", "utc", "zeit", "uhrzeit"}
 _DATE = {"date", "datum"}
 _VOCABULARY = {*_DIRECTIONS} | _FIELD | _FIELD_INITIALS | _ERROR | _ERROR_INITIALS | _MOVE | _PLAIN | _FRAMES
-_VOCABULARY |= _TIME | _DATE | _OTHER_SENSORS
+_VOCABULARY = (_VOCABULARY | _TIME | _DATE | _OTHER_SENSORS) - {"in", "of"}  # or index would be in, d, e, x
 _LONGEST_NAME = 120
 _BRACKETS = re.compile(r"[(\[{<]([^()\[\]{}<>]*)[)\]}>]")
+_INNER_UNIT = re.compile(r"(?<=[\s_])(mm|cm|[mun]t)(?=[\s_])|(?<=[xyz])(mm|cm|[mun]t)$|^(seconds|millis)$")
 _SCALED = re.compile(r"[*×^]|10\d|(?<![a-z\d])(x?10|\de[-+]?\d+|\d*\.\d+)(?![\d])")
 
 
@@ -50,7 +51,7 @@ def parse_name(text: str) -> Name:
         unit = None  # as in Bx*1000 (T)
     known = {*_DIRECTIONS} | _FIELD | _FIELD_INITIALS | _ERROR | _ERROR_INITIALS | _MOVE | _PLAIN
     plain = set(words + said) <= known
-    is_bare = plain or len(words) == 1  # x (counts) is a position, but x_counts may be anything
+    is_bare = plain or stem in _DIRECTIONS  # x (counts) is a position, but x_counts may be anything
     return Name(_quantity(words + said, unit.kind if unit else None, plain, is_bare), unit, plain)
 
 
@@ -64,7 +65,7 @@ def _quantity(words: list[str], kind: str | None, plain: bool, is_bare: bool) ->
     directions = [_DIRECTIONS[word] for word in words if word in _DIRECTIONS]
     is_field = bool(said & _FIELD or (plain and said & _FIELD_INITIALS and kind != "length"))
     is_field = is_field or kind == "field"
-    is_error = bool(said & _ERROR or (said & _ERROR_INITIALS and "b" in said))
+    is_error = bool(said & _ERROR or ("b" in said and words[0] in _ERROR_INITIALS))
     if said & _OTHER_SENSORS or len(directions) > 1 or (is_field and kind not in (None, "field")):
         return None
     if not directions:
@@ -89,16 +90,20 @@ def _without_unit(name: str) -> tuple[str, str, Unit | None]:
     }
     remarks = " ".join(text for text, unit in bracketed.items() if not unit)
     stem = _BRACKETS.sub(" ", name).strip()
-    if units := [unit for unit in bracketed.values() if unit]:
-        return stem, remarks, units[-1]
+    stem, ending = _without_unit_ending(stem)
+    units = [unit for unit in (ending, *bracketed.values()) if unit]
+    agree = len({(unit.kind, unit.size) for unit in units}) == 1
+    return stem, remarks, units[0] if agree else None
+
+
+def _without_unit_ending(stem: str) -> tuple[str, Unit | None]:
     # The longest ending first: Bx_A/m is not in metres.
     for gap in re.finditer(r"[\s_/,.:-]+", stem):
         if unit := parse_unit(stem[gap.end() :]):
-            return stem[: gap.start()], remarks, unit
-    inner = re.search(r"(?<=[\s_])(mm|cm|[mun]t)(?=[\s_])|(?<=[xyz])(mm|cm|[mun]t)$|^(seconds|millis)$", stem)
-    if inner:
-        return f"{stem[: inner.start()]} {stem[inner.end() :]}", remarks, parse_unit(inner[0])
-    return stem, remarks, None
+            return stem[: gap.start()], unit
+    if inner := _INNER_UNIT.search(stem):
+        return f"{stem[: inner.start()]} {stem[inner.end() :]}", parse_unit(inner[0])
+    return stem, None
 
 
 def _words(text: str) -> list[str]:

@@ -1,6 +1,6 @@
 """Positions, fields, errors and times from a table's columns, in mm, µT and s."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -21,17 +21,22 @@ class Quantities:
     A row with a bad cell holds zeros there, and is marked in `bad`.
     """
 
+    positions_mm: Array
+    field_uT: Array
+    sigma_uT: Array | None = None
+    t_s: Array | None = None
+
     def __init__(self, table: Table, options: ReadOptions, order: Sequence[str]) -> None:
         self.table, self.options, self.columns = table, options, Columns(table, options, order)
         self.bad: Mask = np.isin(table.lines, list(table.faults))
         self.started: str | None = None
         self._sizes: dict[str, float] = {}
-        self._values: dict[str, Array] = {}
-        self._first_faults: dict[int, str] = dict(list(table.faults.items())[:1])
+        self._first_faults: dict[int, str] = dict(table.faults)
         self._position: list[str] = []
         self._field: list[str] = []
         self._sigma: list[str] = []
-        self._read_clock: Callable[[], None] | None = None
+        self._clock: int | None = None
+        self._date: int | None = None
 
     def expect_positions(self) -> None:
         columns, relative = self.columns, self.options.relative_moves
@@ -67,7 +72,7 @@ class Quantities:
     def expect_times(self, started: str | None = None) -> None:
         columns, table = self.columns, self.table
         if self.options.time_from_rows:
-            self._values["t"] = np.arange(len(table.lines), dtype=float)
+            self.t_s = np.arange(len(table.lines), dtype=float)
             return
         if columns.is_chosen("t") and not columns.has("t"):
             return
@@ -78,100 +83,89 @@ class Quantities:
         date = columns.find("date") if columns.has("date") else None
         if clock is None and date is not None and is_clock(table, date):
             clock, date = date, None
-
-        def read_clock() -> None:
-            assert clock is not None
-            times = read_times(table, clock, date, self.options.date_order, started)
-            self._values["t"], self.started = self._checked(times.t_s, clock, "a time", date), times.started
-
-        self._read_clock = None if clock is None else read_clock
+        self._clock, self._date, self.started = clock, date, started
 
     def read(self) -> None:
         self._note_unused_errors()
         self.columns.settle()
-        for quantity, size in self._sizes.items():
-            column = self.columns.used[quantity]
-            values = self.table.numbers(column)
-            if quantity.startswith("sigma"):
-                values = self._checked(np.where(values < 0, np.nan, values), column, "an error bar")
-            else:
-                values = self._checked(values, column, "a number", stops_moves=quantity in self._position)
-            self._values[quantity] = values if size == 1 else values * size
-        if self._read_clock:
-            self._read_clock()
+        self.positions_mm = self._vectors(self._position)
+        if self.options.relative_moves and self.bad.any():
+            raise InputError(
+                f"{self.table.path}, {self._first_fault()} Without this move, no later position is known."
+            )
+        self.field_uT = self._vectors(self._field)
+        self.sigma_uT = self._vectors(self._sigma) if self._sigma else None
+        if "t" in self._sizes:
+            self.t_s = self._vectors(["t"])[:, 0]
+        elif self._clock is not None:
+            times = read_times(self.table, self._clock, self._date, self.options.date_order, self.started)
+            self.t_s, self.started = times.t_s, times.started
+            self._check(self.t_s, self._clock, "a time", self._date)
         if self.bad.any():
             self._report_bad_rows()
-
-    def positions_mm(self) -> Array:
-        first, second, z = self._coordinates()
-        if self._position[1].endswith("phi"):
-            first, second = first * np.cos(second), first * np.sin(second)
-        return np.column_stack([first, second, z])
-
-    def field_uT(self) -> Array:
-        first, second, z = (self._values[quantity] for quantity in self._field)
-        if "Bphi" in self._field:
-            cos, sin = self._radial_direction()
-            first, second = first * cos - second * sin, first * sin + second * cos
-        return np.column_stack([first, second, z])
-
-    def sigma_uT(self) -> Array | None:
-        if not self._sigma:
-            return None
-        first, second, z = (self._values[quantity] for quantity in self._sigma)
-        if "Bphi" in self._field:
-            cos, sin = self._radial_direction()
-            first, second = np.hypot(first * cos, second * sin), np.hypot(first * sin, second * cos)
-        return np.column_stack([first, second, z])
-
-    def t_s(self) -> Array | None:
-        return self._values.get("t")
+        if self.options.relative_moves:
+            # Rounding keeps a revisited point the same point.
+            self.positions_mm = np.cumsum(self.positions_mm, axis=0).round(9)
+        self._make_cartesian()
 
     def _expect(self, quantity: str, kind: str) -> None:
         self.columns.find(quantity)
         self._sizes[quantity] = self.columns.unit_size(quantity, kind)
 
-    def _coordinates(self) -> list[Array]:
-        values = [self._values[quantity] for quantity in self._position]
-        # Rounding keeps a revisited point the same point.
-        return [np.cumsum(moves).round(9) for moves in values] if self.options.relative_moves else values
+    def _vectors(self, quantities: list[str]) -> Array:
+        columns, is_sigma = (
+            [self.columns.used[quantity] for quantity in quantities],
+            quantities == self._sigma,
+        )
+        values = self.table.numbers(columns)
+        if is_sigma:
+            values[values < 0] = np.nan
+        if not (values.min(initial=0) > -_LARGEST and values.max(initial=0) < _LARGEST):
+            for index, column in enumerate(columns):
+                self._check(values[:, index], column, "an error bar" if is_sigma else "a number")
+        if set(sizes := [self._sizes[quantity] for quantity in quantities]) - {1.0}:
+            values *= sizes
+        return values
 
-    def _radial_direction(self) -> tuple[Array, Array]:
-        first, second, _ = self._coordinates()
-        if self._position[1].endswith("phi"):
-            return np.cos(second), np.sin(second)
-        undefined = (first == 0) & (second == 0) & ((self._values["Br"] != 0) | (self._values["Bphi"] != 0))
-        if (undefined := undefined & ~self.bad).any():
-            raise InputError(
-                f"{self.table.path}, {listed(self.table.lines[undefined])}: on the axis, Br and Bphi have "
-                "no direction unless the position is given as r, phi and z."
-            )
-        return np.cos(azimuth := np.arctan2(second, first)), np.sin(azimuth)
+    def _make_cartesian(self) -> None:
+        positions, field, sigma = self.positions_mm, self.field_uT, self.sigma_uT
+        if is_polar := any(quantity.endswith("phi") for quantity in self._position):
+            radius, azimuth = positions[:, :2].T.copy()
+            positions[:, 0], positions[:, 1] = radius * np.cos(azimuth), radius * np.sin(azimuth)
+        if "Bphi" not in self._field:
+            return
+        if not is_polar:
+            azimuth = np.arctan2(positions[:, 1], positions[:, 0])
+            if (undefined := ~positions[:, :2].any(axis=1) & field[:, :2].any(axis=1) & ~self.bad).any():
+                raise InputError(
+                    f"{self.table.path}, {listed(self.table.lines[undefined])}: on the axis, Br and Bphi "
+                    "have no direction unless the position is given as r, phi and z."
+                )
+        cos, sin = np.cos(azimuth), np.sin(azimuth)
+        turn = np.array([[cos, -sin], [sin, cos]])
+        field[:, :2] = np.einsum("ijn,nj->ni", turn, field[:, :2])
+        if sigma is not None:
+            sigma[:, :2] = np.sqrt(np.einsum("ijn,nj->ni", turn**2, sigma[:, :2] ** 2))
 
-    def _checked(
-        self, values: Array, column: int, wanted: str, beside: int | None = None, *, stops_moves: bool = False
-    ) -> Array:
-        good = np.abs(values) < _LARGEST
-        if good.all() and not self.table.faults:
-            return values
-        row, table = int(np.argmin(good)), self.table
-        if not good[row]:
-            cell = " ".join(table.cell(row, c) for c in (beside, column) if c is not None)
-            fault = f"holds {cell[:40]!r}, which is not {wanted}." if cell else "is empty."
-            fault += " Give --decimal to say what its mark means." * is_in_doubt(cell)
-            self._first_faults.setdefault(int(table.lines[row]), f"{table.label(column)} {fault}")
-        if stops_moves and self.options.relative_moves:
-            line = min([*table.faults, *table.lines[~good][:1]])
-            cause = self._first_faults[line]
-            raise InputError(
-                f"{table.path}, line {line}: {cause} Without this move, no later position is known."
-            )
-        self.bad |= ~good
-        return np.where(good, values, 0.0)
+    def _check(self, values: Array, column: int, wanted: str, beside: int | None = None) -> None:
+        """Mark the rows of bad values, and put zeros in their place."""
+        table = self.table
+        if not (rows := np.flatnonzero(~(np.abs(values) < _LARGEST))).size:
+            return
+        cell = " ".join(table.cell(rows[0], c) for c in (beside, column) if c is not None).strip()
+        fault = f"holds {cell[:40]!r}, which is not {wanted}." if cell else "is empty."
+        fault += " Give --decimal to say what its mark means." * is_in_doubt(cell)
+        fault += " To do without times, give --columns t=none." * (wanted == "a time")
+        self._first_faults.setdefault(int(table.lines[rows[0]]), f"{table.label(column)} {fault}")
+        self.bad[rows], values[rows] = True, 0.0
+
+    def _first_fault(self) -> str:
+        line = min(self._first_faults)
+        return f"line {line}: {self._first_faults[line]}"
 
     def _report_bad_rows(self) -> None:
         table, lines = self.table, self.table.lines[self.bad]
-        first = f"line {lines[0]}: {self._first_faults[int(lines[0])]}"
+        first = self._first_fault()
         if self.bad.all():
             raise InputError(f"{table.path}, {first} Every row has a bad cell.")
         if not self.options.skip_bad_rows:
@@ -184,7 +178,6 @@ class Quantities:
         """A spreadsheet error in any column casts doubt on its row."""
         table = self.table
         for column in set(range(len(table.header))) - set(self.columns.used.values()):
-            is_text = [block[column].dtype.kind not in "iufb" for block in table.blocks]
-            if any(is_text) and (hits := np.flatnonzero(table.texts(column).isin(SPREADSHEET_ERRORS))).size:
+            if (hits := table.find(column, SPREADSHEET_ERRORS)).size:
                 where = listed(table.lines[hits])
                 table.notes.append(f"{table.label(column)} holds {table.cell(hits[0], column)} on {where}.")

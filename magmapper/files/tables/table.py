@@ -1,7 +1,9 @@
 """A table's cells, before anything is known of their meaning."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +28,8 @@ class Table:
     lines: Indices
     """Each row's line in the file, from 1."""
     decimal: str = "."
-    decimal_is_sure: bool = False
-    """If so, the other mark groups thousands."""
+    grouped: bool = False
+    """Whether the other mark is known to group thousands."""
     units: dict[str, Unit] = field(default_factory=dict)
     """By kind, where the lines above the header state them."""
     faults: dict[int, str] = field(default_factory=dict)
@@ -35,14 +37,28 @@ class Table:
     notes: list[str] = field(default_factory=list)
     simulated: bool = False
 
-    def numbers(self, column: int) -> Array:
-        """NaN where a cell is not a number."""
-        parts = [as_numbers(block[column], self.decimal, self.decimal_is_sure) for block in self.blocks]
-        return np.concatenate(parts)
+    def numbers(self, columns: Sequence[int]) -> Array:
+        """(rows, columns), with NaN where a cell is not a number."""
+        values, start = np.empty((len(self.lines), len(columns))), 0
+        for block in self.blocks:
+            for index, column in enumerate(columns):
+                values[start : start + len(block), index] = as_numbers(
+                    block[column], self.decimal, self.grouped
+                )
+            start += len(block)
+        return values
 
     def texts(self, column: int) -> pd.Series:
         cells = pd.concat([block[column].astype(object) for block in self.blocks], ignore_index=True)
         return cells.fillna("").astype(str)
+
+    def find(self, column: int, words: Sequence[str]) -> Indices:
+        """The rows whose cell is one of `words`."""
+        parts = [
+            np.zeros(len(block), bool) if block[column].dtype.kind in "iufb" else block[column].isin(words)
+            for block in self.blocks
+        ]
+        return np.flatnonzero(np.concatenate(parts))
 
     def cell(self, row: int, column: int) -> str:
         for block in self.blocks:
@@ -57,7 +73,7 @@ class Table:
 
     def is_simulated(self) -> bool:
         marks = [column for column, name in enumerate(self.header) if name.lower() == SIMULATED_COLUMN]
-        return self.simulated or any((self.numbers(column) == 1).any() for column in marks)
+        return self.simulated or bool((self.numbers(marks) == 1).any())
 
     def preview(self) -> Preview:
         columns, rows = range(len(self.header)), range(min(len(self.lines), PREVIEW_ROWS))
@@ -65,17 +81,16 @@ class Table:
         return Preview(tuple(map(self.label, columns)), cells)
 
 
-def as_numbers(cells: pd.Series, decimal: str, decimal_is_sure: bool = False) -> Array:
+def as_numbers(cells: pd.Series, decimal: str, grouped: bool = False) -> Array:
     if cells.dtype.kind in "iuf":
         return cells.to_numpy(float)
     text = cells.astype(object).fillna("").astype(str)
-    values = np.array(pd.to_numeric(text, errors="coerce"), dtype=float)
-    again = np.isnan(values) | (decimal == ",")
-    if again.any():
-        spellings = text[again].tolist()
-        grouping = "." if decimal == "," else ","
-        grouped = decimal_is_sure or any(mark_of(cell) == decimal and grouping in cell for cell in spellings)
-        values[again] = [_number(cell, decimal, grouped) for cell in spellings]
+    with_points = (
+        [cell.replace(".", "?").replace(",", ".") for cell in text.tolist()] if decimal == "," else text
+    )
+    values = np.array(pd.to_numeric(with_points, errors="coerce"), dtype=float)
+    if (again := np.isnan(values)).any():
+        values[again] = [_number(cell, decimal, grouped) for cell in text[again].tolist()]
     return values
 
 
@@ -84,6 +99,7 @@ _THREE_AFTER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<gap>[.,' ’])\d{3}((?P=gap)\d{3})*((?!(?P=gap))[.,]\d+)?")
 
 
+@lru_cache(maxsize=4096)
 def is_number(cell: str) -> bool:
     return not np.isnan(_number(cell, ".", grouped=True))
 

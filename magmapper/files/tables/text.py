@@ -1,129 +1,152 @@
-"""Text into a Table. pandas parses the cells; this module accounts for every line."""
+"""Text into a Table."""
 
-import csv
-import io
 import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
-import pandas as pd
 
 from magmapper.errors import InputError
 from magmapper.files.tables.dialects import read_preamble
 from magmapper.files.tables.layout import (
-    COMMENT,
-    RULE,
     SAMPLE_ROWS,
-    SPACES,
     Layout,
     numeric_columns,
     sample_rows,
     separator_of,
     split,
-    uncommented,
 )
 from magmapper.files.tables.limits import MAX_COLUMNS, MAX_LINE_LENGTH, MAX_ROWS, MAX_TITLE_LINES
-from magmapper.files.tables.names import parse_name
 from magmapper.files.tables.options import OptionNeeded, Preview, Question
-from magmapper.files.tables.table import (
-    PREVIEW_ROWS,
-    Table,
-    as_numbers,
-    is_in_doubt,
-    is_number,
-    listed,
-    mark_of,
-)
+from magmapper.files.tables.rows import Rows
+from magmapper.files.tables.table import PREVIEW_ROWS, Table, is_in_doubt, is_number, listed, mark_of
 from magmapper.files.tables.writing import SIMULATED_TITLE
-from magmapper.physics.arrays import Indices
 
-_BLOCK_ROWS = 50_000
+PIECE_CHARACTERS = 2_000_000
+_LINES_IN_A_CELL = 100
+_TOTAL = re.compile(r"(grand )?(total|sum|summe|mean|average|median|std\.? ?dev|stdev)s?:?", re.IGNORECASE)
 _MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 
 
-def decoded(path: Path, encoding: str | None) -> str:
+def read_text(path: Path, encoding: str | None, decimal: str | None) -> Table:
+    _refuse_too_many_lines(path)
     try:
-        text = path.read_text(encoding or "utf-8")
+        file = path.open(encoding=encoding or "utf-8")
     except LookupError:
         raise InputError(f"--encoding {encoding}: there is no such encoding. Try cp1252 or utf-16.") from None
-    except UnicodeError as error:
-        line = getattr(error, "object", b"").count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise _other_encoding(path, encoding, line) from None
-    if (index := text.find("\0")) >= 0:
-        raise _other_encoding(path, encoding, text.count("\n", 0, index) + 1)
-    return text
+    try:
+        with file:
+            return parse_text(path, file, decimal)
+    except UnicodeError:
+        raise _other_encoding(path, encoding or "UTF-8") from None
 
 
-def parse_text(path: Path, text: str, decimal: str | None = None) -> Table:
-    if not text.isascii():
-        text = text.replace("\ufeff", "").replace("\xa0", " ").replace("\u202f", " ").replace("\u2009", " ")
-    text = text.removesuffix("\x1a")
-    if (line_count := text.count("\n") + (not text.endswith("\n"))) > MAX_ROWS + MAX_TITLE_LINES:
-        raise InputError(f"{path} has {line_count:,} lines, and the limit for a table is {MAX_ROWS:,} rows.")
-    head = _opening_lines(path, text)
+def parse_text(path: Path, file: TextIO, decimal: str | None) -> Table:
+    head = _opening_lines(path, file)
     preamble = read_preamble(path, head)
-    rows = sample_rows(head[preamble.layout.first_row :], preamble.layout.separator) if preamble else []
-    if not preamble or not rows:
-        where = f" in its first {MAX_TITLE_LINES:,} lines" * (line_count > MAX_TITLE_LINES)
+    sample = sample_rows(head[preamble.layout.first_row :], preamble.layout.separator) if preamble else []
+    if not preamble or not sample:
+        where = f" in its first {MAX_TITLE_LINES:,} lines" * (len(head) > MAX_TITLE_LINES)
         raise InputError(f"{path} holds no rows of numbers{where}.")
     layout, title = preamble.layout, head[: preamble.layout.first_row]
-    if len(layout.header) > MAX_COLUMNS:
-        raise InputError(f"{path} has {len(layout.header):,} columns, and the limit is {MAX_COLUMNS}.")
-    mark = _decimal_mark(path, layout, rows, decimal)
-    body = _Body(path, text[sum(len(line) + 1 for line in title) :], layout, line_count - len(title))
-    blocks = body.blocks(mark)
-    table = Table(path, layout.header, blocks, body.lines(blocks), mark, bool(decimal), preamble.units)
+    if (width := len(layout.header)) > MAX_COLUMNS:
+        raise InputError(f"{path} has {width:,} columns, and the limit is {MAX_COLUMNS}.")
+    mark, grouped = _decimal_mark(path, layout, sample, decimal)
+    numeric = [column for column in numeric_columns(sample) if column < width] or [0]
+    rows = Rows(path, layout, mark, numeric, title[layout.header_line or 0 :])
+    rows.read(_pieces(file, "".join(f"{line}\n" for line in head[layout.first_row :])))
+    lines = np.concatenate(rows.lines)
+    if not len(lines):
+        raise InputError(f"{path} holds no rows of numbers.")
+    table = Table(path, layout.header, rows.blocks, lines, mark, grouped, preamble.units, rows.faults)
     table.simulated = any(SIMULATED_TITLE in line for line in title)
     table.notes += [*preamble.notes, *_title_notes(title, layout)]
-    _sort_out_rows(table, body, numeric_columns(rows), head)
-    if preamble.promised_rows not in (None, count := len(table.lines)):
-        missing = " Rows are missing." * (count < (preamble.promised_rows or 0))
-        table.notes.append(
-            f"The header promises {preamble.promised_rows:,} rows, and {count:,} follow.{missing}"
-        )
+    if rows.remarks:
+        table.notes.append(f"Comments among the rows are passed over: {listed(rows.remarks)}.")
+    if (promised := preamble.promised_rows) is not None and promised != len(lines):
+        missing = " Rows are missing." * (len(lines) < promised)
+        table.notes.append(f"The header promises {promised:,} rows, and {len(lines):,} follow.{missing}")
+    _mark_totals(table)
     return table
 
 
-def _other_encoding(path: Path, encoding: str | None, line: int) -> OptionNeeded:
+def _refuse_too_many_lines(path: Path) -> None:
+    if path.stat().st_size < len("1,2,3\n") * MAX_ROWS:
+        return
+    with path.open("rb") as file:
+        pieces = iter(lambda: file.read(2**18), b"")
+        lines = sum(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")) for piece in pieces)
+    if lines > MAX_ROWS + MAX_TITLE_LINES:
+        raise InputError(f"{path} has {lines:,} lines, and the limit for a table is {MAX_ROWS:,} rows.")
+
+
+def _other_encoding(path: Path, encoding: str) -> OptionNeeded:
+    with path.open(encoding="ascii", errors="replace") as file:
+        preview = Preview(
+            ("text",), tuple((line,) for line in file.read(1000).replace("\0", "").splitlines())
+        )
+    # Bytes that do not decode show as U+FFFD. UTF-16 without its mark does not even open.
+    with path.open(encoding=encoding, errors="replace") as file, suppress(UnicodeError):
+        number = 1
+        number = next((n for n, line in enumerate(file, 1) if "\ufffd" in line or "\0" in line), 1)
     text = (
-        f"line {line} is not {encoding or 'UTF-8'} text. Give --encoding: older Windows programs write "
+        f"line {number} is not {encoding} text. Give --encoding: older Windows programs write "
         "cp1252, and Excel's Unicode text is utf-16. If the file is not text, save it as CSV or xlsx."
     )
-    with path.open("rb") as file:
-        opening = (
-            file.read(2000).decode("ascii", errors="replace").replace("\0", "").splitlines()[:PREVIEW_ROWS]
-        )
-    preview = Preview(("text",), tuple((line,) for line in opening))
     return OptionNeeded(path, [Question("encoding", text, ("cp1252", "utf-16", "mac-roman"))], preview)
 
 
-def _opening_lines(path: Path, text: str) -> list[str]:
+def _plain(text: str) -> str:
+    if "\0" in text:
+        raise UnicodeError("pandas would end a cell here")
+    if not text.isascii():
+        text = text.replace("\ufeff", "").replace("\xa0", " ").replace("\u202f", " ").replace("\u2009", " ")
+    return text.removesuffix("\x1a")
+
+
+def _opening_lines(path: Path, file: TextIO) -> list[str]:
     lines: list[str] = []
-    start = 0
-    while start < len(text) and len(lines) < MAX_TITLE_LINES + SAMPLE_ROWS:
-        lines.append(text[start : start + MAX_LINE_LENGTH + 1].partition("\n")[0])
-        if len(lines[-1]) > MAX_LINE_LENGTH:
+    while len(lines) < MAX_TITLE_LINES + SAMPLE_ROWS and (line := file.readline(MAX_LINE_LENGTH + 1)):
+        lines.append(_plain(line).removesuffix("\n"))
+        if len(line) > MAX_LINE_LENGTH:
             raise InputError(
                 f"{path}, line {len(lines)}: longer than the limit, {MAX_LINE_LENGTH:,} characters."
             )
-        start += len(lines[-1]) + 1
     return lines
 
 
-def _decimal_mark(path: Path, layout: Layout, rows: list[list[str]], given: str | None) -> str:
+def _pieces(file: TextIO, start: str) -> Iterator[str]:
+    """`start` and the rest of the file, cut at line ends that are outside quotation marks."""
+    for text in chain([start], iter(lambda: file.read(PIECE_CHARACTERS) + file.readline(), "")):
+        more: list[str] = []
+        quotes = '"' in text and text.count('"')
+        while quotes % 2 and len(more) < _LINES_IN_A_CELL:
+            more.append(file.readline())
+            quotes += more[-1].count('"')
+        whole = _plain("".join([text, *more]))
+        yield whole if whole.endswith("\n") else whole + "\n"
+
+
+def _decimal_mark(path: Path, layout: Layout, rows: list[list[str]], given: str | None) -> tuple[str, bool]:
+    """The mark, and whether the other one is known to group thousands."""
     if given:
         if given.lower() not in _MARKS:
             raise InputError(f"--decimal must be point or comma, not {given}.")
-        return _MARKS[given.lower()]
+        return _MARKS[given.lower()], True
     cells = [cell for row in rows for cell in row]
     if proven := Counter(filter(None, map(mark_of, cells))):
-        return proven.most_common(1)[0][0]
+        mark = proven.most_common(1)[0][0]
+        other = "." if mark == "," else ","
+        return mark, any(other in cell and mark_of(cell) == mark for cell in cells)
     usual = "," if layout.separator == ";" else "."
     doubtful = [cell for cell in cells if is_in_doubt(cell)]
     unusual = [cell for cell in doubtful if usual not in cell]
     if not unusual:
-        return usual if doubtful else "."
+        return usual if doubtful else ".", False
     text = f"{unusual[0]} may have three decimals or a thousands separator. Give --decimal point or comma."
     preview = Preview(tuple(layout.header), tuple(map(tuple, rows[:PREVIEW_ROWS])))
     raise OptionNeeded(path, [Question("decimal", text, ("point", "comma"))], preview)
@@ -144,124 +167,9 @@ def _title_notes(title: list[str], layout: Layout) -> list[str]:
     return notes
 
 
-class _Body:
-    """The text below the header."""
-
-    def __init__(self, path: Path, text: str, layout: Layout, line_count: int) -> None:
-        self.path, self.text, self.layout, self.line_count = path, text, layout, line_count
-        self._lines: list[str] = []
-
-    def line(self, number: int) -> str:
-        self._lines = self._lines or self.text.split("\n")
-        return self._lines[number - self.layout.first_row - 1]
-
-    def blocks(self, decimal: str) -> list[pd.DataFrame]:
-        """One row for each line, with one column beyond the header's to show a row that is too long."""
-        separator, columns = self.layout.separator, list(range(len(self.layout.header) + 1))
-        # Under a header line of full width, pandas takes rows of any length.
-        content = (separator.join(map(str, columns)) + "\n" + self.text).encode(errors="replace")
-        try:
-            with pd.read_csv(
-                io.BytesIO(content),
-                sep=r"\s+" if separator == SPACES else separator,
-                decimal="." if separator == "," else decimal,
-                header=0,
-                names=columns,
-                usecols=columns,
-                index_col=False,
-                skipinitialspace=separator != SPACES,
-                skip_blank_lines=False,
-                keep_default_na=False,
-                na_values=[""],
-                chunksize=_BLOCK_ROWS,
-                low_memory=False,
-            ) as reader:
-                return list(reader)
-        except (pd.errors.ParserError, OverflowError) as error:
-            if row := re.search(r"inside string starting at row (\d+)", str(error)):
-                raise self._open_quote(self.layout.first_row + int(row[1])) from None
-            raise InputError(f"{self.path} cannot be read as a table: {error}") from None
-
-    def lines(self, blocks: list[pd.DataFrame]) -> Indices:
-        """The line on which each row starts. Only a quoted cell can run over several."""
-        first = self.layout.first_row + 1
-        if sum(map(len, blocks)) == self.line_count:
-            return np.arange(self.line_count) + first
-        reader = csv.reader(io.StringIO(self.text), delimiter=self.layout.separator, skipinitialspace=True)
-        starts = [first]
-        try:
-            for _ in reader:
-                if any(separator_of(self.line(n)) for n in range(starts[-1] + 1, first + reader.line_num)):
-                    raise self._open_quote(starts[-1])
-                starts.append(first + reader.line_num)
-        except csv.Error:
-            raise self._open_quote(starts[-1]) from None
-        if len(starts) - 1 != sum(map(len, blocks)):
-            raise self._open_quote(first + self.text.count("\n", 0, self.text.find('"')))
-        return np.array(starts[:-1])
-
-    def _open_quote(self, line: int) -> InputError:
-        return InputError(
-            f"{self.path}, line {line}: a quotation mark is not closed, and hides the rows below."
-        )
-
-
-def _sort_out_rows(table: Table, body: _Body, numeric: list[int], head: list[str]) -> None:
-    """Remove the lines that are no rows, and record the rows whose cells may have shifted."""
-    layout, width = body.layout, len(table.header)
-    numeric = [column for column in numeric if column < width] or [0]
-    repeats = {_squeezed(line) for line in head[layout.header_line or 0 : layout.first_row]}
-    kept, remarks, start = np.ones(len(table.lines), bool), [], 0
-    for index, block in enumerate(table.blocks):
-        lines, keep = table.lines[start : start + len(block)], kept[start : start + len(block)]
-        odd = np.isnan(as_numbers(block[numeric[0]], table.decimal))
-        if odd.any():
-            keep &= block.notna().any(axis=1).to_numpy()
-        odd |= block[numeric[-1]].isna().to_numpy() | block[width].notna().to_numpy()
-        if numeric[0] > 0 and block[0].dtype.kind not in "iuf":
-            odd |= np.isin(block[0].to_numpy("U1"), list("#%/!"))
-        for row in np.flatnonzero(odd & keep):
-            text = body.line(number := int(lines[row]))
-            cells = split(text[:MAX_LINE_LENGTH], layout.separator)
-            if RULE.fullmatch(text) or _squeezed(text) in repeats:
-                keep[row] = False
-            elif _is_header(text, layout):
-                raise InputError(
-                    f"{table.path}, line {number}: a second table starts here, under other names or units. "
-                    "Save each table as a file of its own."
-                )
-            elif COMMENT.match(text) or _is_remark(cells, layout.separator):
-                keep[row] = False
-                remarks.append(number)
-            elif len(cells) <= numeric[-1] or (len(cells) > width and is_number(cells[width])):
-                hint = " Is a decimal comma taken for a separator?" * (
-                    layout.separator == "," and len(cells) > width
-                )
-                table.faults[number] = (
-                    f"the row has {len(cells)} cells, but the table has {width} columns.{hint}"
-                )
-        table.blocks[index] = block if keep.all() else block[keep]
-        start += len(block)
-    table.lines = table.lines[kept]
-    if remarks:
-        table.notes.append(f"Comments among the rows are passed over: {listed(remarks)}.")
-
-
-def _squeezed(line: str) -> str:
-    return "".join(line.split())
-
-
-def _is_header(line: str, layout: Layout) -> bool:
-    names = map(parse_name, split(uncommented(line[:MAX_LINE_LENGTH]), layout.separator))
-    quantities = {parse_name(name).quantity for name in layout.header} - {None}
-    return len(quantities & {name.quantity for name in names}) >= max(min(len(quantities), 6), 3)
-
-
-def _is_remark(cells: list[str], separator: str) -> bool:
-    """Words such as "End of scan"."""
-    filled = [cell for cell in cells if cell]
-    if not filled[0][0].isalpha():
-        return False
-    return len(filled) == 1 or (
-        separator == SPACES and 2 * sum(map(is_number, filled)) < len(set(filled)) - 1
-    )
+def _mark_totals(table: Table) -> None:
+    """Below a column of labels, a spreadsheet's row of totals would pass for a reading."""
+    labels = [column for column in range(len(table.header)) if not is_number(table.cell(0, column))]
+    for row in range(len(table.lines))[-10:]:
+        for label in filter(_TOTAL.fullmatch, (table.cell(row, column) for column in labels[:2])):
+            table.faults[int(table.lines[row])] = f"the row is labelled {label!r}, so it is no reading."

@@ -13,6 +13,7 @@ from magmapper.physics.arrays import Array
 
 _DAY_S = 86_400.0
 _EPOCH = pd.Timestamp(0, tz="UTC")
+_SPREADSHEET_EPOCH = np.datetime64("1899-12-30")
 _CLOCK = re.compile(
     r"^(?P<before>.*?)[\sT_,]*(?<![\d:])(?P<first>\d{1,3}):(?P<second>[0-5]?\d)(?::(?P<third>[0-6]?\d))?"
     r"(?P<fraction>[.,]\d+)?\s*(?P<half>[ap]\.?m\b\.?)?\s*(?:z\b|utc|gmt)?"
@@ -43,7 +44,7 @@ def read_times(table: Table, clock: int, date: int | None, order: str | None, st
         raise InputError(f"--date-order must be dmy or mdy, not {order}.")
     if _is_packed_clock(table, clock):
         hours, minutes, seconds = (
-            (packed := table.numbers(clock)) // 10_000,
+            (packed := table.numbers([clock])[:, 0]) // 10_000,
             packed // 100 % 100,
             packed % 100,
         )
@@ -130,6 +131,8 @@ def _midnights(table: Table, dates: pd.Series, name: str, order: str | None) -> 
 
 
 def _year_first(day: str, day_first: bool) -> str:
+    if re.fullmatch(r"[3-7]\d{4}", day):
+        return str(_SPREADSHEET_EPOCH + int(day))
     if not (found := _DAY_AND_MONTH.fullmatch(day)):
         return day if re.search(r"\d", day) else ""
     month, date = (found[3], found[1]) if day_first else (found[1], found[3])

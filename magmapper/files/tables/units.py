@@ -35,13 +35,14 @@ _SPELLINGS = {
         1e-9: "ns nanosecond",
         60.0: "min minute",
         3600.0: "h hr hour",
+        86_400.0: "day",
     },
     "angle": {math.pi / 180: "deg degree °", 1.0: "rad radian", 1e-3: "mrad"},
 }
 USUAL_UNITS = {
     "length": ("mm", "cm", "m", "in"),
     "field": ("uT", "nT", "mT", "T", "mG", "G", "kG"),
-    "time": ("s", "ms", "min", "h"),
+    "time": ("s", "ms", "min", "h", "day"),
     "angle": ("deg", "rad"),
 }
 _SIZES = {

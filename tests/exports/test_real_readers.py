@@ -1,0 +1,144 @@
+"""Each format, read by its own library or else as its program's source reads it."""
+
+import json
+import warnings
+from importlib import import_module
+from xml.etree import ElementTree
+
+import magpylib
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import factorial, lpmv
+
+from magmapper.fit.exporting import export, to_magpylib
+from magmapper.physics.volumes import Sphere
+from tests.exports.maps import NODES, STEP_MM, TICKS, known_map, truth
+
+HOSTILE = '=1+1,=2+2\n<script>"µ"</script>]]>'
+FIELD_MAP = known_map(name=HOSTILE, simulated=True)
+SIGMA = FIELD_MAP.std(NODES.reshape(-1, 3)).reshape(NODES.shape)
+
+
+@pytest.fixture(params=[40_000, 20], ids=["one block", "many blocks"])
+def exported(request, tmp_path, monkeypatch):
+    monkeypatch.setattr("magmapper.files.exports.grid.BLOCK_NODES", request.param)
+    return lambda name: export(FIELD_MAP, tmp_path / name, step_mm=STEP_MM).path
+
+
+def imported(name):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the library's own deprecations
+        return import_module(name)
+
+
+def test_vtk(exported):
+    reader = imported("vtkmodules.vtkIOXML").vtkXMLImageDataReader()
+    reader.SetFileName(str(path := exported("map.vti")))
+    reader.Update()
+    image, as_numpy = reader.GetOutput(), imported("vtkmodules.util.numpy_support").vtk_to_numpy
+    assert image.GetDimensions() == (9, 7, 5)
+    points = np.array([image.GetPoint(index) for index in range(image.GetNumberOfPoints())])
+    np.testing.assert_allclose([points.min(axis=0), points.max(axis=0)], [NODES[0, 0, 0], NODES[-1, -1, -1]])
+    np.testing.assert_allclose(as_numpy(image.GetPointData().GetVectors()), truth(points), atol=1e-9)
+    np.testing.assert_allclose(as_numpy(image.GetPointData().GetArray("sigma_B_uT")), FIELD_MAP.std(points))
+    title = image.GetFieldData().GetAbstractArray("title").GetValue(0)
+    assert title.startswith("SIMULATED") and title.endswith(HOSTILE.replace("\n", " "))
+    assert ElementTree.parse(path).find(".//script") is None
+
+
+def test_openpmd(exported):
+    mesh = imported("beamphysics.fields.fieldmesh").FieldMesh(str(exported("map.pmd.h5")))
+    assert mesh.shape == (9, 7, 5) and mesh.is_static and mesh.is_pure_magnetic
+    for axis, ticks in zip("xyz", TICKS, strict=True):
+        np.testing.assert_allclose(mesh.coord_vec(axis), ticks / 1e3, atol=1e-15)
+    np.testing.assert_allclose(np.stack([mesh.Bx, mesh.By, mesh.Bz], axis=-1), truth(NODES) / 1e6, atol=1e-15)
+    assert mesh.attrs["name"].startswith("SIMULATED")
+
+
+def test_nexus(exported):
+    data = imported("nexusformat.nexus").nxload(str(exported("map.nxs"))).plottable_data
+    assert (data.nxsignal.nxname, data.nxsignal.units) == ("Bz", "uT")
+    for axis, ticks in zip(data.nxaxes, TICKS, strict=True):
+        assert axis.units == "mm"
+        np.testing.assert_array_equal(axis.nxdata, ticks)
+    field = np.stack([data[name].nxdata for name in ("Bx", "By", "Bz")], axis=-1)
+    np.testing.assert_allclose(field, truth(NODES), atol=1e-9)
+    np.testing.assert_allclose(data.nxerrors.nxdata, SIGMA[..., 2])
+    assert data.nxtitle.startswith("SIMULATED") and "<script>" in data.nxtitle
+
+
+def test_csv(exported):
+    frame = pd.read_csv(exported("map.csv"))
+    assert ",".join(frame) == "x_mm,y_mm,z_mm,Bx_uT,By_uT,Bz_uT,sigma_Bx_uT,sigma_By_uT,sigma_Bz_uT,simulated"
+    expected = np.concatenate([NODES, truth(NODES), SIGMA], axis=-1).reshape(-1, 9)
+    np.testing.assert_allclose(frame.to_numpy()[:, :9], expected, atol=1e-8)
+
+
+def test_g4beamline(exported):
+    lines = exported("map.g4bl").read_text("ascii").splitlines()
+    assert lines[0].startswith("# SIMULATED")
+    assert [line for line in lines if not line.startswith("#")][:3] == [
+        "param current=1 normB=1",
+        "grid X0=-30 Y0=-35 Z0=0 nX=9 nY=7 nZ=5 dX=10 dY=10 dZ=10",
+        "data",
+    ]
+    rows = np.loadtxt(lines[lines.index("data") + 1 :])
+    assert rows.shape == (315, 6)
+    np.testing.assert_allclose(rows[:, 3:] * 1e6, truth(rows[:, :3]), atol=1e-7)
+
+
+def test_opera(exported):
+    content = exported("map.table").read_bytes().decode("ascii")
+    head, _, body = content.partition("\n0\n")
+    assert head == "9 7 5 2\n1 X [MM]\n2 Y [MM]\n3 Z [MM]\n4 BX [TESLA]\n5 BY [TESLA]\n6 BZ [TESLA]"
+    assert not any(line.split()[0] == "0" for line in body.splitlines())  # TOPAS would drop the row
+    rows = np.loadtxt(body.splitlines()).reshape(9, 7, 5, 6)
+    np.testing.assert_array_equal(rows[..., :3], NODES)
+    np.testing.assert_allclose(rows[..., 3:] * 1e6, truth(NODES), atol=1e-7)
+
+
+def field_by_convention(stored, points):
+    """The stated formula, with SciPy's Legendre functions and a numerical gradient."""
+
+    def potential(where):
+        u = (where - stored["center_mm"]) / stored["radius_mm"]
+        radius, phi, total = np.linalg.norm(u, axis=1), np.arctan2(u[:, 1], u[:, 0]), 0
+        for term in stored["terms"]:
+            degree, m = term["l"], abs(term["m"])
+            norm = np.sqrt((2 - (m == 0)) * factorial(degree - m) / factorial(degree + m))
+            around = np.sin(m * phi) if term["m"] < 0 else np.cos(m * phi)
+            legendre = (-1) ** m * lpmv(m, degree, u[:, 2] / radius)
+            total += term["c_uT"] * stored["radius_mm"] * radius**degree * norm * legendre * around
+        return total
+
+    return np.column_stack([(potential(points + h) - potential(points - h)) / 2e-3 for h in 1e-3 * np.eye(3)])
+
+
+def test_multipoles_follow_their_stated_convention(tmp_path):
+    sphere = Sphere((20.0, 0.0, 25.0), 12.0)
+    stored = json.loads(export(FIELD_MAP, tmp_path / "c.json", region=sphere, order=4).path.read_text())
+    points = sphere.random_points(20, np.random.default_rng(0))
+    np.testing.assert_allclose(field_by_convention(stored, points), truth(points), atol=1e-5)
+    assert stored["remainder_rms_uT"] < 1e-9 and stored["simulated"]
+    assert np.shape(stored["covariance_uT2"]) == (24, 24)
+
+
+def test_multipole_errors_and_text(tmp_path):
+    path = export(FIELD_MAP, tmp_path / "c.csv", "multipoles", order=3).path
+    terms = pd.read_csv(path, comment="#")
+    np.testing.assert_allclose(terms["sigma_c_uT"], 0.01 * np.arange(1, 16), rtol=0.1)
+    np.testing.assert_allclose(terms["c_uT"][[2, 0, 1]], truth(np.array(FIELD_MAP.volume.center_mm)))
+    assert "Condon-Shortley" in path.read_text()
+    assert not any(cell.strip().startswith("=") for cell in path.read_text().replace("\n", ",").split(","))
+
+
+def test_magpylib_source_is_in_si_units():
+    source, points_mm = to_magpylib(FIELD_MAP), NODES[1, 2]
+    magnet = magpylib.misc.Dipole(moment=(0, 0, 1), position=(0, 0, 0.3))
+    together = magpylib.Collection(source, magnet).getB(points_mm / 1e3)
+    np.testing.assert_allclose(together - magnet.getB(points_mm / 1e3), truth(points_mm) / 1e6)
+    np.testing.assert_allclose(source.getH(points_mm / 1e3), truth(points_mm) / (0.4 * np.pi), rtol=1e-8)
+    assert np.isnan(source.getB((1, 0, 0))).all()
+    moved = to_magpylib(FIELD_MAP, position=(1, 0, 0))
+    np.testing.assert_allclose(moved.getB((1, 0, 0.02)), truth(np.array([0, 0, 20.0])) / 1e6)
