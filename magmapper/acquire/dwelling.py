@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 
 from drivers.errors import GarbledReply, PassingFault, StuckSensor
 from drivers.protocols import Clock, Counts, Magnetometer
-from magmapper.acquire.sampling import average, sample_count, sample_times
+from magmapper.acquire.sampling import average, jumped, sample_count, sample_times
 from magmapper.physics.arrays import Array, Mask
 from magmapper.physics.calibrations import Calibrations
 
-MAX_SPIKE_SHARE = 0.2
 MAX_FAILED_SHARE = 0.05
 
 
@@ -82,11 +81,10 @@ def take_dwell(
     return Dwell(np.array(times), counts, result.spikes, result.mean, result.sigma, calibration), faults
 
 
-def check_spikes(dwell: Dwell, sensor: Magnetometer) -> None:
-    """Many outliers are no spikes: the field jumped, and the median may be on the wrong side."""
-    if dwell.spikes.mean() > MAX_SPIKE_SHARE:
+def check_held(dwell: Dwell, sensor: Magnetometer) -> None:
+    if jumped(dwell.counts.astype(float), dwell.spikes):
         raise GarbledReply(
             sensor.name,
-            f"{dwell.spikes.sum()} of {len(dwell.spikes)} samples were far from the rest",
-            "Check the sensor's cable, and look for something magnetic that moves nearby",
+            "its reading jumped during a dwell",
+            "Check its cable and the coils' leads, and look for something magnetic that moves nearby",
         )

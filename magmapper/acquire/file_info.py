@@ -50,9 +50,11 @@ def file_info(path: Path, **options: Any) -> FileInfo:
 
 
 def _scan(path: Path) -> FileInfo:
-    was_running, record = is_running(path), read_record(path)
+    record, killed = read_record(path), False
+    if record.header["status"] == "running" and not is_running(path):
+        record = read_record(path)  # it may have ended just now
+        killed = record.header["status"] == "running"
     header, dwells, readings = record.header, record.dwells, record.readings()
-    killed = header["status"] == "running" and not (was_running or is_running(path))
     facts = {
         "kind": "scan",
         **{

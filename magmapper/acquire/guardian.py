@@ -15,7 +15,7 @@ from drivers.clock import RealClock
 from drivers.errors import DriverError
 from drivers.protocols import Channel
 from magmapper.acquire.faults import RigBusy, RigFault
-from magmapper.acquire.locks import owning
+from magmapper.acquire.locks import owning, turn_names
 
 PERSISTENCE_S = 60.0
 STAND_DOWN = b"safe\n"
@@ -70,7 +70,7 @@ def _guard() -> None:
     deadline, failures = time.monotonic() + PERSISTENCE_S, dict[str, DriverError]()
     while supplies and time.monotonic() < deadline:
         # Whoever else holds the rig has ramped it down on connecting, and may be using it again.
-        with suppress(RigBusy), owning(orders["locks"], "busy"):
+        with suppress(RigBusy), owning(turn_names(orders["locks"]), ""), owning(orders["locks"], ""):
             for supply in list(supplies):
                 try:
                     supply.make_safe()

@@ -17,15 +17,27 @@ if TYPE_CHECKING:
 
 PATIENCE_S = 0.5
 """Long enough to outwait `is_running`, which holds a scan's lock for an instant."""
+GUARDIAN_PATIENCE_S = 120.0
 ADDRESS_OPTIONS = ("port", "device", "bus", "address")
 
 
-def rig_lock(setup: "RigSetup") -> AbstractContextManager[None]:
-    return owning(
-        lock_names(setup),
-        f"The rig of {setup.document.name} is in use by another magmapper process: a scan, the GUI, or "
-        "the guardian that ramps the coils down after a kill. Wait for it to end, or stop it.",
+@contextmanager
+def rig_lock(setup: "RigSetup") -> Iterator[None]:
+    """Refuses a rig that is in use, but waits for a guardian that is ramping it down."""
+    names = lock_names(setup)
+    refusal = (
+        f"The rig of {setup.document.name} is in use by another process, such as a scan or the GUI. "
+        "Wait for that to end, or stop it."
     )
+    with ExitStack() as held:
+        with owning(turn_names(names), refusal, GUARDIAN_PATIENCE_S):
+            held.enter_context(owning(names, refusal))
+        yield
+
+
+def turn_names(names: Iterable[str]) -> list[str]:
+    """Of locks that are held while taking these, and by a guardian for as long as it works."""
+    return [f"turn {name}" for name in names]
 
 
 def lock_names(setup: "RigSetup") -> list[str]:

@@ -30,7 +30,7 @@ def new_record(prepared: PreparedScan) -> ScanRecord:
     setup, context = prepared.setup, prepared.context
     header = {
         "name": prepared.source.plan.name,
-        "started": datetime.now().astimezone().isoformat(timespec="seconds"),
+        "started": _now(),
         "status": "running",
         "simulated": setup.simulated,
         "software_version": VERSION,
@@ -57,6 +57,10 @@ def new_record(prepared: PreparedScan) -> ScanRecord:
         "target": None,
     }
     return ScanRecord(header, np.zeros(0, dwell_dtype(len(setup.config.coils))))
+
+
+def _now() -> str:
+    return datetime.now().astimezone().isoformat(timespec="seconds")
 
 
 def check_free(output: Path) -> None:
@@ -110,6 +114,16 @@ class Recorder:
             self._journal = Journal(path)
         else:
             self._journal = Journal.create(path, record, read_samples(output))
+
+    def begin(self, identities: dict[str, str]) -> list[str]:
+        """Mark the scan as running. Returns a note on each instrument that is not the one it began with."""
+        header = self.record.header
+        first_run = {} if header["instruments"] else {"instruments": dict(identities), "started": _now()}
+        self.update(status="running", retakes=header["retakes"], **first_run)
+        known = self.record.header["instruments"].values()
+        return [
+            f"{name} is now {identity}." for name, identity in identities.items() if identity not in known
+        ]
 
     def update(self, **header: Any) -> None:
         self._journal.write(header=header)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from drivers.errors import Aborted, DriverError, FatalFault, NeedsHoming, NeedsReconnect, PassingFault
 from drivers.protocols import Counts, Instrument, Supply
 from magmapper.acquire.coil_bank import CoilBank, Currents
-from magmapper.acquire.dwelling import Dwell, check_spikes, take_dwell
+from magmapper.acquire.dwelling import Dwell, check_held, take_dwell
 from magmapper.acquire.faults import RigFault, RigUnsafe, Stopped
 from magmapper.acquire.guardian import Guardian
 from magmapper.acquire.instruments import Instruments, build_instruments, channels
@@ -140,7 +140,7 @@ class Rig:
         if faults:
             self.on_note(f"{faults[0].instrument}: {faults[0].problem}. Samples taken again: {len(faults)}.")
         try:
-            check_spikes(dwell, self.sensor)
+            check_held(dwell, self.sensor)
             position = self.motion.position() if self.motion.homed else None
             return dwell.confirmed(position, self.coils.measure())
         except DriverError as fault:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from drivers.registry import BUILT_IN
 from magmapper.acquire.quantities import Name, NonNegative, Number, Positive, Seed, Triple
 from magmapper.errors import InputError
 from magmapper.files.calibration_file import MAX_COILS
@@ -33,6 +34,11 @@ class InstrumentConfig(FileModel):
     driver: Name
     options: dict[str, Any] = Field(default_factory=dict)
     """Handed to the driver, which checks them."""
+
+    @field_validator("driver")
+    @classmethod
+    def _any_case(cls, driver: str) -> str:
+        return driver.lower() if any(driver.lower() in names for names in BUILT_IN.values()) else driver
 
 
 class OrientedConfig(InstrumentConfig):

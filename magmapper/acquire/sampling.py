@@ -12,6 +12,7 @@ MIN_SAMPLES = 5
 SPIKE_SIGMAS = 8.0
 SPIKE_FLOOR_COUNTS = 5.0
 """The least scatter that spikes are judged against, since a few samples may well agree by chance."""
+MAX_SPIKE_SHARE = 0.2
 BATCHES = 10
 _HUM_HZ = np.array([50.0, 60.0, 100.0, 120.0, 150.0, 180.0])
 _HUM_WEIGHT = np.array([1.0, 1.0, 0.1, 0.1, 0.2, 0.2])
@@ -54,12 +55,25 @@ class Average:
 
 def average(counts: Array) -> Average:
     """Of (n, 3) samples in the order taken."""
-    deviation = np.abs(counts - np.median(counts, axis=0))
-    # The upper quartile, because hum has no tails and its median deviation can be near zero.
-    scatter = np.quantile(deviation, 0.75 if len(counts) >= 20 else 0.5, axis=0, method="lower")
-    spikes = (deviation > SPIKE_SIGMAS * np.maximum(scatter, SPIKE_FLOOR_COUNTS)).any(axis=1)
+    spikes = _outlying(np.abs(counts - np.median(counts, axis=0)))
     kept = counts if (~spikes).sum() < 2 else counts[~spikes]
     return Average(kept.mean(axis=0), _standard_error(kept), spikes)
+
+
+def jumped(counts: Array, spikes: Mask) -> bool:
+    """Whether the field changed abruptly, so that the median may be on the wrong side of the change.
+
+    The currents are confirmed after the last sample, so that one must agree with the rest.
+    """
+    if spikes[-1] or spikes.mean() > MAX_SPIKE_SHARE:
+        return True
+    return bool(_outlying(np.abs(np.diff(counts[~spikes], axis=0))).any())
+
+
+def _outlying(sizes: Array) -> Mask:
+    # The upper quartile where there are enough, because the median deviation of hum can be near zero.
+    typical = np.quantile(sizes, 0.75 if len(sizes) >= 20 else 0.5, axis=0, method="lower")
+    return np.asarray((sizes > SPIKE_SIGMAS * np.maximum(typical, SPIKE_FLOOR_COUNTS)).any(axis=1))
 
 
 def _standard_error(samples: Array) -> Array:

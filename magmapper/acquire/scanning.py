@@ -193,29 +193,16 @@ class Scan:
 
     def _measure(self, scheduler: Scheduler, notes: list[str]) -> BaseException | None:
         """Returns what ended the scan early, if anything did. The rig is safe then, or the error says not."""
-        rig, header = scheduler.rig, self._stored.header
+        rig = scheduler.rig
         failure: BaseException | None = None
         try:
-            if self._speed or not self._rig:
+            if self._speed:
                 self.set_speed(self._speed)
-            started = (
-                {"started": datetime.now().astimezone().isoformat(timespec="seconds")} if self._is_new else {}
-            )
-            known = header["instruments"] or rig.identities
-            scheduler.recorder.update(
-                status="running", retakes=header["retakes"], instruments=known, **started
-            )
+            notes += scheduler.recorder.begin(rig.identities)
             scheduler.emit(events.Started(self.output, scheduler.progress))
-            notes += [
-                f"{name} is now {identity}."
-                for name, identity in rig.identities.items()
-                if identity not in known.values()
-            ]
             for note in notes:
                 scheduler.note(note)
             scheduler.run()
-            if self.agenda.target:
-                scheduler.recorder.update(target=self.agenda.target)
         except BaseException as error:
             failure = error
         try:
@@ -241,8 +228,10 @@ class Scan:
             filter(None, [cause, self._summary(status, safe=not isinstance(failure, RigUnsafe))])
         )
         scheduler.emit(events.Finished(status, text, self.output))
+        if isinstance(failure, MagmapperError):
+            failure.args = (text,)
         if failure:
-            raise type(failure)(text) if isinstance(failure, MagmapperError) else failure
+            raise failure
 
     def _summary(self, status: events.Status, *, safe: bool) -> str:
         record = self.record

@@ -67,6 +67,8 @@ class Scheduler:
                     self._currents(setting)
             while step := self._next_step():
                 self._take(step)
+            if self.agenda.target:
+                self.recorder.update(target=self.agenda.target)
         finally:
             rig.on_note, rig.on_spoiled = listeners
 

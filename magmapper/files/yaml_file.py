@@ -99,7 +99,7 @@ class Document:
         yaml = YAML(typ="safe", pure=True)
         yaml.Constructor, yaml.max_depth = _Constructor, MAX_DEPTH
         try:
-            root = yaml.compose(text)
+            root = yaml.compose(text.replace("\N{NO-BREAK SPACE}", " "))  # as pasted from a web page
             if not isinstance(root, MappingNode):
                 raise InputError(f"{name}, line 1: expected lines of the form `key: value`.")
             _limit_values(root, name)

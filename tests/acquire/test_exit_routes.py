@@ -16,7 +16,9 @@ import pytest
 from benchmarks.simulated_scans import write_plan
 from drivers.clock import RealClock
 from drivers.twins import Coil, SupplyTwin, World
+from magmapper.acquire.locks import rig_lock
 from magmapper.acquire.rig import open_rig
+from magmapper.acquire.rig_file import load_rig
 from magmapper.files.scan_file import is_scan, read_record
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
@@ -108,9 +110,14 @@ def test_signals_ramp_the_coils_down_and_store_the_scan(scanning, supply, tmp_pa
     assert sorted(path.name for path in tmp_path.glob("plan.h5*")) == ["plan.h5"]
 
 
-def test_the_guardian_ramps_down_after_a_kill(scanning, supply, tmp_path, cli):
+def test_the_guardian_ramps_down_after_a_kill(scanning, supply, tmp_path, cli, monkeypatch):
     assert json.loads(cli("info", tmp_path / "plan.h5", "--json").out)["status"] == "running"
     os.killpg(scanning.pid, signal.SIGKILL)
+    wait_for(lambda: supply[1][-1] < 0.55)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.syspath_prepend(Path(__file__).parent)
+    with rig_lock(load_rig(tmp_path / "rig.yaml")):  # waits its turn
+        assert not supply[0].is_on
     assert "ramped down and switched off" in scanning.communicate(timeout=60)[1]
     assert_ramped_off(supply)
     facts = json.loads(cli("info", tmp_path / "plan.h5", "--json").out)

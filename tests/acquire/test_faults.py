@@ -52,6 +52,13 @@ def test_a_dwell_during_a_controller_reset_is_kept_as_bad_and_taken_again(tmp_pa
     assert any("stage" in message and "Trying again" in message for _, message in record.log)
 
 
+@pytest.mark.parametrize(("delay_s", "duration_s"), [(0.5, 0.2), (0.5, 0.9), (0.0, 1.5), (0.0, 1.8)])
+def test_a_dip_in_the_current_within_a_dwell_does_not_reach_a_reading(tmp_path, delay_s, duration_s):
+    fault = {"kind": "compliance", "instrument": "supply_x", "duration_s": duration_s}
+    dwells = scan_with_fault(tmp_path, fault, delay_s).dwells
+    assert dwells["bad"].any() or dwells["spikes"].any()
+
+
 def test_a_spike_is_kept_in_the_file(tmp_path):
     record = scan_with_fault(tmp_path, {"kind": "spike", "instrument": "sensor"}, 1.0)
     assert record.dwells["spikes"].tolist() == [0, 0, 1, 0]

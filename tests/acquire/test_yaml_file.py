@@ -13,6 +13,7 @@ DENSE = template("dense")
     [
         "\ufeff" + DENSE.replace("\n", "\r\n"),
         "---\n" + DENSE.replace("\n", "  \n\n"),
+        DENSE.replace(": ", ":\u00a0"),
         DENSE.replace("center_uT", "Center_µT").replace("pattern: grid", "PATTERN: Grid"),
         DENSE.replace("interior", "Interior").replace("dwell_s: 10", "dwell_s: 1e1"),
         DENSE.replace("rate_hz: 10", 'rate_hz: "10"'),
