@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+
+@app.command()
+def paper(
+    folder: Annotated[
+        Path,
+        typer.Argument(metavar="[FOLDER]", help="Name the same one again to carry on after an interruption."),
+    ] = Path("paper-results"),
+    quick: Annotated[bool, typer.Option("--quick", help="Fewer cases and shorter training.")] = False,
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=61, help="Fits to run at once. By default, one per core.")
+    ] = None,
+) -> None:
+    """Make the paper's tables and figures again, from simulated data."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    from magmapper.studies.paper.scope import FULL, QUICK
+    from magmapper.studies.paper.study import reproduce_paper
+
+    scope = QUICK if quick else FULL
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True)) as bar:
+        task = bar.add_task("Scanning", total=None)
+        outputs = reproduce_paper(
+            folder,
+            scope,
+            workers=workers,
+            progress=lambda done, total: bar.update(task, description="Fitting", completed=done, total=total),
+        )
+    print(scope.label, *outputs, sep="\n")

@@ -1,0 +1,1 @@
+"""Whole studies that run by one command, from simulated scan to pictures."""
