@@ -20,15 +20,13 @@ from magmapper.files.tables.writing import SIMULATED_TITLE
 from magmapper.fit.field_map import FieldMap
 from magmapper.fit.interpolation import Interpolation, interpolation_error
 from magmapper.fit.projection import DEFAULT_ORDER, multipoles
-from magmapper.physics.arrays import Array, Mask
+from magmapper.fit.sampling import GridSampler, MaskedMap, Progress
+from magmapper.physics.arrays import Array
 from magmapper.physics.volumes import Sphere, Volume
 from magmapper.version import VERSION
 
 if TYPE_CHECKING:
     from magpylib.misc import CustomSource
-
-Progress = Callable[[int, int], None]
-"""Called with the nodes done and the nodes in all. Raise from it to cancel: no file is left behind."""
 
 _WRITERS: dict[str, Callable[[Path, GridField], None]] = {
     "csv": text_grids.write_csv,
@@ -86,21 +84,13 @@ def export(
     if order is not None:
         raise InputError("--order is for --format multipoles.")
     grid = Grid.within((volume or field_map.volume).bounds_mm, step_mm, shape)
-    sampler = _Sampler(field_map, volume, extrapolate, errors and chosen.holds_errors and field_map.has_std)
-    interpolation = interpolation_error(grid, sampler.field)
-
-    def sample(points: Array) -> tuple[Array, Array | None]:
-        values = sampler.sample(points)
-        if sampler.masked == grid.nodes:
-            raise InputError(
-                f"No node of the grid lies in the map's volume, a {field_map.volume.describe()}."
-            )
-        if progress:
-            progress(sampler.done, grid.nodes)
-        return values
-
+    masked_map = MaskedMap(field_map, volume, extrapolate)
+    interpolation = interpolation_error(grid, masked_map.field)
+    sampler = GridSampler(masked_map, grid, errors and chosen.holds_errors and field_map.has_std, progress)
     title = _title(field_map)
-    _WRITERS[chosen.name](path, GridField(grid, sample, sampler.with_errors, title, field_map.simulated))
+    _WRITERS[chosen.name](
+        path, GridField(grid, sampler.sample, sampler.with_errors, title, field_map.simulated)
+    )
     lines = [
         f"Wrote {path}: {chosen.title}, {grid.describe()}.",
         *_grid_notes(chosen, sampler, interpolation),
@@ -115,52 +105,17 @@ def to_magpylib(field_map: FieldMap, *, extrapolate: bool = False, **placement: 
     """
     import magpylib
 
-    sampler = _Sampler(field_map, None, extrapolate, with_errors=False)
+    masked_map = MaskedMap(field_map, None, extrapolate)
     per_tesla = {"B": 1.0, "H": 1 / magpylib.mu_0, "J": 0.0, "M": 0.0}
 
     def field_func(field: str, observers: Array) -> Array:
-        return per_tesla[field] * text_grids.TESLA_PER_UT * sampler.field(1e3 * np.asarray(observers, float))
+        return (
+            per_tesla[field] * text_grids.TESLA_PER_UT * masked_map.field(1e3 * np.asarray(observers, float))
+        )
 
     return magpylib.misc.CustomSource(
         field_func=field_func, **{"style_label": _title(field_map), **placement}
     )
-
-
-@dataclass
-class _Sampler:
-    """A map's values, with NaN at the points that are masked."""
-
-    field_map: FieldMap
-    region: Volume | None
-    extrapolate: bool
-    with_errors: bool
-    done: int = 0
-    masked: int = 0
-    extrapolated: int = 0
-
-    def field(self, points: Array) -> Array:
-        return self._masked(self.field_map.field, points, self._wanted(points, self.field_map.covers(points)))
-
-    def sample(self, points: Array) -> tuple[Array, Array | None]:
-        """Field and errors. These points are counted."""
-        wanted = self._wanted(points, covered := self.field_map.covers(points))
-        self.done += len(points)
-        self.masked += int(np.sum(~wanted))
-        self.extrapolated += int(np.sum(wanted & ~covered))
-        sigma = self._masked(self.field_map.std, points, wanted) if self.with_errors else None
-        return self._masked(self.field_map.field, points, wanted), sigma
-
-    def _wanted(self, points: Array, covered: Mask) -> Mask:
-        return (covered | self.extrapolate) & (
-            self.region is None or self.region.contains(points, slack=1e-6)
-        )
-
-    @staticmethod
-    def _masked(quantity: Callable[..., Array], points: Array, wanted: Mask) -> Array:
-        values = np.full(points.shape, np.nan)
-        if wanted.any():
-            values[wanted] = quantity(points[wanted], extrapolate=True)
-        return values
 
 
 def _title(field_map: FieldMap) -> str:
@@ -172,7 +127,7 @@ def _title(field_map: FieldMap) -> str:
     return f"{SIMULATED_TITLE}: {title}" if field_map.simulated else title
 
 
-def _grid_notes(chosen: Format, sampler: _Sampler, interpolation: Interpolation | None) -> list[str]:
+def _grid_notes(chosen: Format, sampler: GridSampler, interpolation: Interpolation | None) -> list[str]:
     notes = []
     if interpolation is None:
         notes.append(
@@ -190,7 +145,7 @@ def _grid_notes(chosen: Format, sampler: _Sampler, interpolation: Interpolation 
         )
     if sampler.extrapolated:
         notes.append(f"{sampler.extrapolated:,} of {sampler.done:,} nodes are extrapolated beyond the map.")
-    return notes + _map_notes(sampler.field_map, chosen)
+    return notes + _map_notes(sampler.source.field_map, chosen)
 
 
 def _map_notes(field_map: FieldMap, chosen: Format) -> list[str]:

@@ -11,7 +11,11 @@ from scipy.interpolate import RegularGridInterpolator
 
 from magmapper.errors import InputError
 from magmapper.files.data import read
+from magmapper.files.exports.grid import Grid
+from magmapper.files.exports.tabulation import on_nodes
 from magmapper.fit.exporting import export
+from magmapper.fit.field_map import FieldMap
+from magmapper.physics.coils import dipole_field
 from magmapper.physics.volumes import Box, Cylinder
 from tests.exports.maps import BOX, NODES, STEP_MM, TICKS, known_map, truth
 
@@ -75,6 +79,26 @@ def test_interpolation_error_agrees_with_scipy(tmp_path):
     errors = np.linalg.norm(RegularGridInterpolator(TICKS, truth(NODES))(points) - truth(points), axis=1)
     assert reported.rms_uT == pytest.approx(np.sqrt(np.mean(errors**2)), rel=0.05)
     assert reported.largest_uT == pytest.approx(errors.max(), rel=0.05)
+
+
+@pytest.mark.parametrize("name", ["out.nxs", "out.vti"])
+def test_fine_grid_costs_no_more_evaluations_than_a_coarse_one(tmp_path, monkeypatch, name):
+    field_map, counts, std = known_map(BORE), [], FieldMap.std
+    monkeypatch.setattr(
+        FieldMap, "std", lambda own, at, **more: counts.append(len(at)) or std(own, at, **more)
+    )
+    readings = read(export(field_map, tmp_path / name, shape=(150, 90, 7)).path)
+    assert sum(counts) < len(readings) / 4
+    np.testing.assert_allclose(readings.field_uT, truth(readings.positions_mm), atol=1e-8)
+    np.testing.assert_allclose(readings.sigma_uT, field_map.std(readings.positions_mm), rtol=1e-8)
+
+
+def test_field_that_is_not_smooth_enough_is_worked_out_at_every_node():
+    def near_a_magnet(points):
+        return dipole_field(points, (10.0, -5.0, 42.0), (0.0, 0.0, 1e-4))
+
+    grid = Grid.within(BOX.bounds_mm, shape=(150, 90, 7))
+    assert on_nodes(grid, near_a_magnet, BOX.contains, lambda b: 1e-9 * np.abs(b).max()) is near_a_magnet
 
 
 def test_progress_can_cancel_and_the_old_file_stays(tmp_path):
