@@ -1,0 +1,29 @@
+"""`magmapper report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from magmapper.cli.console import note
+
+app = typer.Typer()
+
+
+@app.command()
+def report(
+    map_path: Annotated[Path, typer.Argument(metavar="MAP.h5", help="A map from `magmapper reconstruct`.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="REPORT.html", help="By default the map's name, with .html."),
+    ] = None,
+) -> None:
+    """Write one self-contained page about a map, to hand to a review."""
+    import magmapper as mm
+    from magmapper.files.outputs import protect_measurements
+
+    field_map = mm.load_map(map_path)
+    output = output or map_path.with_suffix(".html")
+    protect_measurements(output, map_path)
+    mm.write_report(field_map, output, map_path=map_path)
+    note(f"Wrote {output}")

@@ -1,0 +1,147 @@
+"""What was measured and how it was fitted, as labelled sentences."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from magmapper.acquire.quantities import duration_text
+from magmapper.fit.field_map import FieldMap
+from magmapper.report.plots import counts_rows
+
+METHOD_TEXTS = {
+    "bayes": "A Bayesian fit of source-free fields. It obeys Maxwell's equations, and gives error bars.",
+    "multipole": "A least-squares fit of multipoles. It obeys Maxwell's equations exactly. It gives no "
+    "error bars.",
+    "pinn": "A physics-informed neural network. Maxwell's equations are terms in its loss, so it obeys them "
+    "only approximately. It gives no error bars.",
+    "nn": "A neural network fitted to the readings alone. Nothing makes it obey Maxwell's equations, and it "
+    "gives no error bars.",
+}
+_ROLE_TEXTS = {
+    "map": "for the fit",
+    "check": "held out to test it",
+    "reference": "revisits of one point to follow drift",
+}
+
+
+def measurement_facts(field_map: FieldMap) -> list[tuple[str, str]]:
+    readings, context = field_map.readings, field_map.readings.context
+    source, strength = context.source, np.linalg.norm(readings.field_uT, axis=1)
+    counts = {role: int(np.sum(readings.roles == role)) for role in _ROLE_TEXTS}
+    segments = len(np.unique(readings.segment))
+    facts = [
+        (
+            "Data",
+            f"The {source['kind']} {source['path']}" if "path" in source else "Readings made in a script",
+        ),
+        (
+            "Status",
+            f"{source['status']}" + f"; resumed {segments - 1}×" * (segments > 1)
+            if "status" in source
+            else "",
+        ),
+        ("When", _when(field_map)),
+        ("Volume", f"A {field_map.volume.describe()}" + ", as the points outline it" * (not context.volume)),
+        ("Readings", ", ".join(f"{n:,} {_ROLE_TEXTS[role]}" for role, n in counts.items() if n)),
+        (
+            "|B| as read",
+            "" if field_map.summary["field_of"] else f"{strength.min():.7g} to {strength.max():.7g} µT",
+        ),
+        ("Stated noise", _stated_noise(readings.sigma_uT)),
+        ("Columns", ", ".join(f"{name} from {label}" for name, label in source.get("columns", {}).items())),
+        ("Read with", " ".join(source.get("options", ()))),
+    ]
+    used = [context.settings[index] for index in np.unique(readings.setting) if context.settings]
+    facts += [(f"Coils, setting {one.name}", _currents(one.currents_A)) for one in used if one.currents_A]
+    instruments = source.get("instruments") or {"": ""}
+    facts += [(f"Instrument {name}", identity) for name, identity in instruments.items()]
+    facts.append(("Calibrations", _calibrations(source)))
+    return [(label, text) for label, text in facts if text]
+
+
+def fit_facts(field_map: FieldMap) -> list[tuple[str, str]]:
+    summary, context = field_map.summary, field_map.readings.context
+    details, is_calibrating = summary["details"], summary["options"]["self_calibration"]
+    tolerances = (
+        "tilt {tilt_deg:g}°, gain {gain_percent:g} %, element offset {element_offset_mm:g} mm, "
+        "stage scatter {position_mm:g} mm (1σ)"
+    )
+    facts = [
+        ("Method", f"{field_map.method}. {METHOD_TEXTS[field_map.method]}"),
+        ("Model", _network(details) if field_map.history else _expansion(details)),
+        (
+            "Self-calibration",
+            "On: the probe's flaws and the drift are fitted too" if is_calibrating else "Off",
+        ),
+        ("Tolerances assumed", tolerances.format(**vars(context.tolerances)) * is_calibrating),
+        ("Noise found", f"{summary['noise_uT']:.3g} µT per component" if "noise_uT" in summary else ""),
+        ("Faults overridden", ", ".join(summary["options"]["accept"])),
+        (
+            "Time taken",
+            f"{summary['fit_seconds']:.2g} s"
+            if summary["fit_seconds"] < 10
+            else duration_text(summary["fit_seconds"]),
+        ),
+    ]
+    return [(label, text) for label, text in facts if text]
+
+
+def reference_time(field_map: FieldMap) -> str | None:
+    """When the map holds, if the readings are dated."""
+    started = field_map.readings.context.source.get("started")
+    if not started or field_map.reference_t_s is None or counts_rows(field_map):
+        return None
+    return _date(datetime.fromisoformat(started) + timedelta(seconds=field_map.reference_t_s))
+
+
+def _date(moment: datetime) -> str:
+    return moment.isoformat(" ", "seconds")
+
+
+def _when(field_map: FieldMap) -> str:
+    started, times = field_map.readings.context.source.get("started"), field_map.readings.t_s
+    text = f"From {_date(datetime.fromisoformat(started))}" if started else "The data gives no date"
+    if counts_rows(field_map):
+        return f"{text}; row numbers stand in for times"
+    if times is None:
+        return f"{text} and no times"
+    return f"{text}; the readings span {duration_text(float(np.ptp(times)))}" + (
+        " of simulated time" * field_map.simulated
+    )
+
+
+def _stated_noise(sigma_uT: np.ndarray | None) -> str:
+    return "None" if sigma_uT is None else f"{np.median(sigma_uT):.2g} µT per component (median)"
+
+
+def _currents(currents_A: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} = {current:g} A" for name, current in currents_A.items())
+
+
+def _calibrations(source: Mapping[str, Any]) -> str:
+    if "calibrations" not in source:
+        return "None applied here" * (source.get("kind") == "table")
+    each = [
+        f"{kind} of {one['date'][:10]}, from {one['source']}" for kind, one in source["calibrations"].items()
+    ]
+    return "; ".join(each) or "None: the sensor's nominal gain is taken on trust"
+
+
+def _expansion(details: Mapping[str, Any]) -> str:
+    parts = [f"Harmonics up to degree {details['order']}"]
+    if details.get("sources"):
+        parts.append(f"{details['sources']} point sources {details['source_depth_mm']:.3g} mm outside")
+    if details.get("coils"):
+        parts.append(f"the nominal fields of the coils {', '.join(details['coils'])}, free to be displaced")
+    return "; ".join(parts)
+
+
+def _network(details: Mapping[str, Any]) -> str:
+    sizes = details["sizes"]
+    return (
+        f"Layers of {', '.join(map(str, sizes['widths']))} ({sizes['weights']:,} weights), with "
+        f"{sizes['collocation_points']:,} collocation points; recipe {details['recipe']}, "
+        f"seed {details['seed']}, on {details['device']}"
+    )

@@ -1,0 +1,75 @@
+"""The numbers in the report's tables that a map's summary does not hold."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from magmapper.fit.derived import (
+    Estimate,
+    estimate,
+    filling_points,
+    gradient_at,
+    homogeneity_ppm,
+    volume_mean,
+)
+from magmapper.fit.field_map import FieldMap
+from magmapper.fit.slices import middle_mm
+from magmapper.fit.summary import rms_length
+from magmapper.physics.arrays import Array, as_triple
+from magmapper.physics.volumes import Sphere
+
+
+class Homogeneity(NamedTuple):
+    region: str
+    mean_uT: Estimate
+    ppm: Estimate
+    """The rms and the peak-to-peak variation of |B|."""
+
+
+class Middle(NamedTuple):
+    point_mm: Array
+    is_center: bool
+    field_uT: Estimate
+    strength_uT: Estimate
+    gradient: Estimate
+
+
+class Maxwell(NamedTuple):
+    """In µT/mm, over the volume. `divergence` and `curl` each hold the rms and the largest."""
+
+    divergence: tuple[float, float]
+    curl: tuple[float, float]
+    gradient: float
+    """The rms of the whole gradient, for scale."""
+
+
+def at_middle(field_map: FieldMap) -> Middle:
+    point = middle_mm(field_map)
+    field = Estimate(field_map.field(point)[0], field_map.std(point)[0] if field_map.has_std else None)
+    is_center = bool((point == field_map.volume.center_mm).all())
+    strength = estimate(field_map, point, np.linalg.norm)
+    return Middle(point, is_center, field, strength, gradient_at(field_map, point))
+
+
+def homogeneities(field_map: FieldMap) -> list[Homogeneity]:
+    """Of all that the map covers, and of the central sphere of half its width if the map covers that."""
+    whole = "The whole volume" if field_map.coverage.is_whole else "All that the map covers"
+    regions: dict[str, Sphere | None] = {whole: None}
+    core = Sphere(as_triple(middle_mm(field_map)), float(f"{field_map.volume.half_size_mm.min() / 2:.2g}"))
+    if field_map.covers(core.grown(0.05 * core.radius_mm).surface_points(500)).all():
+        regions[f"The middle sphere of diameter {2 * core.radius_mm:g} mm"] = core
+    return [
+        Homogeneity(name, volume_mean(field_map, region), homogeneity_ppm(field_map, region))
+        for name, region in regions.items()
+    ]
+
+
+def maxwell_residuals(field_map: FieldMap) -> Maxwell:
+    gradient = field_map.gradient(filling_points(field_map))
+    divergence = np.einsum("nii->n", gradient)[:, None]
+    curl = (gradient - gradient.swapaxes(1, 2))[:, [2, 0, 1], [1, 2, 0]]
+    return Maxwell(rms_and_largest(divergence), rms_and_largest(curl), rms_length(gradient.reshape(-1, 9)))
+
+
+def rms_and_largest(vectors: Array) -> tuple[float, float]:
+    return rms_length(vectors), float(np.linalg.norm(vectors, axis=1).max())

@@ -1,0 +1,142 @@
+"""Three slices through a map, or through the difference of two."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from magmapper.errors import InputError
+from magmapper.fit.comparison import Difference
+from magmapper.fit.field_map import FieldMap
+from magmapper.fit.slices import QUANTITIES, Plane, Source, colour_range, middle_mm, plane
+from magmapper.physics.arrays import AXES, Array, as_vectors
+from magmapper.report import figures
+
+_POINTS_PER_SIDE = 161
+_ARROWS_PER_SIDE = 9
+_DIFFERENCE_LABELS = {"strength": "|ΔB| (µT)", "uncertainty": "Combined standard error (µT)"} | {
+    axis: f"ΔB{axis} (µT)" for axis in AXES
+}
+
+
+class Row(NamedTuple):
+    """One quantity on each of the planes, under one colour bar."""
+
+    values: list[Array]
+    label: str
+    is_signed: bool = False
+    has_arrows: bool = False
+
+
+def save_picture(
+    source: FieldMap | Difference,
+    path: str | PathLike[str],
+    quantity: str = "strength",
+    through_mm: ArrayLike | None = None,
+) -> None:
+    """Save one of `slices.QUANTITIES` on three planes, by default through the middle of the map."""
+    figures.require_picture_path(Path(path))
+    planes = three_planes(source, through_mm)
+    if isinstance(source, Difference):
+        rows, simulated = _difference_rows(planes, quantity), source.a.simulated or source.b.simulated
+        heading = ("Difference of two maps, B − A", f"A: {_title(source.a, 52)};  B: {_title(source.b, 52)}")
+    else:
+        rows, simulated = [row_of(planes, quantity)], source.simulated
+        arrows = "  Arrows: the field in each plane." * rows[0].has_arrows
+        heading = (_title(source, 85), f"A {source.volume.describe()}.{arrows}")
+    figures.save_figure(slices_figure(planes, rows, simulated=simulated, heading=heading), Path(path))
+
+
+def three_planes(source: Source, through_mm: ArrayLike | None = None) -> list[Plane]:
+    through = middle_mm(source) if through_mm is None else as_vectors(through_mm, "through_mm")[0]
+    planes = [plane(source, axis, through[AXES.index(axis)], _POINTS_PER_SIDE) for axis in reversed(AXES)]
+    if not any(one.covered.any() for one in planes):
+        raise InputError(f"No plane through {through.tolist()} mm meets the {source.volume.describe()}.")
+    return planes
+
+
+def row_of(planes: Sequence[Plane], quantity: str) -> Row:
+    values, kind = [one.values(quantity) for one in planes], QUANTITIES[quantity]
+    return Row(values, kind.label, kind.is_signed, has_arrows=quantity == "strength")
+
+
+def slices_figure(
+    planes: Sequence[Plane], rows: Sequence[Row], *, simulated: bool, heading: tuple[str, ...] = ()
+) -> Figure:
+    """What the map does not cover stays grey."""
+    figure, grid = figures.panels(len(rows), len(planes), simulated=simulated, bars=True, heading=heading)
+    for row, row_axes in zip(rows, grid, strict=True):
+        low, high, diverging = colour_range(np.array(row.values), row.is_signed)
+        colours = figures.DIVERGING if diverging else figures.SEQUENTIAL
+        levels = MaxNLocator(12).tick_values(low, high)
+        for cut, values, axes in zip(planes, row.values, row_axes, strict=True):
+            bounds = np.c_[cut.across_mm[[0, -1]], cut.up_mm[[0, -1]]]
+            edges = bounds + np.array([[-0.5], [0.5]]) * np.ptp(bounds, axis=0) / (len(values) - 1)
+            image = axes.imshow(
+                values,
+                colours,
+                vmin=low,
+                vmax=high,
+                origin="lower",
+                extent=edges.T.ravel(),
+                interpolation="none",
+            )
+            if np.isfinite(values).any():
+                axes.contour(cut.across_mm, cut.up_mm, values, levels, colors="#00000050", linewidths=0.5)
+            axes.set(facecolor="#d9d9d9")
+            axes.set_title(cut.title, size=10, y=1)
+            figures.frame_space(axes, cut.across, cut.up, bounds)
+        if row.has_arrows:
+            _add_arrows(planes, row_axes, longest_uT=high)
+        figures.add_bar(figure, row_axes[-1], image, row.label)
+    return figure
+
+
+def name_of(field_map: FieldMap) -> str:
+    """The scan's name, or else that of the file, whichever system its path was written on."""
+    source = field_map.readings.context.source
+    return str(source.get("name") or PureWindowsPath(source.get("path", "")).name or "Unnamed readings")
+
+
+def _title(field_map: FieldMap, width: int) -> str:
+    field_of = field_map.summary.get("field_of")
+    name = " ".join(f"{name_of(field_map)} {field_of or ''}".split())
+    name = "".join(letter if letter.isprintable() else "?" for letter in name)
+    method = field_map.method + " (no self-calibration)" * (field_map.summary.get("probe", True) is None)
+    room = width - len(method)
+    return f"{name if len(name) <= room else name[: room - 1] + '…'}, {method}"
+
+
+def _difference_rows(planes: Sequence[Plane], quantity: str) -> list[Row]:
+    if quantity not in _DIFFERENCE_LABELS:
+        raise InputError(f"A difference is drawn as {', '.join(_DIFFERENCE_LABELS)}; not {quantity!r}.")
+    row = row_of(planes, quantity)._replace(label=_DIFFERENCE_LABELS[quantity], has_arrows=False)
+    if quantity != "strength" or not planes[0].source.has_std:
+        return [row]
+    ratios = [one.values("strength") / one.values("uncertainty") for one in planes]
+    return [row, Row(ratios, "|ΔB| (standard errors)")]
+
+
+def _add_arrows(planes: Sequence[Plane], row_axes: Sequence[Axes], longest_uT: float) -> None:
+    """One scale for all planes, so that a field across a plane shows as short arrows."""
+    for cut, axes in zip(planes, row_axes, strict=True):
+        width, height = np.ptp(cut.across_mm), np.ptp(cut.up_mm)
+        positions, vectors = cut.arrows(_ARROWS_PER_SIDE)
+        axes.quiver(
+            *positions.T,
+            *vectors.T,
+            scale=1.2 * _ARROWS_PER_SIDE * longest_uT,
+            scale_units="width" if width < height else "height",
+            units="inches",
+            width=0.017,
+            pivot="middle",
+            color="white",
+            edgecolor="#00000080",
+            linewidth=0.3,
+        )

@@ -1,0 +1,150 @@
+"""The report's figures of readings, residuals, drift and training."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from magmapper.fit.field_map import FieldMap
+from magmapper.physics.arrays import AXES, Array
+from magmapper.report import figures
+from magmapper.report.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED
+from magmapper.report.residuals import FITTED, HELD_OUT, OUTLIERS, REVISITS, Group
+
+_MARKS = {FITTED: ("o", BLUE), HELD_OUT: ("D", ORANGE), REVISITS: ("s", GREEN), OUTLIERS: ("X", RED)}
+_LOSSES = {
+    "total": ("Total", "black", "-"),
+    "data": ("Readings", BLUE, "-"),
+    "held_out": ("Held out", ORANGE, "--"),
+    "div": ("∇·B", GREEN, "-."),
+    "curl": ("∇×B", PURPLE, ":"),
+    "rar": ("Refinement", GREY, "-"),
+}
+_VIEWS = ([0, 1], [0, 2], [1, 2])
+_CROWD = 400
+
+
+def counts_rows(field_map: FieldMap) -> bool:
+    """Whether the map's times are row numbers, for want of a clock."""
+    return "--time-from-rows" in field_map.readings.context.source.get("options", ())
+
+
+def points_figure(field_map: FieldMap, groups: Mapping[str, Group]) -> Figure:
+    figure, (row,) = figures.panels(1, 3, simulated=field_map.simulated)
+    for axes, view in zip(row, _VIEWS, strict=True):
+        for group in groups.values():
+            _mark(axes, group, *np.unique(group.sample.positions_mm[:, view], axis=0).T)
+        _frame_view(axes, field_map, groups, view)
+    figures.add_legend(figure, row[0])
+    return figure
+
+
+def residuals_figure(field_map: FieldMap, groups: Mapping[str, Group]) -> Figure:
+    """Outliers beyond the range of the other residuals are drawn at its edge."""
+    figure, (row,) = figures.panels(1, 3, simulated=field_map.simulated, height_in=2.0)
+    reach = 1.15 * max(np.abs(group.residuals_uT).max() for group in _tame(groups)) or 1.0
+    for index, axes in enumerate(row):
+        axes.axhline(0, color=GREY, linewidth=0.6)
+        for group in groups.values():
+            _mark(axes, group, group.order, np.clip(group.residuals_uT[:, index], -reach, reach))
+        axes.set(xlabel="Reading, in the order taken", ylim=(-1.06 * reach, 1.06 * reach))
+        axes.locator_params(axis="x", nbins=4)
+        axes.set_title(f"B{AXES[index]}", size=10, y=1)
+    row[0].set_ylabel("Reading − map (µT)")
+    figures.add_legend(figure, row[0])
+    return figure
+
+
+def residual_places_figure(field_map: FieldMap, groups: Mapping[str, Group]) -> Figure:
+    """Where readings lie behind one another, the largest residual is the one seen."""
+    figure, (row,) = figures.panels(1, 3, simulated=field_map.simulated, bars=True)
+    positions = np.concatenate([group.sample.positions_mm for group in _tame(groups)])
+    sizes = np.concatenate([np.linalg.norm(group.residuals_uT, axis=1) for group in _tame(groups)])
+    order, colours = np.argsort(sizes), ScalarMappable(Normalize(0, sizes.max() or 1), figures.SEQUENTIAL)
+    for axes, view in zip(row, _VIEWS, strict=True):
+        places = positions[order][:, view]
+        area = np.clip(4000 / len(np.unique(places, axis=0)), 6, 70)
+        axes.scatter(*places.T, area, colours.to_rgba(sizes[order]), lw=0, rasterized=len(sizes) > _CROWD)
+        _frame_view(axes, field_map, groups, view)
+    figures.add_bar(figure, row[-1], colours, "|Reading − map| (µT)")
+    return figure
+
+
+def drift_figure(field_map: FieldMap, groups: Mapping[str, Group]) -> Figure:
+    """The change in what the probe reads at the reference point, or else in the readings' mean field."""
+    times, revisits = field_map.readings.t_s, groups.get(REVISITS)
+    assert times is not None
+    figure, (row,) = figures.panels(1, 3, simulated=field_map.simulated, height_in=2.0)
+    t_s, steady = (
+        np.linspace(times.min(), times.max(), 400),
+        (revisits or groups[FITTED]).sample.field_uT.mean(0),
+    )
+
+    def change(at_s: Array) -> Array:
+        drift = field_map.instrument.drift_at(at_s)
+        return drift[:, :1] * steady + drift[:, 1:]
+
+    unit, label = _time_unit(field_map, float(np.ptp(times)))
+    for index, axes in enumerate(row):
+        axes.plot((t_s - t_s[0]) / unit, change(t_s)[:, index], color="black", label="Fitted drift")
+        if revisits and (seen_s := revisits.sample.t_s) is not None:
+            _mark(
+                axes, revisits, (seen_s - t_s[0]) / unit, (change(seen_s) + revisits.residuals_uT)[:, index]
+            )
+        axes.set_xlabel(label)
+        axes.set_title(f"B{AXES[index]}", size=10, y=1)
+    row[0].set_ylabel("Change (µT)")
+    figures.add_legend(figure, row[0])
+    return figure
+
+
+def losses_figure(field_map: FieldMap) -> Figure:
+    figure, ((axes,),) = figures.panels(1, 1, simulated=field_map.simulated, height_in=2.6)
+    history = field_map.history
+    steps, marker = history["step"], "o" if len(history["step"]) < 30 else ""
+    for name, (label, colour, dashes) in _LOSSES.items():
+        if name in history and (history[name] > 0).any():
+            axes.plot(steps, history[name], dashes, color=colour, label=label, marker=marker, markersize=4)
+    for end in steps[:-1][np.diff(history["stage"]) != 0]:
+        axes.axvline(end, color=GREY, linewidth=0.6, zorder=0)
+    axes.set_yscale("log", nonpositive="mask")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set_xlabel("Step")
+    axes.set_title("Loss (dimensionless)", size=10, y=1, loc="left")
+    figures.add_legend(figure, axes)
+    return figure
+
+
+def _tame(groups: Mapping[str, Group]) -> list[Group]:
+    return [group for group in groups.values() if group.name != OUTLIERS]
+
+
+def _mark(axes: Axes, group: Group, across: Array, up: Array) -> None:
+    (marker, colour), is_crowd = _MARKS[group.name], len(across) > _CROWD
+    size = 7 if group.name == OUTLIERS else 2.2 if is_crowd else 5 if group.name == FITTED else 3.8
+    style: dict[str, Any] = {"markersize": size, "markeredgewidth": 0, "rasterized": is_crowd}
+    axes.plot(across, up, marker, color=colour, label=group.name, **style)
+
+
+def _frame_view(axes: Axes, field_map: FieldMap, groups: Mapping[str, Group], view: list[int]) -> None:
+    """With the outline of the volume."""
+    from scipy.spatial import ConvexHull
+
+    rim = field_map.volume.surface_points(1500)[:, view]
+    axes.fill(*rim[ConvexHull(rim).vertices].T, facecolor="#f0f0f0", edgecolor=GREY, linewidth=0.6, zorder=0)
+    shown = np.concatenate([rim, *(group.sample.positions_mm[:, view] for group in groups.values())])
+    bounds = np.array([shown.min(axis=0), shown.max(axis=0)])
+    margin = np.array([[-0.07], [0.07]]) * np.ptp(shown, axis=0)
+    figures.frame_space(axes, AXES[view[0]], AXES[view[1]], bounds + margin)
+
+
+def _time_unit(field_map: FieldMap, span_s: float) -> tuple[float, str]:
+    if counts_rows(field_map):
+        return 1, "Rows from the first reading"
+    unit, name = (3600, "h") if span_s > 3 * 3600 else (60, "min") if span_s > 180 else (1, "s")
+    return unit, f"Time from the first reading ({name})"

@@ -1,0 +1,137 @@
+"""The command that makes a map again, and whether the files at hand still bear it out."""
+
+import hashlib
+import re
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from magmapper.errors import MagmapperError
+from magmapper.files.data import read
+from magmapper.fit.field_map import FieldMap
+from magmapper.fit.selecting import at_setting, volume_of, with_holdout
+from magmapper.physics.readings import PER_ROW, Readings
+
+
+class Rebuilding(NamedTuple):
+    command: str | None
+    remark: str
+    """How far the command was checked, or why there is none."""
+
+
+def rebuilding(field_map: FieldMap) -> Rebuilding:
+    """A script can change readings after it has read them, so the data file is read again, if it is there."""
+    source = field_map.readings.context.source
+    if not source.get("path"):
+        return Rebuilding(None, "The readings did not come from a file, so no command rebuilds this map.")
+    command, path = quoted(rebuild_words(field_map)), Path(source["path"])
+    if not path.is_file():
+        return Rebuilding(
+            command, "Not checked: the data file was not at this path when the report was written."
+        )
+    if source.get("sha256") and sha256_of(path) != source["sha256"]:
+        return Rebuilding(command, "The data file has changed since the fit. This needs the original.")
+    try:
+        is_same = _gives_the_readings(read(path, **_read_options(source.get("options", ()))), field_map)
+    except (MagmapperError, OSError) as error:
+        return Rebuilding(command, f"Not checked: {error}")
+    if is_same:
+        return Rebuilding(
+            command, "Checked: with these options, the data file gives the readings in this map."
+        )
+    return Rebuilding(
+        None,
+        "No command rebuilds this map: its readings are not those that the data file now gives. A script "
+        "changed them before the fit, a calibration file has changed, or the scan has since gone on.",
+    )
+
+
+def rebuild_words(field_map: FieldMap) -> list[str]:
+    """Options are joined to their values, which may begin with a dash."""
+    source, summary = field_map.readings.context.source, field_map.summary
+    options, path = summary["options"], source["path"]
+    values = {name: options.get(name) for name in ("method", "holdout", "setting", "order", "per_ampere")}
+    if field_map.history:
+        values |= {name: summary["details"][name] for name in ("recipe", "seed", "device")}
+    values |= {name: _pairs(options[name]) for name in ("tolerances", "currents_A") if options.get(name)}
+    return [
+        *("magmapper", "reconstruct", f"./{path}" if path.startswith("-") else path),
+        *source.get("options", ()),
+        *(f"--{name.replace('_', '-')}={value}" for name, value in values.items() if value is not None),
+        *(f"--accept={kind}" for kind in options["accept"]),
+        *["--ambient"] * (options.get("currents_A") == {}),
+        *["--no-self-calibration"] * (not options["self_calibration"]),
+        "--output=rebuilt.h5",
+    ]
+
+
+def quoted(words: Sequence[str]) -> str:
+    """For this system's shell: PowerShell on Windows."""
+    if sys.platform != "win32":
+        return shlex.join(words)
+    # PowerShell also takes typographic quotes for quotes, and splits a bare option at a dot or colon.
+    return " ".join(
+        word if re.fullmatch(r"[\w=-]+", word) else "'" + re.sub("(['‘’‚‛])", r"\1\1", word) + "'"
+        for word in words
+    )
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def calibration_paths(field_map: FieldMap) -> list[str]:
+    return _read_options(field_map.readings.context.source.get("options", ()))["calibration"]
+
+
+def is_combined(field_map: FieldMap) -> bool:
+    """Whether the map mixes several coil settings. Its readings are then moved to its own currents."""
+    return bool({"currents_A", "per_ampere"} & field_map.summary["options"].keys())
+
+
+def _pairs(numbers: Mapping[str, float]) -> str:
+    return ",".join(f"{name}={float(value)!r}" for name, value in numbers.items())
+
+
+def _read_options(words: Sequence[str]) -> dict[str, Any]:
+    options: dict[str, Any] = {"calibration": []}
+    for word in words:
+        name, has_value, value = word.removeprefix("--").partition("=")
+        if name == "calibration":
+            options[name].append(value)
+        else:
+            options[name.replace("-", "_")] = int(value) if name == "lag" else value if has_value else True
+    return options
+
+
+def _gives_the_readings(again: Readings, field_map: FieldMap) -> bool:
+    options, stored, volume = field_map.summary["options"], field_map.readings, volume_of(again)
+    columns, settings = set(PER_ROW), {"common_errors", "tolerances", "coils"}
+    if is_combined(field_map):
+        columns, settings = columns - {"field_uT"}, settings - {"common_errors"}
+    else:
+        again = at_setting(again, options["setting"])
+    again = with_holdout(again, volume, options["holdout"])
+    if options["tolerances"]:
+        settings -= {"tolerances"}
+    return (
+        np.allclose(volume.bounds_mm, field_map.volume.bounds_mm)
+        and type(volume) is type(field_map.volume)
+        and all(_alike(getattr(again, name), getattr(stored, name)) for name in columns)
+        and all(getattr(again.context, name) == getattr(stored.context, name) for name in settings)
+    )
+
+
+def _alike(one: np.ndarray | None, other: np.ndarray | None) -> bool:
+    if one is None or other is None or one.shape != other.shape:
+        return one is other
+    return (
+        np.allclose(one, other, rtol=1e-12, atol=1e-9)
+        if one.dtype.kind == "f"
+        else bool((one == other).all())
+    )
