@@ -221,6 +221,15 @@ def test_time_without_a_unit(saved):
     assert read(path, columns="t=none").t_s is None
 
 
-def test_bad_time_is_named(saved):
-    with pytest.raises(OptionNeeded, match="line 4: time holds 'noon', which is not a time"):
-        read(saved(with_column("time", [*CLOCKS[:2], "noon", *CLOCKS[3:]])))
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("time", "12:00:00", "noon"),
+        ("time", "2027-03-04 12:00:00", "0027-03-04 12:00:00"),
+        ("time (hhmmss)", "120000", "inf"),
+        ("time (hhmmss)", "120000", "127500"),
+    ],
+)
+def test_bad_time_is_named(saved, name, good, bad):
+    with pytest.raises(OptionNeeded, match=f"line 4: time.* holds '{bad}', which is not a time"):
+        read(saved(with_column(name, [good, good, bad, good, good])))

@@ -174,3 +174,19 @@ def test_region_is_the_volume_only_if_filled(table, region, count, volume):
 def test_empty_region_says_where_the_readings_are(saved):
     with pytest.raises(InputError, match="span x=-3:15"):
         read(saved(text()), region="r=1,x=500")
+
+
+def test_scan_takes_repairs_but_no_table_options(cli, saved, tmp_path):
+    plan = saved(
+        "name: small\nrig: simulated\nvolume: {center_mm: [0, 0, 0], size_mm: [40, 40, 40]}\n"
+        "points: {pattern: grid, shape: [2, 2, 2]}\ndwell_s: 1\n",
+        "plan.yaml",
+    )
+    scan = tmp_path / "scan.h5"
+    assert cli("scan", plan, "-o", scan).status == 0
+    whole, top = read(scan), read(scan, axes="y,x,z", region="z=0:")
+    np.testing.assert_array_equal(top.field_uT, whole.field_uT[whole.positions_mm[:, 2] > 0][:, [1, 0, 2]])
+    assert top.context.volume is None
+    assert top.context.source["options"] == ["--region=z=0:", "--axes=y,x,z"]
+    with pytest.raises(InputError, match="--field-unit is for tables"):
+        read(scan, field_unit="G")

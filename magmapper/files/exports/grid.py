@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from magmapper.errors import InputError
-from magmapper.physics.arrays import AXES, Array, Vector, as_triple, chunks
+from magmapper.physics.arrays import AXES, Array, Mask, Vector, as_triple, chunks
 
 MAX_NODES = 400**3
 MAX_NODES_PER_AXIS = 10_000
@@ -59,7 +59,9 @@ class Grid:
         return math.prod(self.shape)
 
     def ticks_mm(self, axis: int) -> Array:
-        return np.round(self.origin_mm[axis] + self.step_mm[axis] * np.arange(self.shape[axis]), 10)
+        return (self.origin_mm[axis] + self.step_mm[axis] * np.arange(self.shape[axis], dtype=float)).round(
+            10
+        )
 
     def describe(self) -> str:
         spans = (
@@ -75,7 +77,7 @@ def _positive_triple(values: ArrayLike, name: str) -> Array:
     except (TypeError, ValueError):
         triple = np.zeros(3)
     if not (np.isfinite(triple) & (triple > 0)).all():
-        raise InputError(f"{name} must be one positive number, or three, not {values}.")
+        raise InputError(f"{name} must be one positive number, or three.")
     return triple
 
 
@@ -95,7 +97,7 @@ class Block:
     sigma_uT: Array | None
 
     @property
-    def covered(self) -> np.ndarray:
+    def covered(self) -> Mask:
         return ~np.isnan(self.field_uT[:, 0])
 
 

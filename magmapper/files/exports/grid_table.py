@@ -30,5 +30,5 @@ def grid_table(
         path, header, [pd.DataFrame(values, copy=False)], np.flatnonzero(kept) + 1, simulated=simulated
     )
     if not kept.all():
-        table.notes.append(f"{np.sum(~kept):,} of the {len(kept):,} nodes are masked, and are left out.")
+        table.notes.append(f"{np.sum(~kept):,} of the {kept.size:,} nodes are masked, and are left out.")
     return table

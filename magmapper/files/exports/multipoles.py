@@ -62,4 +62,6 @@ def write_multipoles(path: Path, terms: Multipoles, title: str, simulated: bool)
         # A separator in users' text would start a cell, which a spreadsheet may take for a formula.
         comments[2] = comments[2].replace(",", r"\u002c").replace(";", r"\u003b")
         file.write("".join(f"# {line}\n" for line in comments) + ",".join(columns) + "\n")
-        write_rows(file, ",".join(["%.12g"] * len(columns)), list(columns.values()))
+        write_rows(
+            file, ",".join(["%.12g"] * len(columns)), [values.astype(float) for values in columns.values()]
+        )

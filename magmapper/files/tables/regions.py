@@ -78,7 +78,7 @@ def _volume(values: dict[str, list[str]], bounds_mm: Array | None) -> Volume:
     if (radius := _number(values["r"][0])) <= 0:
         raise ValueError("the radius must be positive")
     ranges = {axis: _limits(axis, values[axis], bounds_mm) for axis in AXES if len(values.get(axis, ())) == 2}
-    center = [np.mean(ranges[a]) if a in ranges else _number(values.get(a, ["0"])[0]) for a in AXES]
+    center = [sum(ranges[a]) / 2 if a in ranges else _number(values.get(a, ["0"])[0]) for a in AXES]
     if not ranges:
         return Sphere(as_triple(center), radius)
     if len(ranges) > 1:

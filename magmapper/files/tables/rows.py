@@ -135,7 +135,8 @@ class Rows:
         if COMMENT.match(line) or self._is_remark([cell for cell in cells if cell]):
             self.remarks.append(number)
             return False
-        is_long = len(cells) > width and is_number(cells[width])
+        beyond = [is_number(cell) for cell in cells[width:]]
+        is_long = any(beyond[:1]) or sum(beyond) > 2  # a remark may hold a number or two
         if is_long or len(cells) <= self.numeric[-1]:
             hint = " Is a decimal comma taken for a separator?" * (is_long and self.layout.separator == ",")
             self.faults[number] = f"the row has {len(cells)} cells, but the table has {width} columns.{hint}"

@@ -12,6 +12,8 @@ from magmapper.files.tables.table import Table
 from magmapper.physics.arrays import Array
 
 _DAY_S = 86_400.0
+_FARTHEST_S = 200 * 365 * _DAY_S
+"""From 1970. A date beyond this is mistyped."""
 _EPOCH = pd.Timestamp(0, tz="UTC")
 _SPREADSHEET_EPOCH = np.datetime64("1899-12-30")
 _CLOCK = re.compile(
@@ -43,13 +45,7 @@ def read_times(table: Table, clock: int, date: int | None, order: str | None, st
     if order is not None and order.lower() not in ("dmy", "mdy"):
         raise InputError(f"--date-order must be dmy or mdy, not {order}.")
     if _is_packed_clock(table, clock):
-        hours, minutes, seconds = (
-            (packed := table.numbers([clock])[:, 0]) // 10_000,
-            packed // 100 % 100,
-            packed % 100,
-        )
-        valid = (hours >= 0) & (hours <= 24) & (minutes < 60) & (seconds < 61)
-        t_s, dates = np.where(valid, 3600 * hours + 60 * minutes + seconds, np.nan), None
+        t_s, dates = _packed_seconds(table.numbers([clock])[:, 0]), None
     elif _ISO.fullmatch(table.cell(0, clock)) and np.isfinite(t_s := _iso_seconds(table.texts(clock))).all():
         return _since(t_s, started)
     else:
@@ -68,12 +64,20 @@ def _is_packed_clock(table: Table, column: int) -> bool:
     return bool(re.search("hh:?mm:?ss", table.header[column].lower())) and ":" not in table.cell(0, column)
 
 
+def _packed_seconds(packed: Array) -> Array:
+    packed = np.where((packed >= 0) & (packed <= 240_000), packed, np.nan)
+    hours, minutes, seconds = np.floor(packed / 10_000), np.floor(packed / 100) % 100, packed % 100
+    return np.where((minutes < 60) & (seconds < 61), 3600 * hours + 60 * minutes + seconds, np.nan)
+
+
 def _iso_seconds(texts: pd.Series) -> Array:
     return _seconds(pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce"))
 
 
 def _seconds(moments: pd.Series) -> Array:
-    return (moments - _EPOCH).dt.total_seconds().to_numpy(float, na_value=np.nan)
+    since_1970 = moments.dt.tz_localize(None).to_numpy("datetime64[us]") - np.datetime64("1970-01-01")
+    t_s = since_1970 / np.timedelta64(1, "s")
+    return np.where(np.abs(t_s) < _FARTHEST_S, t_s, np.nan)
 
 
 def _since(t_s: Array, started: str | None) -> Times:
