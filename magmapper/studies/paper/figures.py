@@ -105,7 +105,7 @@ def ablations(curves: list[dict[str, Any]]) -> Figure:
             lower.plot(numbers, 100 * (curve["strength_uT"] / measured - 1), linewidth=1)
         upper.set(title=f"{probe} probe", ylabel="|B| (µT)")
         lower.set(xlabel="point", ylabel="error of |B| (%)")
-        lower.set_yscale("symlog", linthresh=0.01)
+        lower.set_yscale("symlog", linthresh=0.1)
         lower.grid(alpha=0.3)
         for axes in (upper, lower):
             axes.label_outer()
