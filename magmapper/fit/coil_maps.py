@@ -99,7 +99,9 @@ class CoilMaps:
                 "Measure with the coils off, and with each coil alone."
             )
         coverage = Coverage.of(fit.volume, fit.readings.positions_mm)
-        field_map = FieldMap("bayes", fit.model(shares), coverage, readings, fit.instrument)
+        field_map = FieldMap(
+            "bayes", fit.model(shares), coverage, readings, fit.instrument, fit.instrument_errors
+        )
         moved = readings.field_uT.copy()
         for own in measured:
             rows = (self._mix == own).all(axis=1)

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from magmapper.errors import InputError
 from magmapper.fit.models import Expansion, FieldModel
-from magmapper.physics.arrays import Array, Mask, as_vectors
-from magmapper.physics.instrument import Instrument
+from magmapper.physics.arrays import Array, Mask, as_vectors, chunks
+from magmapper.physics.instrument import Instrument, InstrumentErrors
 from magmapper.physics.outline import Coverage
 from magmapper.physics.probe import Probe
 from magmapper.physics.readings import Readings
@@ -34,6 +34,7 @@ class FieldMap:
     readings: Readings
     """Those with the role `check` were kept out of the fit."""
     instrument: Instrument = field(default_factory=Instrument)
+    instrument_errors: InstrumentErrors | None = None
     summary: Mapping[str, Any] = field(default_factory=dict)
     """JSON values: what `magmapper reconstruct --json` prints."""
     history: Mapping[str, np.ndarray] = field(default_factory=dict)
@@ -93,12 +94,34 @@ class FieldMap:
     ) -> Array:
         """(n, 3): what the fitted probe would read, at the times `t_s` or else at the reference time."""
         positions = self._accepted(points, extrapolate)
-        if t_s is not None and np.shape(t_s) not in ((), (len(positions),)):
-            raise InputError(f"t_s must be one time or {len(positions)} times, not shape {np.shape(t_s)}.")
-        times = None if t_s is None else np.broadcast_to(np.asarray(t_s, dtype=float), len(positions))
-        raw = self.instrument.read(self.model.field, positions, self.volume, times)
-        calibration = self.readings.context.probe_calibration
-        return raw if calibration is None else raw @ np.linalg.inv(calibration.probe.matrix).T
+        raw = self.instrument.read(self.model.field, positions, self.volume, _as_times(t_s, len(positions)))
+        return raw @ self._calibrating.T
+
+    def std_as_probe(
+        self, points: ArrayLike, t_s: ArrayLike | None = None, *, extrapolate: bool = False
+    ) -> Array:
+        """(n, 3) standard errors of `as_probe`, without a new reading's own noise.
+
+        They are mostly far below `std`: a doubt about the probe's tilt is one about the field, and they cancel.
+        """
+        model, positions = self._posterior(), self._accepted(points, extrapolate)
+        assert model.error_modes is not None and self.instrument_errors is not None
+        times, probe = _as_times(t_s, len(positions)), self.instrument.probe
+        errors = np.empty_like(positions)
+        for part in chunks(len(positions), 512):
+            elements = (positions[part, None] + probe.offsets_mm).reshape(-1, 3)
+            shape = (len(elements) // 3, 3, 3, -1)
+            modes = np.einsum(
+                "ij,nijk->nik", probe.matrix, model.combine(elements, model.error_modes).reshape(shape)
+            )
+            slopes = np.einsum("ij,nijk->nik", probe.matrix, model.gradient(elements).reshape(shape))
+            effects = self.instrument.sensitivities(
+                positions[part], self.volume, model.field(elements).reshape(-1, 3, 3), slopes
+            )
+            own = self.instrument_errors.in_readings(effects, None if times is None else times[part])
+            modes[:, :, -own.shape[2] :] += own
+            errors[part] = np.linalg.norm(self._calibrating @ modes, axis=2)
+        return errors
 
     def residuals(self) -> Array:
         """(n, 3): each of `readings` minus what the fitted probe would have read."""
@@ -120,6 +143,7 @@ class FieldMap:
             "model": self.model.to_arrays(),
             "coverage": {"planes": self.coverage.planes},
             "instrument": {"probe_matrix": probe.matrix, "probe_offsets_mm": probe.offsets_mm, **instrument},
+            "instrument_errors": vars(self.instrument_errors) if self.instrument_errors else {},
             "history": self.history,
         }
         write_map(Path(path), StoredMap(description, groups, self.readings))
@@ -137,6 +161,12 @@ class FieldMap:
             f"({', '.join(f'{value:.6g}' for value in first)}) mm, lies {where}. "
             "To extrapolate all the same, give --extrapolate (in Python, extrapolate=True)."
         )
+
+    @property
+    def _calibrating(self) -> Array:
+        """The matrix that a stored probe calibration applies to readings."""
+        calibration = self.readings.context.probe_calibration
+        return np.eye(3) if calibration is None else np.linalg.inv(calibration.probe.matrix)
 
     def _posterior(self) -> Expansion:
         if not self.has_std:
@@ -156,6 +186,15 @@ class FieldMap:
         return np.concatenate(modes, axis=2)
 
 
+def _as_times(t_s: ArrayLike | None, count: int) -> Array | None:
+    if t_s is None:
+        return None
+    times = np.asarray(t_s, dtype=float)
+    if times.shape not in ((), (count,)) or not np.isfinite(times).all():
+        raise InputError(f"t_s must be one finite time or {count} of them; it has shape {times.shape}.")
+    return np.broadcast_to(times, count)
+
+
 def load_map(path: str | PathLike[str]) -> FieldMap:
     from magmapper.files.map_file import read_map
 
@@ -167,7 +206,7 @@ def _rebuild(stored: "StoredMap") -> FieldMap:
 
     description, groups = stored.description, stored.groups
     models: dict[str, type[FieldModel]] = {Expansion.kind: Expansion, NetworkModel.kind: NetworkModel}
-    instrument = groups["instrument"]
+    instrument, errors = groups["instrument"], groups["instrument_errors"]
     probe = Probe(instrument["probe_matrix"], instrument["probe_offsets_mm"])
     return FieldMap(
         method=description["method"],
@@ -175,6 +214,7 @@ def _rebuild(stored: "StoredMap") -> FieldMap:
         coverage=Coverage(Volume.from_dict(description["volume"]), groups["coverage"]["planes"]),
         readings=stored.readings,
         instrument=Instrument(probe, **{name: instrument[name] for name in _INSTRUMENT_ARRAYS}),
+        instrument_errors=InstrumentErrors(**errors) if errors else None,
         summary=description["summary"],
         history=groups["history"],
     )

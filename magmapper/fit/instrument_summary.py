@@ -11,7 +11,7 @@ from magmapper.physics.arrays import Array
 def describe_probe(fit: BayesFit) -> dict[str, Any]:
     """The matrix as a small rotation and a symmetric gain error, and the elements' positions."""
     probe = fit.instrument.probe
-    matrix_modes, offset_modes = fit.instrument_errors()["probe"].reshape(2, 3, 3, -1)
+    matrix_modes, offset_modes = fit.instrument_errors.probe.reshape(2, 3, 3, -1)
     parts = {
         "tilt_deg": (_tilt_deg(probe.matrix), _tilt_deg(matrix_modes)),
         "gain_percent": (_gain_percent(probe.matrix - np.eye(3)), _gain_percent(matrix_modes)),

@@ -74,6 +74,7 @@ def reconstruct(
     if self_calibration or readings.context.probe_calibration:
         field_map = replace(field_map, instrument=fit.instrument)
     if method == "bayes":
+        field_map = replace(field_map, instrument_errors=fit.instrument_errors)
         particulars = summarise_bayes(fit, field_map)
     else:
         corrected = _corrected(training, field_map).select(~(fit.is_wild & self_calibration))

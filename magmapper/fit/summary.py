@@ -99,12 +99,12 @@ def summary_lines(summary: Mapping[str, Any]) -> list[str]:
         share = held_out["percent_of_variation"]
         lines.append(
             f"Error at {held_out['points']} held-out points, their own noise included: "
-            f"{held_out['rms_uT']:.3g} µT rms, {held_out['largest_uT']:.3g} µT at most"
-            + ("" if share is None else f" ({share:.2g} % of their variation)")
+            f"{size_text(held_out['rms_uT'], 3)} µT rms, {size_text(held_out['largest_uT'], 3)} µT at most"
+            + ("" if share is None else f" ({size_text(share)} % of their variation)")
         )
     elif summary.get("cross_validated_uT") is not None:
         lines.append(
-            f"Cross-validated error at the measured points: {summary['cross_validated_uT']:.3g} µT rms"
+            f"Cross-validated error at the measured points: {size_text(summary['cross_validated_uT'], 3)} µT rms"
         )
     else:
         lines.append("No held-out or cross-validated error: use check points, or --holdout interior.")
@@ -116,8 +116,8 @@ def _budget_lines(budget: Mapping[str, float | None] | None) -> list[str]:
     if budget is None:
         return ["This method gives no error bars."]
     known = {cause: size for cause, size in budget.items() if size is not None}
-    parts = ", ".join(f"{cause} {size:.2g}" for cause, size in known.items() if size)
-    lines = [f"Map error: {np.linalg.norm(list(known.values())):.2g} µT rms over the volume ({parts})"]
+    parts = ", ".join(f"{cause} {size_text(size)}" for cause, size in known.items() if size)
+    lines = [f"Map error: {size_text(np.linalg.norm(list(known.values())))} µT rms over the volume ({parts})"]
     if unknown := [cause for cause in budget if cause not in known]:
         lines.append(
             f"Unknown, and not in the error bars: {', '.join(unknown)}. No fit can find them; a calibration can."
@@ -126,8 +126,17 @@ def _budget_lines(budget: Mapping[str, float | None] | None) -> list[str]:
 
 
 def vector_text(values: list[float], errors: list[float] | None = None) -> str:
-    """Each value to the second digit of its error."""
-    if errors is None or not min(errors) > 0:
-        return f"({', '.join(f'{value:.7g}' for value in values)})"
-    places = [int(np.clip(1 - np.floor(np.log10(error)), 0, 9)) for error in errors]
-    return f"({', '.join(f'{v:.{p}f} ± {e:.{p}f}' for v, e, p in zip(values, errors, places, strict=True))})"
+    return f"({', '.join(map(value_text, values, errors or [None] * len(values)))})"
+
+
+def value_text(value: float, error: float | None = None) -> str:
+    """To the second digit of the error."""
+    if not error:
+        return f"{value:z.7g}"
+    places = int(np.clip(1 - np.floor(np.log10(error)), 0, 9))
+    return f"{value:z.{places}f} ± {error:.{places}f}"
+
+
+def size_text(size: float, digits: int = 2) -> str:
+    """A few digits, never with an exponent."""
+    return np.format_float_positional(size, digits, fractional=False, trim="-")

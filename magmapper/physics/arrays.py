@@ -56,3 +56,10 @@ def rotation_matrix(angles_rad: ArrayLike) -> Array:
 def spread_sample(count: int, most: int) -> Indices:
     """Up to `most` of range(count) in order, at random so as not to fall in step with a grid."""
     return np.sort(np.random.default_rng(0).permutation(count)[:most])
+
+
+def interpolated(wanted: Array, known: Array, values: Array) -> Array:
+    """`values` along their first axis, linear between the rising `known` and constant beyond them."""
+    place = np.interp(wanted, known, np.arange(len(known)))
+    below, share = place.astype(int), (place % 1).reshape(-1, *[1] * (values.ndim - 1))
+    return (1 - share) * values[below] + share * values[np.ceil(place).astype(int)]

@@ -97,13 +97,17 @@ class Readings:
         object.__setattr__(self, "context", context or Context())
         if self.sigma_uT is not None and (self.sigma_uT < 0).any():
             raise InputError("sigma_uT must not be negative.")
-        if not np.isin(self.roles, ROLES).all():
+        if not np.isin(self.roles if self.roles.strides[0] else self.roles[:1], ROLES).all():
             raise InputError(f"roles must each be one of {', '.join(ROLES)}.")
 
     def _keep(self, name: str, values: ArrayLike | None, dtype: type, shape: tuple[int, ...]) -> None:
         if values is not None:
             try:
-                values = np.broadcast_to(np.array(values, dtype=dtype), shape)
+                # What is already read-only needs no copy of its own.
+                is_frozen = isinstance(values, np.ndarray) and not values.flags.writeable
+                values = np.broadcast_to(
+                    np.array(values, dtype=dtype, copy=None if is_frozen else True), shape
+                )
             except (TypeError, ValueError):
                 raise InputError(f"{name} must be one value or have shape {shape}.") from None
             if dtype is float and not np.isfinite(values).all():

@@ -34,8 +34,9 @@ def evaluate(
     points = table.positions_mm
     if as_probe:
         field = field_map.as_probe(points, table.t_s, extrapolate=extrapolate)
+        sigma = field_map.std_as_probe(points, table.t_s, extrapolate=True) if field_map.has_std else None
     else:
         field = field_map.field(points, extrapolate=extrapolate)
-    sigma = field_map.std(points, extrapolate=True) if field_map.has_std else None
+        sigma = field_map.std(points, extrapolate=True) if field_map.has_std else None
     write_table(output, points, field, sigma, table.t_s if as_probe else None)
     note(f"Wrote {len(points)} points{' of a SIMULATED field' * field_map.simulated} to {output}")

@@ -74,6 +74,10 @@ def reconstruct(
     for path in filter(None, (output, picture)):
         require_writable(path)
         protect_measurements(path, data.path)
+    if picture is not None:
+        from magmapper.report.figures import require_picture_path
+
+        require_picture_path(picture)
     readings = data.read()
     shared: dict[str, Any] = {
         "self_calibration": self_calibration,

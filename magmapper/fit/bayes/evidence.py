@@ -5,12 +5,14 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag, cho_solve
+from scipy.linalg.blas import dtrmm
 from scipy.linalg.lapack import dlauum, dpotrf, dtrtri
 
 from magmapper.physics.arrays import Array, Indices
 
-_NOISE_SPREAD = 8.0
-"""Prior standard deviation of the logarithm of the noise variance: next to no opinion."""
+_NOISE_SPREAD, _NOISE_LEAN = 6.0, 0.3
+"""The prior of the log noise variance is wide, and leans upwards: few
+points cannot rule out a noise of zero, and would otherwise settle on it."""
 _ENOUGH_GAIN = 0.05
 _MOST_STEPS = 40
 
@@ -99,6 +101,11 @@ class Posterior:
         full.flat[:: len(full) + 1] /= 2
         return full
 
+    def spread_of(self, rows: Array) -> Array:
+        """`rows` @ `error_modes()`, in half the time."""
+        scaled = rows.take(self.free, axis=1) * self.widths
+        return dtrmm(1.0, self._inverse_cholesky, scaled.T, lower=True, overwrite_b=True).T
+
     def error_modes(self) -> Array:
         """F, with F Fᵀ the covariance of all weights. Column j is what weight `free[j]` adds to those before."""
         modes = np.zeros((len(self.mean), len(self.free)))
@@ -154,7 +161,7 @@ def maximise_evidence(
     used = np.append(prior.loadings[free].any(axis=0), True)
     loadings = prior.loadings[free][:, used[:-1]]
     floor = np.append(prior.floor, least_log_noise)[used]
-    center = np.append(np.zeros(loadings.shape[1]), expected_log_noise)
+    center = np.append(np.zeros(loadings.shape[1]), expected_log_noise + _NOISE_LEAN * _NOISE_SPREAD**2)
     stiffness = np.append(np.ones(loadings.shape[1]), _NOISE_SPREAD**-2)
     everything = np.append(hypers, 0.0)
 

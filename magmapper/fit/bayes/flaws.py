@@ -7,13 +7,14 @@ import numpy as np
 
 from magmapper.fit.bayes.evidence import Prior
 from magmapper.fit.bayes.field_priors import FieldScale
-from magmapper.physics.arrays import AXES, Array, Indices, cross_matrix
-from magmapper.physics.instrument import CARRIAGE_DEGREE, Instrument, carriage_shapes
+from magmapper.physics.arrays import AXES, Array, Indices, cross_matrix, interpolated
+from magmapper.physics.instrument import CARRIAGE_DEGREE, Instrument, InstrumentErrors
 from magmapper.physics.probe import Probe, Tolerances
 from magmapper.physics.readings import Readings
 from magmapper.physics.volumes import Volume
 
 PROBE_FLAWS = ("tilt", "gain", "element-offset")
+_MOST_DRIFT_KNOTS = 60
 _RARE = -3.0
 """Log prior odds of a flaw that the user has given no reason to expect."""
 _STAGE_STRAIN, _NONLINEARITY, _CARRIAGE_FIELD, _DRIFT = 1e-3, 3e-3, 1e-3, 3e-4
@@ -80,24 +81,20 @@ class FlawModel:
             self._time_shapes @ totals["drift"].reshape(-1, 4),
         )
 
-    def derivatives(self, readings: Readings, probe: Probe, fields: Array, gradients: Array) -> Array:
-        """(n, 3, weights), from the (n, element, 3) field and its (n, element, 3, 3) gradient."""
-        count, each_axis = len(readings), np.eye(3)[:, :, None]
-        sensed = np.einsum("ij,nij->ni", probe.matrix, fields)
-        slopes = np.einsum("ij,nijk->nik", probe.matrix, gradients)
-        arm = readings.positions_mm - self.volume.center_mm
-        by_part = {
-            "probe": np.concatenate([each_axis * fields[:, :, None], each_axis * slopes[:, :, None]], axis=2),
-            "stage": slopes[:, :, :, None] * arm[:, None, None],
-            "cubic": np.eye(3) * sensed[:, :, None] ** 3,
-            "carriage": each_axis * carriage_shapes(readings.positions_mm, self.volume)[:, None, None],
-        }
-        if readings.t_s is not None and self._time_shapes.size:
-            shapes = np.column_stack([np.interp(readings.t_s, self._times, s) for s in self._time_shapes.T])
-            effects = np.concatenate([sensed[:, :, None], np.broadcast_to(np.eye(3), (count, 3, 3))], axis=2)
-            by_part["drift"] = shapes[:, None, :, None] * effects[:, :, None]
+    def derivatives(self, sensitivities: dict[str, Array], t_s: Array | None) -> Array:
+        """(n, 3, weights), from the instrument's `sensitivities`."""
+        effects, count = sensitivities["drift"], len(sensitivities["drift"])
+        shapes = interpolated(self._times[:1] if t_s is None else t_s, self._times, self._time_shapes)
+        by_part = sensitivities | {"drift": shapes[:, None, :, None] * effects[:, :, None]}
         blocks = [by_part[flaw.part].reshape(3 * count, -1) @ flaw.modes.T for flaw in self.flaws]
         return np.hstack([np.empty((3 * count, 0)), *blocks]).reshape(count, 3, -1)
+
+    def errors(self, modes: Array) -> InstrumentErrors:
+        """From error modes of the weights."""
+        parts = self.changes(modes)
+        knots = np.unique(np.linspace(0, len(self._times) - 1, _MOST_DRIFT_KNOTS).astype(int))
+        drift = np.tensordot(self._time_shapes[knots], parts.pop("drift").reshape(-1, 4, modes.shape[1]), 1)
+        return InstrumentErrors(**parts, drift_t_s=self._times[knots], drift=drift)
 
 
 def _at_least(count: int) -> Prior:

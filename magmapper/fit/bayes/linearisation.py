@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,15 @@ from magmapper.physics.readings import Readings
 
 _BLOCK_POINTS = 1000
 _MOST_KEPT_VALUES = 30_000_000
+
+
+class Tangent(NamedTuple):
+    predicted: Array
+    """(n, 3) readings."""
+    by_weight: Array
+    """(n, 3, weights)."""
+    by_position: Array
+    """(n, 3, 3)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +48,40 @@ class Problem:
         """(fields, basis size, ...) from (weights, ...)."""
         return weights[: self.field_size].reshape(self.mix.shape[1], -1, *weights.shape[1:])
 
+    def tangent(self, weights: Array, points: Array, t_s: Array | None, mix: Array) -> Tangent:
+        """The readings that `weights` predict at any points and times, and their derivatives."""
+        flaws, count = self.flaw_model, len(points)
+        instrument, coefficients = flaws.instrument(weights[self.field_size :]), self.coefficients(weights).T
+        matrix, offsets = instrument.probe.matrix, instrument.probe.offsets_mm
+        elements = (
+            instrument.true_positions(points, flaws.volume)[:, None] + offsets[: 3 if offsets.any() else 1]
+        )
+        members = basis_fields(self.bases, elements.reshape(-1, 3)).reshape(*elements.shape, -1)
+        fields = np.einsum("neik,nk->nei", members @ coefficients, mix)
+        gradients, step = np.zeros((*fields.shape, 3)), 1e-6 * flaws.volume.half_size_mm.min()
+        if coefficients.any():
+            beside = (elements[:, :, None] + step * np.eye(3)).reshape(-1, 3)
+            moved = Expansion(self.bases, coefficients).combine(beside, coefficients)
+            gradients = np.einsum("nejik,nk->neij", moved.reshape(*gradients.shape, -1), mix)
+            gradients = (gradients - fields[..., None]) / step
+        fields = np.broadcast_to(fields, (count, 3, 3))
+        slopes = np.einsum("ij,nijk->nik", matrix, np.broadcast_to(gradients, (count, 3, 3, 3)))
+        sensed = np.einsum("ij,nij->ni", matrix, fields)
+        seen = (matrix[:, None] @ members)[:, :, 0] * instrument.response(sensed, t_s)[:, :, None]
+        by_field = [seen * share[:, None, None] for share in mix.T]
+        by_flaw = flaws.derivatives(instrument.sensitivities(points, flaws.volume, fields, slopes), t_s)
+        predicted = instrument.distort(sensed, points, flaws.volume, t_s)
+        return Tangent(predicted, np.concatenate([*by_field, by_flaw], axis=2), slopes)
+
 
 class Linearisation:
+    """A problem's own readings, whitened by their (n, 3, 3) `covariances`."""
+
     def __init__(self, problem: Problem, weights: Array, covariances: Array) -> None:
         self._problem, self._weights = problem, weights
-        self._instrument = problem.flaw_model.instrument(weights[problem.field_size :])
         self._colouring = np.linalg.cholesky(covariances)
-        count = len(problem.readings)
-        self.gradients = np.empty((count, 3, 3))
-        """How each reading changes with position."""
-        self._keeps_blocks = 3 * count * len(weights) < _MOST_KEPT_VALUES
+        self.by_position = np.empty_like(covariances)
+        self._keeps_blocks = 3 * len(covariances) * len(weights) < _MOST_KEPT_VALUES
         self._kept: dict[int, tuple[Array, Array]] = {}
 
     @cached_property
@@ -65,10 +99,9 @@ class Linearisation:
         """Each reading's residual, its miss of the fit of all the others, and that fit's covariance there."""
         misses, doubt = np.empty((len(self._colouring), 3)), np.empty_like(self._colouring)
         remainders, noise = np.empty_like(misses), np.exp(posterior.log_noise)
-        modes = posterior.error_modes() / np.sqrt(noise)
         for part, design, residuals in self._blocks():
-            spread = (design @ modes).reshape(-1, 3, modes.shape[1])
-            leverage, directions = np.linalg.eigh(spread @ spread.transpose(0, 2, 1))
+            spread = posterior.spread_of(design).reshape(len(design) // 3, 3, -1)
+            leverage, directions = np.linalg.eigh(spread @ spread.transpose(0, 2, 1) / noise)
             leverage = np.clip(leverage, 0, 1 - 1e-12)
             left = (residuals - design @ (posterior.mean - self._weights)).reshape(-1, 3)
             remainders[part] = np.einsum("nij,nj->ni", self._colouring[part], left)
@@ -83,47 +116,16 @@ class Linearisation:
     def _blocks(self) -> Iterator[tuple[slice, Array, Array]]:
         """Whitened derivatives and residuals, a few readings at a time so that memory stays flat."""
         for part in chunks(len(self._colouring), _BLOCK_POINTS):
-            block = self._kept.get(part.start)
-            if block is None:
-                design, residuals = self._linearise(part)
-                whitening = np.linalg.inv(self._colouring[part])
-                block = (
-                    (whitening @ design).reshape(-1, design.shape[2]),
-                    (whitening @ residuals[:, :, None]).ravel(),
-                )
-                if self._keeps_blocks:
-                    self._kept[part.start] = block
+            block = self._kept.get(part.start) or self._whitened(part)
+            if self._keeps_blocks:
+                self._kept[part.start] = block
             yield part, *block
 
-    def _linearise(self, part: slice) -> tuple[Array, Array]:
-        problem, instrument = self._problem, self._instrument
-        readings, mix, probe = problem.readings.select(part), problem.mix[part], instrument.probe
-        volume, count = problem.flaw_model.volume, len(readings)
-        offsets = probe.offsets_mm if probe.offsets_mm.any() else probe.offsets_mm[:1]
-        elements = (instrument.true_positions(readings.positions_mm, volume)[:, None] + offsets).reshape(
-            -1, 3
-        )
-        members = basis_fields(problem.bases, elements).reshape(count, len(offsets), 3, -1)
-        coefficients = problem.coefficients(self._weights)
-        fields = np.einsum("neik,nk->nei", members @ coefficients.T, mix)
-        gradients = np.zeros((count, len(offsets), 3, 3))
-        for own, share in zip(coefficients, mix.T, strict=True):
-            if own.any():
-                slopes = Expansion(problem.bases, own).gradient(elements).reshape(gradients.shape)
-                gradients += share[:, None, None, None] * slopes
-        fields, gradients = (
-            np.broadcast_to(fields, (count, 3, 3)),
-            np.broadcast_to(gradients, (count, 3, 3, 3)),
-        )
-        self.gradients[part] = np.einsum("ij,nijk->nik", probe.matrix, gradients)
-        sensed = np.einsum("ij,nij->ni", probe.matrix, fields)
-        residuals = readings.field_uT - instrument.distort(
-            sensed, readings.positions_mm, volume, readings.t_s
-        )
-        response = 1 + 3 * instrument.cubic_per_uT2 * sensed**2
-        if readings.t_s is not None:
-            response += instrument.drift_at(readings.t_s)[:, :1]
-        seen = (probe.matrix[:, None] @ members)[:, :, 0] * response[:, :, None]
-        by_field = [seen * share[:, None, None] for share in mix.T]
-        by_flaw = problem.flaw_model.derivatives(readings, probe, fields, gradients)
-        return np.concatenate([*by_field, by_flaw], axis=2), residuals
+    def _whitened(self, part: slice) -> tuple[Array, Array]:
+        problem, whitening = self._problem, np.linalg.inv(self._colouring[part])
+        readings = problem.readings
+        times = None if readings.t_s is None else readings.t_s[part]
+        tangent = problem.tangent(self._weights, readings.positions_mm[part], times, problem.mix[part])
+        self.by_position[part] = tangent.by_position
+        residuals = np.einsum("nij,nj->ni", whitening, readings.field_uT[part] - tangent.predicted)
+        return (whitening @ tangent.by_weight).reshape(residuals.size, -1), residuals.ravel()

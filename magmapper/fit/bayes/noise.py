@@ -58,6 +58,11 @@ class Noise:
         """(n, 3, 3) covariances, as if no reading were wild."""
         return (self.stated + self.extra[:3])[:, :, None] * np.eye(3) + self.extra[3] * self.smear
 
+    def of_new(self, gradients: Array) -> Array:
+        """The covariances of typical further readings, taken in these gradients."""
+        white = np.diag(self.stated_variance + self.extra[:3])
+        return white + self.extra[3] * gradients @ gradients.transpose(0, 2, 1)
+
     def covariances(self) -> Array:
         return self.ordinary() + self.wild[:, :, None] * np.eye(3)
 

@@ -11,11 +11,13 @@ from magmapper.fit.bayes.search import solve
 from magmapper.fit.bayes.solver import Solver
 from magmapper.fit.models import Expansion
 from magmapper.physics.arrays import Array, Mask
-from magmapper.physics.instrument import Instrument
+from magmapper.physics.instrument import Instrument, InstrumentErrors
 from magmapper.physics.probe import ProbeCalibration
 from magmapper.physics.readings import Readings
 from magmapper.physics.volumes import Volume
 
+_DIRECTION_LIKENESS = 8 / (3 * np.pi)
+"""The mean cosine between two Gaussian vectors, per unit of their correlation."""
 _STILL_OPEN = -3.0
 """Log odds above which a flaw that the fit leaves out still widens the error bars."""
 
@@ -78,14 +80,25 @@ class BayesFit:
         causes = self._errors[1]
         return {str(cause): causes == cause for cause in dict.fromkeys(causes)}
 
-    def instrument_errors(self) -> dict[str, Array]:
-        """Error modes of the instrument's parts (see `FlawModel.changes`), as (values, modes)."""
-        problem = self.solver.problem
-        return problem.flaw_model.changes(self._errors[0][problem.field_size :])
+    @cached_property
+    def instrument_errors(self) -> InstrumentErrors:
+        modes = self._errors[0][self.solver.problem.field_size :]
+        # The field's own modes come first and leave the instrument alone.
+        return self.solver.problem.flaw_model.errors(
+            modes[:, len(self.solver.free(self.solver.present & False)) :]
+        )
 
     def probe_calibration(self) -> ProbeCalibration:
-        modes = self.instrument_errors()["probe"]
+        modes = self.instrument_errors.probe
         return ProbeCalibration(self.instrument.probe, modes @ modes.T)
+
+    def foresee(self, points: Array, t_s: Array | None) -> tuple[Array, Array, Array]:
+        """For new readings of a single field, before any probe calibration: their expected values, the error
+        modes of those (in step with the model's), and the (n, 3, 3) covariance of their own noise."""
+        solver = self.solver
+        tangent = solver.problem.tangent(solver.weights, points, t_s, np.ones((len(points), 1)))
+        modes = tangent.by_weight.reshape(3 * len(points), -1) @ self._errors[0]
+        return tangent.predicted, modes.reshape(len(points), 3, -1), solver.noise.of_new(tangent.by_position)
 
     @property
     def _flaw_names(self) -> list[str]:
@@ -103,7 +116,7 @@ class BayesFit:
         is_open = (
             solver.present | is_tolerated | (solver.flaw_evidence.log_odds(solver.present) > _STILL_OPEN)
         )
-        wider = solver.posterior_with(is_open)
+        wider = solver.posterior_with(is_open, self._widening(), self._noise_memory())
         tuning = solver.optimum.tuning_modes(solver.prior)
         by_flaw = np.array([_cause(name) for name in self._flaw_names], dtype="U32")
         causes = np.r_[["noise and sampling"] * problem.field_size, by_flaw[problem.flaw_model.owners]][
@@ -112,6 +125,25 @@ class BayesFit:
         left_out = by_flaw[is_open & ~solver.present]
         causes = np.r_[causes, [causes[0]] * tuning.shape[1], [left_out[0] if len(left_out) else causes[0]]]
         return np.c_[wider.error_modes(), tuning, wider.mean - solver.weights], causes
+
+    def _widening(self) -> Array:
+        """Sources and coils bring many loosely fixed variances, whose mean lies above their likeliest value."""
+        solver, problem = self.solver, self.solver.problem
+        doubt = np.sum((solver.prior.loadings @ solver.optimum.hyper_modes[:-1]) ** 2, axis=1)
+        applies = (np.arange(len(doubt)) < problem.field_size) & (len(problem.bases) > 1)
+        return np.exp(applies * np.minimum(doubt, 4) / 4)
+
+    def _noise_memory(self) -> float:
+        """By how much less the noise averages down because successive readings share it, as when a room wanders."""
+        if self.readings.t_s is None:
+            return 1.0
+        order = np.argsort(self.readings.t_s, kind="stable")
+        misses = self.misses_uT[order[~self.is_wild[order]]]
+        # Directions alone, since misses at corners are far larger than the rest.
+        directions = misses / np.maximum(np.linalg.norm(misses, axis=1, keepdims=True), 1e-300)
+        likeness = np.sum(directions[1:] * directions[:-1]) / len(misses) / _DIRECTION_LIKENESS
+        memory = np.clip(likeness - misses.size**-0.5, 0, 0.6)
+        return float((1 + memory) / (1 - memory))
 
 
 def _cause(flaw_name: str) -> str:

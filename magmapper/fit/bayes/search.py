@@ -14,7 +14,7 @@ from magmapper.fit.bayes.linearisation import Problem
 from magmapper.fit.bayes.solver import Solver
 from magmapper.physics.arrays import Array, spread_sample
 from magmapper.physics.bases import Basis, CoilModes, Harmonics
-from magmapper.physics.readings import Readings
+from magmapper.physics.readings import Context, Readings
 from magmapper.physics.volumes import Volume
 
 _MOST_READINGS_TO_CHOOSE_BY = 1000
@@ -53,7 +53,7 @@ def solve(
     # Threads cost more than they gain on small matrices.
     with threadpool_limits(1 if values < 1000 else None, user_api="blas"):
         best = start((harmonics,)).settle()
-        if coils := _energised_coils(readings, volume, currents_A):
+        if coils := energised_coils(readings.context, volume, currents_A):
             best = max(best, start((harmonics, *coils), best).settle(), key=lambda fit: fit.log_evidence)
         others = (replace(harmonics, order=min(order, 11)), *best.problem.bases[1:])
         most = min(max(values, 200), _MOST_SOURCES // mix.shape[1])
@@ -76,13 +76,13 @@ def _rough_fields(readings: Readings, mix: Array) -> list[Array]:
     return [readings.field_uT[share != 0] / np.abs(share[share != 0]).mean() for share in mix.T]
 
 
-def _energised_coils(
-    readings: Readings, volume: Volume, currents_A: Sequence[Mapping[str, float]]
+def energised_coils(
+    context: Context, volume: Volume, currents_A: Sequence[Mapping[str, float]]
 ) -> list[CoilModes]:
     """The described coils that carry current. One whose wire would cross the volume cannot be right."""
     return [
         CoilModes(coil)
-        for coil in readings.context.coils
+        for coil in context.coils
         if any(currents.get(coil.name) for currents in currents_A)
         and not any(volume.contains(winding.wire(), slack=0.05).any() for winding in coil.windings)
     ]

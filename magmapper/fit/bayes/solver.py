@@ -9,7 +9,7 @@ from magmapper.fit.bayes.field_priors import FieldScale
 from magmapper.fit.bayes.linearisation import Linearisation, Problem
 from magmapper.fit.bayes.noise import Noise
 from magmapper.fit.bayes.selection import FlawEvidence
-from magmapper.physics.arrays import Indices, Mask
+from magmapper.physics.arrays import Array, Indices, Mask
 
 _EXPECTED_NOISE, _LEAST_NOISE = 3e-3, 1e-7
 """As shares of the field's variation. Below the least, rounding takes over."""
@@ -81,7 +81,7 @@ class Solver:
         self.weights = posterior.mean
         self.residuals, self.misses, doubt = self.linearisation.left_out(posterior)
         self.noise = noise.scaled(np.exp(posterior.log_noise)).revised(
-            self.misses, doubt, self.linearisation.gradients
+            self.misses, doubt, self.linearisation.by_position
         )
         self.log_evidence = self.optimum.log_evidence + noise.log_prior + self.flaw_evidence.log_prior(fitted)
         self.is_settled = (
@@ -90,10 +90,10 @@ class Solver:
             and np.array_equal(noise.is_wild, self.noise.is_wild)
         )
 
-    def posterior_with(self, present: Mask) -> Posterior:
-        """At the present hyperparameters and noise."""
-        widths, log_noise = self.prior.widths(self.hypers), self.optimum.posterior.log_noise
-        return Posterior(self.linearisation.normals, widths, self.free(present), log_noise)
+    def posterior_with(self, present: Mask, widening: Array | float = 1.0, noisier: float = 1.0) -> Posterior:
+        """At the present hyperparameters, with the prior widths and the noise variance scaled as given."""
+        widths, log_noise = widening * self.prior.widths(self.hypers), self.optimum.posterior.log_noise
+        return Posterior(self.linearisation.normals, widths, self.free(present), log_noise + np.log(noisier))
 
     def settle(self, most_rounds: int = 10) -> "Solver":
         for _ in range(most_rounds):
