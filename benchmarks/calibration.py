@@ -41,7 +41,9 @@ def rig_setup(seed: int, *, flawed: bool = True, **changes: Any) -> RigSetup:
     assert setup.config.simulation is not None
     sensor = {"gain": GAIN, "offset_uT": OFFSET_uT, "soft_iron": SOFT_IRON, "cubic": CUBIC} if flawed else {}
     values = setup.config.simulation.model_dump() | {"seed": seed, "sensor": sensor} | changes
-    return replace(setup, config=setup.config.model_copy(update={"simulation": SimulationConfig(**values)}))
+    return replace(
+        setup, config=setup.config.model_copy(update={"simulation": SimulationConfig.model_validate(values)})
+    )
 
 
 def with_calibration(setup: RigSetup, *parts: Calibration) -> RigSetup:

@@ -3,20 +3,13 @@
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date
 from importlib import import_module
 from importlib.util import find_spec
 from os import PathLike
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from drivers.errors import DriverError
-from magmapper.errors import InputError, MissingExtraError, require_extra
+from magmapper.errors import MissingExtraError, require_extra
 from magmapper.version import VERSION
-
-if TYPE_CHECKING:
-    from drivers.protocols import Instrument
-    from magmapper.acquire.instruments import Instruments
-    from magmapper.acquire.rig_file import RigSetup
 
 PACKAGES = {
     "numpy": "numpy",
@@ -39,9 +32,6 @@ PACKAGES = {
 } | ({"smbus2": "smbus2", "python-periphery": "periphery"} if sys.platform == "linux" else {})
 """The module that shows each package to work."""
 EXTRAS = {"pinn": ("torch",), "gui": ("PySide6", "pyqtgraph")}
-NOISY = 5.0
-"""Times the rig file's noise_uT."""
-OLD_DAYS = 365
 
 
 @dataclass(frozen=True)
@@ -82,107 +72,9 @@ def examine_rig(source: str | PathLike[str]) -> Iterator[Diagnosis]:
 
     As on any connection, a supply that was left on is ramped down.
     """
-    # Imported here, so that a broken installation can still be examined.
-    from magmapper.acquire.instruments import build_instruments
-    from magmapper.acquire.locks import rig_lock
-    from magmapper.acquire.rig_file import load_rig
-
-    setup = load_rig(source, calibrated=False)
-    instruments = build_instruments(setup)
-    yield Diagnosis("ok", "rig file", setup.config.name + " (SIMULATED: no port is opened)" * setup.simulated)
-    with rig_lock(setup):
-        found = [one for instrument in instruments.all for one in _examine(instrument, instruments, setup)]
-    yield from found
     try:
-        yield from _calibrations(load_rig(source))
-    except InputError as error:
-        yield Diagnosis("problem", "calibration", str(error))
-
-
-def _examine(instrument: "Instrument", instruments: "Instruments", setup: "RigSetup") -> Iterator[Diagnosis]:
-    from drivers.protocols import Supply
-
-    try:
-        yield Diagnosis("ok", instrument.name, instrument.connect())
-        if instrument is instruments.sensor:
-            yield from _sensor(instruments, setup)
-        elif instrument is instruments.stage:
-            yield from _stage(instruments, setup)
-        elif isinstance(instrument, Supply) and instrument.is_energised():
-            instrument.make_safe()
-            yield Diagnosis("note", instrument.name, "had been left on, and has been ramped down")
-    except DriverError as fault:
-        yield Diagnosis("problem", instrument.name, fault.problem, f"{fault.remedy}.")
-    finally:
-        instrument.close()
-
-
-def _sensor(instruments: "Instruments", setup: "RigSetup") -> Iterator[Diagnosis]:
-    from threading import Event
-
-    import numpy as np
-
-    from magmapper.acquire.dwelling import check_spikes, take_dwell
-    from magmapper.acquire.quantities import vector_text
-    from magmapper.physics.tumble import EARTH_SPAN_uT
-
-    sensor = instruments.sensor
-    sensor.self_test()
-    dwell, faults = take_dwell(sensor, instruments.clock, 1.0, 30.0, setup.calibration, Event())
-    check_spikes(dwell, sensor)
-    bad = len(faults) + dwell.spikes.sum()
-    field, error = dwell.field_uT, dwell.sigma_uT.max()
-    yield Diagnosis(
-        "ok", sensor.name, f"passes its self-test, and reads {vector_text(field)} µT uncalibrated"
-    )
-    if not EARTH_SPAN_uT[0] < (strength := np.linalg.norm(field)) < EARTH_SPAN_uT[1]:
-        remedy = "Unless a magnet or a shield explains that, look for magnetised parts near the sensor."
-        yield Diagnosis("note", sensor.name, f"{strength:.3g} µT is far from the Earth's field", remedy)
-    if error > NOISY * setup.config.noise_uT or bad:
-        text = f"a mean over 1 s is uncertain by {error:.2g} µT, and {bad} samples were spikes or failed"
-        yield Diagnosis(
-            "note", sensor.name, text, "Check its cable, and keep it from motors and mains wiring."
-        )
-
-
-def _stage(instruments: "Instruments", setup: "RigSetup") -> Iterator[Diagnosis]:
-    import numpy as np
-
-    from magmapper.acquire.motion import Motion
-    from magmapper.acquire.quantities import vector_text
-
-    stage = instruments.stage
-    motion = Motion(setup.config.stage, stage, instruments.clock)
-    stated = motion.travel_mm
-    motion.adopt_controller_limits()
-    if stage.travel_mm is not None and not np.allclose(stated, motion.travel_mm):
-        low, high = map(vector_text, stage.travel_mm)
-        yield Diagnosis(
-            "problem" if (motion.travel_mm[0] > motion.travel_mm[1]).any() else "note",
-            stage.name,
-            f"its controller allows only {low} to {high} mm, which is less than the rig file's travel",
-            "Correct the travel in the rig file, or the controller's own limits.",
-        )
-    if cause := motion.unreachable(np.zeros(3)):
-        remedy = "Check origin_mm. If that is right, say with at_mm or --at-mm where fields are to be set."
-        yield Diagnosis("note", stage.name, f"the origin {cause}", remedy)
-
-
-def _calibrations(setup: "RigSetup") -> Iterator[Diagnosis]:
-    chain, rig = setup.calibration, setup.path or "RIG.yaml"
-    lacks = {
-        "sensor": "none: the offset and gain are unknown",
-        "coils": "none: the wiring is unchecked, and setting a field takes longer",
-        "probe": "none: each fit must find the probe's tilt and element positions itself",
-    }
-    for kind in lacks if setup.config.coils else ["sensor"]:
-        subject, remedy = f"{kind} calibration", f"Run  magmapper calibrate {kind} {rig}"
-        if (part := getattr(chain, kind)) is None:
-            yield Diagnosis("note", subject, lacks[kind], remedy)
-        elif (date.today() - date.fromisoformat(part.origin.date[:10])).days > OLD_DAYS:
-            yield Diagnosis("note", subject, f"of {part.origin.date[:10]}, over a year old", remedy)
-        else:
-            yield Diagnosis("ok", subject, f"of {part.origin.date[:10]}")
-    if chain.coils and (missing := [name for name in setup.config.coils if name not in chain.coils.names]):
-        remedy = f"Run  magmapper calibrate coils {rig}"
-        yield Diagnosis("note", "coils calibration", f"does not cover {', '.join(missing)}", remedy)
+        from magmapper.acquire.rig_diagnosis import diagnose
+    except ImportError as error:
+        yield Diagnosis("problem", "rig file", f"cannot be examined until the libraries load ({error})")
+    else:
+        yield from diagnose(source)

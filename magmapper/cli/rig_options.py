@@ -12,6 +12,8 @@ from magmapper.errors import InputError
 
 if TYPE_CHECKING:
     from magmapper.acquire.calibrate.guide import Guide
+    from magmapper.acquire.rig import Rig
+    from magmapper.acquire.rig_file import RigSetup
 
 RigArgument = Annotated[str, typer.Argument(metavar="RIG.yaml", help="A rig file, or `simulated`.")]
 SpeedOption = Annotated[
@@ -20,6 +22,19 @@ SpeedOption = Annotated[
 AtOption = Annotated[
     tuple[float, float, float], typer.Option("--at-mm", metavar="X Y Z", help="Where the probe is put.")
 ]
+
+
+@contextmanager
+def guided_rig(setup: "RigSetup", speed: float | None) -> Iterator[tuple["Rig", "Guide"]]:
+    """An opened rig, and a guide that waits for the operator unless the rig is simulated."""
+    from magmapper.acquire.rig import open_rig
+
+    try:
+        with terminal_guide(attended=not setup.simulated) as guide, open_rig(setup, speed, guide.note) as rig:
+            yield rig, guide
+    except KeyboardInterrupt:
+        note("Stopped." + " The coils are off." * bool(setup.config.coils))
+        raise
 
 
 @contextmanager

@@ -105,7 +105,7 @@ class _Sensor(_Record):
     def value(self) -> SensorCalibration:
         iron = nonlinearity = None
         if self.iron is not None:
-            known = {} if self.iron.gain_error != "unknown" else {"gain_error": None}
+            known: dict[str, Any] = {} if self.iron.gain_error != "unknown" else {"gain_error": None}
             iron = Iron(**_as_arrays(self.iron) | known)
         if self.nonlinearity is not None:
             nonlinearity = Nonlinearity(**_as_arrays(self.nonlinearity))

@@ -126,11 +126,13 @@ class Calibrations:
         """The whole chain, for readings whose `field_uT` and `sigma_uT` still hold counts."""
         raw_uT = self.raw_uT(raw.field_uT)
         sigma = None if raw.sigma_uT is None else self.sigma_uT(raw.sigma_uT)
+        origins = {KINDS[type(part)]: vars(part.origin) for part in self.parts}
         readings = replace(raw, field_uT=self._mounted(raw.field_uT), sigma_uT=sigma).with_context(
             common_errors=self.common_errors(raw_uT),
+            source={**raw.context.source, "calibrations": origins},
             notes=(*raw.context.notes, *self.notes, *self._linearity_notes(raw_uT)),
         )
-        return readings.with_probe_calibration(self.probe and self.probe.calibration)
+        return readings.with_probe_calibration(self.probe.calibration if self.probe else None)
 
     def common_errors(self, raw_uT: Array) -> CommonErrors:
         """What the calibrations leave uncertain in these (n, 3) readings, that no fit can find."""
@@ -155,7 +157,7 @@ class Calibrations:
         return None if np.allclose(probe.mounting, self.mounting, rtol=0, atol=1e-6) else "another mounting"
 
     def _linearity_notes(self, raw_uT: Array) -> list[str]:
-        nonlinearity = self.sensor and self.sensor.nonlinearity
+        nonlinearity = self.sensor.nonlinearity if self.sensor else None
         if nonlinearity is None:
             beyond = np.abs(raw_uT) > LINEAR_SPAN_uT
             cause = f"±{LINEAR_SPAN_uT:g} µT, and the sensor's nonlinearity has not been measured"

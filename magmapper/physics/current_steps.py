@@ -12,7 +12,7 @@ from magmapper.physics.tumble import even_directions, fit_tumble
 
 # The RM3100 subtracts readings at opposite bias, so its curve is nearly odd. This carries a sweep on a
 # unipolar supply over to the other sign; a sweep of both signs overrides it.
-COEFFICIENT_PRIOR = np.array([0.001, 0.03, 0.0003, 0.003])
+COEFFICIENT_PRIOR = np.array([0.001, 0.01, 0.0003, 0.002])
 MAX_SWEEP_MISFIT = 0.002
 WANDER_RATIOS = np.r_[0.0, np.logspace(-1, 3, 13)]
 

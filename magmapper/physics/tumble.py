@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from magmapper.errors import InputError
-from magmapper.physics.arrays import Array, Mask, as_vectors
+from magmapper.physics.arrays import Array, Indices, Mask, as_vectors
 from magmapper.physics.sensor_calibration import SYMMETRIC_TERMS, Iron
 from magmapper.physics.volumes import Sphere
 
@@ -131,7 +131,7 @@ def _hardly_turns(middle: Array, size: float) -> bool:
     return size < max(MIN_FIELD_uT, 0.02 * float(np.linalg.norm(middle)))
 
 
-def _orientations(points: Array) -> tuple[Array, Array]:
+def _orientations(points: Array) -> tuple[Array, Indices]:
     """Means over small cells, and their sizes, in order of arrival: a sensor left lying counts only once."""
     cells = np.floor(np.clip(points, -10, 10) / CELL) @ (30 / CELL) ** np.arange(3)
     _, first, cell, members = np.unique(cells, return_index=True, return_inverse=True, return_counts=True)
@@ -154,7 +154,8 @@ def _misfit(parameters: Array, points: Array) -> tuple[Array, Array]:
     length = np.maximum(np.linalg.norm(mapped, axis=1), 1e-12)
     direction = mapped / length[:, None]
     radius = abs(np.linalg.det(matrix)) ** (-1 / 3)
-    stretch = np.einsum("ni,kij,nj->nk", direction, SYMMETRIC_TERMS, centred, optimize=True)
+    # Taken on the ellipsoid: at the readings they would share their noise, which biases a partial tumble.
+    stretch = np.einsum("ni,kij,nj->nk", direction, SYMMETRIC_TERMS, centred / length[:, None], optimize=True)
     return radius * (length - 1), radius * np.c_[-direction @ matrix, stretch]
 
 
@@ -201,7 +202,7 @@ def _covariance(misfit: Array, slopes: Array) -> Array:
     share may as well be the offset wandering, whose mean no fit can tell from the offset itself.
     """
     information, freedom = slopes.T @ slopes, len(misfit) - 9
-    variance = misfit @ misfit / (freedom - 2)  # the variance of Student's t, for a scatter itself estimated
+    variance = float(misfit @ misfit) / (freedom - 2)  # that of Student's t: the scatter is itself estimated
     shared = 0.0
     if len(misfit) >= 4 * BLOCKS:
         shared = max(np.mean([np.mean(misfit[lag:] * misfit[:-lag]) for lag in range(1, 5)]), 0.0)

@@ -27,7 +27,7 @@ def misdirected(measured: Array, nominal: Array) -> bool:
 def lead_change(measured: Array, nominal: Array) -> Array | None:
     """The signed permutation Q of the coils for which measured ≈ nominal @ Q, if there is one."""
     cosines, known = _cosines(measured, nominal), nominal.any(axis=0)
-    change = np.eye(len(known))
+    change = np.eye(nominal.shape[1])
     for channel in np.flatnonzero(known):
         own = abs(cosines[channel, channel]) >= ALIGNED
         coil = channel if own else np.abs(cosines[:, channel]).argmax()
@@ -54,7 +54,7 @@ def directions_text(names: Sequence[str], measured: Array, nominal: Array) -> st
     return "; ".join(
         f"coil {names[coil]} makes a field along {_direction(measured[:, coil])}, "
         f"not {_direction(nominal[:, coil])}"
-        for coil in np.flatnonzero(astray)
+        for coil in np.flatnonzero(astray).tolist()
     )
 
 

@@ -40,6 +40,7 @@ def test_the_steps_are_applied_once_and_in_order():
     assert readings.field_uT[0] == pytest.approx(FIELD)
     assert readings.sigma_uT[0] == pytest.approx([1, 2, 0.5])
     assert readings.context.probe_calibration is PROBE.calibration and not readings.context.notes
+    assert readings.context.source["calibrations"]["probe"]["date"] == ORIGIN.date
 
 
 def test_what_was_not_measured_is_unknown():

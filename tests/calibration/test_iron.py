@@ -57,6 +57,14 @@ def test_spikes_are_left_out_and_counted(count, spikes, size_uT):
     assert iron.offset_uT == pytest.approx(OFFSET, abs=0.05)
 
 
+def test_a_noisy_tumble_over_half_the_sphere_is_not_biased():
+    rng = np.random.default_rng(0)
+    directions = Rotation.random(20_000, rng=rng).apply([0, 0, 1])
+    iron, _ = fit_tumble(rng.normal(48 * directions[directions[:, 2] > 0] + OFFSET, 0.5))
+    assert (np.abs(iron.offset_uT - OFFSET) < 3 * iron.offset_sigma_uT).all()
+    assert 0.5 < iron.coverage < 0.8
+
+
 def test_a_sensor_left_lying_counts_once():
     turning = tumble(60)
     lying = np.random.default_rng(1).normal(turning[0], 0.03, (20_000, 3))

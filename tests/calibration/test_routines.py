@@ -87,7 +87,7 @@ def test_a_flip_is_better_where_the_coils_can_null_the_field(tmp_path, coils, er
         iron = calibrate_sensor(
             rig, Guide(ask=lambda _: asked.append(is_off(rig.world))), steps=["flip"]
         ).iron
-    assert asked == [True] * 4
+    assert asked == [True] * 3
     assert iron.offset_sigma_uT.max() < error_uT
     assert (np.abs(iron.offset_uT - OFFSET_uT) < 3 * iron.offset_sigma_uT).all()
 

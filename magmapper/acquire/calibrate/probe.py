@@ -1,6 +1,7 @@
 """Finding the probe's tilt, gain ratios and element positions by scanning each coil in turn."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +25,12 @@ from magmapper.fit import probe_calibration
 from magmapper.physics import patterns
 from magmapper.physics.arrays import Array, as_triple
 from magmapper.physics.calibrations import LINEAR_SPAN_uT, ProbeRecord
+from magmapper.physics.probe import ProbeCalibration
 from magmapper.physics.sensor_calibration import Origin
 from magmapper.physics.volumes import Box
 
 SHAPE = (5, 5, 5)
-DWELL_S = 4.0
+DWELL_S = 2.0
 LARGEST_SIZE_MM = 160.0
 SMALLEST_SIZE_MM = 10.0
 SIZE_PER_WINDING = 0.6
@@ -69,8 +71,21 @@ def probe_from_scan(scan_path: Path) -> ProbeRecord:
     record = read_record(scan_path)
     chain = from_stored(record.header["calibration"])
     calibration = probe_calibration.calibrate_probe(record.readings())
+    if chain.sensor and chain.sensor.iron:
+        calibration = _blurred(calibration, chain.mounting @ chain.sensor.iron.matrix @ chain.mounting.T)
     origin = Origin(record.header["started"], scan_path.name, chain.simulated)
-    return ProbeRecord(origin, calibration, chain.sensor and chain.sensor.fingerprint, chain.mounting)
+    return ProbeRecord(
+        origin, calibration, chain.sensor.fingerprint if chain.sensor else None, chain.mounting
+    )
+
+
+def _blurred(calibration: ProbeCalibration, iron: Array) -> ProbeCalibration:
+    """The iron matrix mixes a little of the other elements into each axis, which then has no one position."""
+    offsets = calibration.probe.offsets_mm
+    blur = np.sum(iron**2 * np.mean((offsets[:, None] - offsets) ** 2, axis=2), axis=1)
+    return replace(
+        calibration, covariance=calibration.covariance + np.diag(np.r_[np.zeros(9), np.repeat(blur, 3)])
+    )
 
 
 def _cube(rig: Rig, at_mm: ArrayLike, size_mm: float | None) -> Box:
@@ -122,7 +137,7 @@ def _plan(rig: Rig, guide: Guide, cube: Box, accept_wiring: bool) -> Plan:
 
 def _stronger(span_A: Array) -> Array:
     """The larger end of each coil's span, rounded towards zero so that it stays allowed."""
-    return np.trunc(1e4 * np.where(-span_A[0] > span_A[1], *span_A)) / 1e4
+    return np.trunc(1e4 * np.where(-span_A[0] > span_A[1], span_A[0], span_A[1])) / 1e4
 
 
 def _listener(guide: Guide) -> Callable[[events.Event], None]:

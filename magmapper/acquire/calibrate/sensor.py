@@ -65,7 +65,7 @@ def calibrate_sensor(
         if "flip" in steps:
             result = replace(result, iron=with_offset_of(_flip(rig, guide, result, at_mm), result.iron))
     if {"tumble", "flip"} & set(steps):
-        guide.ask("Put the sensor back in its holder, the way it was.")
+        guide.note("Put the sensor back in its holder, the way it was.")
     return result
 
 
@@ -168,12 +168,12 @@ def _tumble(rig: Rig, guide: Guide) -> Array:
 
 def _flip(rig: Rig, guide: Guide, sensor: SensorCalibration, at_mm: ArrayLike) -> Iron:
     """Where the coils can null the field, inexact turns do not matter. The ambient field proves the turns."""
-    nulling = None
+    nulling: Array | None = None
     if rig.coils.names:
         guide.progress("Nulling the field", 0.0)
         rig.move_to(at_mm)
         ambient = rig.dwell(READING_S).field_uT
-        nulling = np.linalg.lstsq(rough_per_ampere(rig), -ambient, rcond=1e-3)[0]
+        nulling = np.linalg.lstsq(rough_per_ampere(rig), -ambient, rcond=1e-3)[0].astype(float)
     rounds = []
     with _simulated_hand(rig):
         for done, signs in enumerate(FLIPS):

@@ -5,7 +5,7 @@ import typer
 
 from magmapper.cli.console import JsonOption, note, print_json
 from magmapper.cli.data_options import VECTOR_OPTIONS, Data, reads_data
-from magmapper.cli.rig_options import AtOption, RigArgument, SpeedOption, terminal_guide
+from magmapper.cli.rig_options import AtOption, RigArgument, SpeedOption, guided_rig, terminal_guide
 from magmapper.errors import InputError
 
 if TYPE_CHECKING:
@@ -62,7 +62,6 @@ def sensor(
     from magmapper.acquire.calibrate.adoption import load_for, output_path
     from magmapper.acquire.calibrate.sensor import calibrate_sensor, calibrate_sensor_from, check_steps
     from magmapper.acquire.presets import BUILT_IN_RIGS
-    from magmapper.acquire.rig import open_rig
     from magmapper.physics.tumble import Reference
 
     if reference_uT is None and reference_error_uT is not None:
@@ -75,10 +74,7 @@ def sensor(
             raise InputError("--rig goes with a table. A live calibration is for the rig that it runs on.")
         setup = load_for("sensor", data.path, note)
         output, rig = output_path("sensor", output, setup.path), setup.path
-        with (
-            terminal_guide(attended=not setup.simulated) as guide,
-            open_rig(setup, speed, guide.note) as opened,
-        ):
+        with guided_rig(setup, speed) as (opened, guide):
             result = calibrate_sensor(
                 opened, guide, steps=steps, reference=reference, at_mm=at_mm, up_to_uT=up_to_uT
             )
@@ -107,11 +103,10 @@ def coils(
     """Measure each coil's field per ampere and the ambient field, and check the wiring."""
     from magmapper.acquire.calibrate.adoption import load_for, output_path
     from magmapper.acquire.calibrate.coils import calibrate_coils
-    from magmapper.acquire.rig import open_rig
 
     setup = load_for("coils", rig, note)
     output = output_path("coils", output, setup.path)
-    with terminal_guide(attended=False) as guide, open_rig(setup, speed, guide.note) as opened:
+    with guided_rig(setup, speed) as (opened, guide):
         result = calibrate_coils(opened, guide, at_mm=at_mm, accept_wiring=accept_wiring)
     _finish(result, output, setup.path if use else None, as_json)
 
@@ -135,14 +130,13 @@ def probe(
     """Measure the probe's tilt, gain ratios and element positions, by scanning each coil in turn."""
     from magmapper.acquire.calibrate.adoption import load_for, output_path
     from magmapper.acquire.calibrate.probe import calibrate_probe
-    from magmapper.acquire.rig import open_rig
 
     setup = load_for("probe", rig, note)
     output = output_path("probe", output or (resume and resume.with_suffix(".yaml")), setup.path)
     scan_path = resume or output.with_suffix(".h5")
     if not resume:
         note(f"The scan goes to {scan_path}. Should it stop early, add  --resume {scan_path}")
-    with terminal_guide(attended=False) as guide, open_rig(setup, speed, guide.note) as opened:
+    with guided_rig(setup, speed) as (opened, guide):
         result = calibrate_probe(
             opened,
             scan_path,

@@ -18,9 +18,7 @@ def doctor(
     """Name each missing piece and its remedy. Moves and energises nothing."""
     from magmapper.acquire.doctor import examine_installation, examine_rig
 
-    found = list(examine_installation())
-    if rig is not None and not any(one.status == "problem" for one in found):
-        found += examine_rig(rig)
+    found = [*examine_installation(), *(() if rig is None else examine_rig(rig))]
     problems = sum(one.status == "problem" for one in found)
     if as_json:
         print_json({"problems": problems, "diagnoses": [asdict(one) for one in found]})

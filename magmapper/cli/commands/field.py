@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from magmapper.cli.console import note
-from magmapper.cli.rig_options import AtOption, RigArgument, SpeedOption
+from magmapper.cli.rig_options import AtOption, RigArgument, SpeedOption, guided_rig
 
 if TYPE_CHECKING:
     from magmapper.acquire.field_control import FieldState
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 LOG_EVERY_S = 60.0
-OFF = "The coils are off."
 
 
 @app.command()
@@ -33,22 +32,18 @@ def field(
     """Set or null the field, and hold it until Ctrl-C. The coils are then ramped down."""
     from drivers.clock import SimulatedClock
     from magmapper.acquire.field_control import hold_field, set_field
-    from magmapper.acquire.rig import open_rig
+    from magmapper.acquire.rig_file import load_rig
 
-    try:
-        with open_rig(rig, speed, note) as opened:
-            state = set_field(opened, center_uT, at_mm)
-            label = "SIMULATED  " * opened.setup.simulated
-            print(f"{label}Set to within {state.tolerance_uT.max():.2g} µT: {_line(state)}", flush=True)
-            if seconds is None:
-                note("Holding. Ctrl-C ramps the coils down.")
-                if isinstance(opened.clock, SimulatedClock):
-                    opened.clock.speed = speed or 1.0
-            _show(hold_field(opened, state, seconds, regulate=not fixed_currents), opened.clock.now, label)
-    except KeyboardInterrupt:
-        note(OFF)
-        raise
-    note(OFF)
+    with guided_rig(load_rig(rig), speed) as (opened, _):
+        state = set_field(opened, center_uT, at_mm)
+        label = "SIMULATED  " * opened.setup.simulated
+        print(f"{label}Set to within {state.tolerance_uT.max():.2g} µT: {_line(state)}", flush=True)
+        if seconds is None:
+            note("Holding. Ctrl-C ramps the coils down.")
+            if isinstance(opened.clock, SimulatedClock):
+                opened.clock.speed = speed or 1.0
+        _show(hold_field(opened, state, seconds, regulate=not fixed_currents), opened.clock.now, label)
+    note("The coils are off.")
 
 
 def _show(states: Iterable["FieldState"], now: Callable[[], float], label: str) -> None:
