@@ -24,15 +24,18 @@ BUILT_IN = {
 
 
 def available(kind: Kind) -> dict[str, EntryPoint]:
-    group = GROUPS[kind]
-    plug_ins = {point.name: point for point in entry_points(group=group)}
-    return plug_ins | {name: EntryPoint(name, target, group) for name, target in BUILT_IN[kind].items()}
+    return {point.name: point for point in entry_points(group=GROUPS[kind])} | _built_in(kind)
+
+
+def _built_in(kind: Kind) -> dict[str, EntryPoint]:
+    return {name: EntryPoint(name, target, GROUPS[kind]) for name, target in BUILT_IN[kind].items()}
 
 
 def create(kind: Kind, driver: str, clock: Clock, /, **options: Any) -> Any:
     """Build a driver, not yet connected. `options` are checked against its factory's signature."""
     label = f"{kind} driver {driver!r}"
-    points = available(kind)
+    # Looking for plug-ins reads the metadata of every installed package.
+    points = _built_in(kind) if driver in BUILT_IN[kind] else available(kind)
     if driver not in points:
         remedy = f"Choose from {', '.join(sorted(points))}, or install the plug-in that provides it"
         raise Refused(label, "there is no such driver", remedy)
