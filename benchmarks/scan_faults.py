@@ -34,8 +34,8 @@ class Trial:
     def __init__(self, folder: Path) -> None:
         # At this cycle count, a sensor that has silently restarted reads with the wrong gain.
         rig = {"sensor": {"options": {"cycle_count": 300}}, "simulation": {"backlash_mm": 0.2}}
-        self.path = write_plan(folder, rig, points=[[60, 0, 0], [-40, 50, 20]], reference={"every": 1})
-        self.plan, self.output = load_plan(self.path), folder / "scan.h5"
+        path = write_plan(folder, rig, points=[[60, 0, 0], [-40, 50, 20]], reference={"every": 1})
+        self.plan, self.output = load_plan(path), folder / "scan.h5"
         self.setup = self.plan.load_rig()
 
     def faults(self, stride: int = 1) -> Iterator[Fault]:
@@ -72,7 +72,7 @@ class Trial:
         if np.abs(world.currents_A()[ending == "warned" :]).max() > 1e-6:
             return "FAILED: a coil is on"
         readings = read_record(self.output).readings() if is_scan(self.output) else None
-        if readings and reading_errors_uT(self.path, readings).max() > WRONG_uT:
+        if readings and reading_errors_uT(self.setup, readings).max() > WRONG_uT:
             return "FAILED: a wrong reading is stored as good"
         if ending == "completed" and not (readings and sorted(readings.rows[readings.rows > 0]) == [1, 2]):
             return "FAILED: a point is missing"

@@ -8,6 +8,7 @@ import numpy as np
 
 from magmapper.acquire.plan_file import load_plan
 from magmapper.acquire.presets import built_in_rig
+from magmapper.acquire.rig_file import RigSetup
 from magmapper.acquire.simulation import true_rig
 from magmapper.files.yaml_file import Document
 from magmapper.physics.arrays import Array
@@ -33,9 +34,10 @@ def write_plan(folder: Path, rig_changes: dict[str, Any] | None = None, **change
     return folder / "plan.yaml"
 
 
-def reading_errors_uT(plan: Path, readings: Readings) -> Array:
+def reading_errors_uT(plan_or_rig: Path | RigSetup, readings: Readings) -> Array:
     """How far each reading is from what the true probe gives at its stated position and currents."""
-    built, probe = true_rig(load_plan(plan).load_rig())
+    setup = plan_or_rig if isinstance(plan_or_rig, RigSetup) else load_plan(plan_or_rig).load_rig()
+    built, probe = true_rig(setup)
     errors = np.zeros(len(readings))
     for index, setting in enumerate(readings.context.settings):
         if (rows := readings.setting == index).any():

@@ -79,8 +79,7 @@ class Agenda:
         since_reference = int(np.argmax(np.r_[visits[:0:-1], REFERENCE_POINT] == REFERENCE_POINT))
         if 0 < plan.reference.every <= since_reference:
             return self._prepared.revisits(layout).step(0)
-        noise_uT = self._prepared.setup.config.noise_uT
-        advice = next_step(record.readings(), self._candidates, plan.target_uT, noise_uT=noise_uT)
+        advice = next_step(record.readings(), self._candidates, plan.target_uT, **self._prepared.expectations)
         limit = plan.point_limit
         if advice.point_mm is None:
             self.target = {"uT": plan.target_uT, "met": bool(advice.met), "message": advice.message}

@@ -9,12 +9,13 @@ from magmapper.acquire.layout import Layout
 from magmapper.acquire.path import interleaved_tours
 from magmapper.acquire.preparation import PreparedScan
 from magmapper.acquire.quantities import duration_text
+from magmapper.fit.adaptive import CONFIRMING_POINTS
+from magmapper.fit.design import predicted_error_uT
 from magmapper.physics.arrays import Array
 
 TRIAL_COUNTS = (12, 18, 24, 30, 40, 60, 90, 140, 200)
 MAX_POINTS_PREDICTED = 2000
 """More are thinned out, which errs on the high side."""
-CONFIRMING_POINTS = 4
 
 
 @dataclass(frozen=True)
@@ -67,12 +68,10 @@ def forecast(prepared: PreparedScan, agenda: Agenda | None = None) -> Forecast:
 
 
 def _predicted_error_uT(prepared: PreparedScan, points: Array) -> float | None:
-    from magmapper.fit.design import predicted_error_uT
-
     if prepared.context.volume is None:
         return None
     thinned = points[np.random.default_rng(0).permutation(len(points))[:MAX_POINTS_PREDICTED]]
-    return predicted_error_uT(prepared.context, thinned, noise_uT=prepared.setup.config.noise_uT)
+    return predicted_error_uT(prepared.context, thinned, **prepared.expectations)
 
 
 def _likely_layout(prepared: PreparedScan) -> Layout:

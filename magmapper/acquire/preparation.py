@@ -50,6 +50,12 @@ class PreparedScan:
         )
 
     @property
+    def expectations(self) -> dict[str, float]:
+        """What the design of a scan goes by, besides the context."""
+        strengths = [float(np.linalg.norm(setting.center_uT or 0.0)) for setting in self.settings]
+        return {"noise_uT": self.setup.config.noise_uT, "field_uT": max(strengths)}
+
+    @property
     def passes(self) -> list[list[int]]:
         numbers = list(range(len(self.settings)))
         return [numbers] if self.one_pass else [[number] for number in numbers]
@@ -89,7 +95,7 @@ class PreparedScan:
     def optimal_points(self, offered: Array, count: int) -> Array:
         from magmapper.fit.design import optimal_points
 
-        return offered[optimal_points(self.context, offered, count, noise_uT=self.setup.config.noise_uT)]
+        return offered[optimal_points(self.context, offered, count, **self.expectations)]
 
 
 def prepare(plan: PlanSource, rig: RigSetup | None = None, layout: Layout | None = None) -> PreparedScan:

@@ -31,7 +31,6 @@ def scan(
     """Measure the points of a plan, and store them in a scan file."""
     from magmapper.acquire.agenda import point_numbers
     from magmapper.acquire.file_info import file_info
-    from magmapper.acquire.forecast import forecast
     from magmapper.acquire.scanning import Scan
     from magmapper.cli.scan_progress import ScanProgress
 
@@ -39,6 +38,8 @@ def scan(
         plan, output, resume=resume, retake=() if retake is None else point_numbers(retake), speed=speed
     )
     if dry_run:
+        from magmapper.acquire.forecast import forecast
+
         expected = forecast(job.prepared, job.agenda)
         if as_json:
             print_json(asdict(expected))
