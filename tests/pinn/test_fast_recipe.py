@@ -144,7 +144,10 @@ def test_choice_of_device(settings, readings, has_gpu, device):
     assert choose_device(settings, readings, has_gpu=has_gpu) == device
 
 
-def test_bad_settings_are_refused():
+def test_bad_requests_are_refused():
+    points = CUBE.even_points(100_001)
+    with pytest.raises(mm.InputError, match="up to 100000 readings"):
+        train(Readings(points, points), CUBE)
     with pytest.raises(mm.InputError, match="no CUDA GPU"):
         choose_device(PinnSettings(device="cuda"), 98, has_gpu=False)
     with pytest.raises(mm.InputError, match="one of fast, paper, not 'slow'"):

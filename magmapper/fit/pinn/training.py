@@ -10,6 +10,7 @@ from magmapper.fit.pinn.settings import PinnSettings, Progress, Trained
 from magmapper.physics.readings import Readings
 from magmapper.physics.volumes import Volume
 
+MOST_READINGS = 100_000
 _DEFAULTS = PinnSettings()
 _READINGS_WORTH_A_GPU = 300
 
@@ -32,6 +33,11 @@ def train(
 
     The loss at `held_out` is recorded and has no effect. An exception raised by `progress` ends the training.
     """
+    if len(readings) > MOST_READINGS:
+        raise InputError(
+            f"A network takes up to {MOST_READINGS} readings, not {len(readings)}. "
+            "Use the method bayes, or a smaller region."
+        )
     recipe = load_trainer(settings.recipe)
     import torch
 
