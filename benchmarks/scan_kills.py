@@ -1,51 +1,54 @@
 """Kill simulated scans outright at random moments, and resume them until they end."""
 
 import argparse
-import subprocess
+import multiprocessing
 import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import suppress
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.simulated_scans import reading_errors_uT, write_plan
-from magmapper.acquire.scanning import scan
+from magmapper.acquire import events
+from magmapper.acquire.scanning import Scan, scan
 from magmapper.files.scan_file import is_scan, read_record, read_samples, read_scan
 
 POINTS = 27
 WRONG_uT = 0.3
-# The scan says when it is ready, and then names each point as soon as it counts as finished.
-SCAN = """
-import sys
-from magmapper.acquire import events, scanning
-from magmapper.files.scan_file import is_scan
+# A fork server saves each of the many processes from importing everything again.
+PROCESSES = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
+PROCESSES.set_forkserver_preload(["magmapper.acquire.scanning", "magmapper.acquire.simulation", "magpylib"])
 
-job = scanning.Scan(sys.argv[1], sys.argv[2], resume=is_scan(sys.argv[2]))
-print(flush=True)
-job.run(lambda event: isinstance(event, events.Measured) and print(event.step.point, flush=True))
-print(flush=True)
-"""
+
+def reporting_scan(plan: Path, output: Path, pipe: Connection) -> None:
+    """Says when it is ready, names each point as soon as it counts as finished, and says when it is done."""
+    job = Scan(plan, output, resume=is_scan(output))
+    pipe.send("ready")
+    job.run(lambda event: pipe.send(event.step.point) if isinstance(event, events.Measured) else None)
+    pipe.send("done")
 
 
 def killed_run(plan: Path, output: Path, after_s: float | None) -> tuple[set[int], bool, float]:
     """The points that the run finished, whether the kill cut it short, and how long it ran."""
-    with subprocess.Popen(
-        [sys.executable, "-c", SCAN, plan, output], stdout=subprocess.PIPE, text=True
-    ) as child:
-        assert child.stdout and child.stdout.readline()
-        start = time.perf_counter()
+    receiver, sender = PROCESSES.Pipe(duplex=False)
+    child = PROCESSES.Process(target=reporting_scan, args=(plan, output, sender))  # type: ignore[attr-defined]
+    with sender:
+        child.start()
+    with receiver, suppress(EOFError):
+        said, start = [receiver.recv()], time.perf_counter()
         if after_s is not None:
             time.sleep(after_s)
             child.kill()
-        lines = []
-        for line in child.stdout:
-            lines.append(line.strip())
-            end = time.perf_counter()
-    if after_s is None and child.returncode:
+        while True:
+            said.append(receiver.recv())
+    child.join()
+    if child.exitcode == 1:
         raise RuntimeError("The scan failed by itself.")
-    return {int(line) for line in lines if line} - {0}, "" not in lines, end - start if lines else 0.0
+    return set(said) - {"ready", "done", 0}, "done" not in said, time.perf_counter() - start
 
 
 def kill_trials(folder: Path, kills: int, seed: int = 0) -> Counter[str]:
@@ -65,6 +68,8 @@ def kill_trials(folder: Path, kills: int, seed: int = 0) -> Counter[str]:
             if not cut_short:
                 break
             tally["kills"] += 1
+            tally["before the first point"] += not points
+            tally["after the last"] += bool(points) and len(finished) == POINTS
         scan(plan, output, resume=is_scan(output))
         readings, record = read_scan(output), read_record(output)
         tally["scans"] += 1
@@ -81,6 +86,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         tally = kill_trials(Path(folder), parser.parse_args().kills)
     print(f"Simulated: {tally['kills']} kills in {tally['scans']} scans of {POINTS} points")
+    for moment in ("before the first point", "after the last"):
+        print(f"kills {moment}: {tally[moment]}")
     for failure in ("lost points", "wrong scans", "stray files"):
         print(f"{failure}: {tally[failure]} (target 0)")
 

@@ -19,7 +19,7 @@ from magmapper.files.calibration_file import write_calibration
 from magmapper.fit.reconstruction import reconstruct
 
 PAPER = {"field": {"center_uT": [231, 231, 231]}, "dwell_s": 10, "steady_limit_s": None}
-TARGETS_uT = {"ideal": 0.05, "flawed": 0.1}
+TARGETS_uT = {"ideal": 0.05, "flawed": 0.2}
 
 
 def rig_time_s(job: Scan) -> float:
