@@ -5,7 +5,7 @@ import numpy as np
 from magmapper.acquire.coil_bank import CoilBank
 from magmapper.acquire.rig import Rig
 from magmapper.errors import InputError, MagmapperError
-from magmapper.physics.arrays import Array
+from magmapper.physics.arrays import AXES, Array
 
 READING_S = 2.0
 FIRST_STEP = 0.01
@@ -36,7 +36,10 @@ def set_currents(rig: Rig, currents_A: Array) -> Array:
 
 
 def rough_per_ampere(rig: Rig) -> Array:
-    """(3, coils) in µT/A, to about 1 %. The currents end as they began."""
+    """(3, coils) in µT/A, to about 1 %. The currents end as they began.
+
+    A coil that does nothing here is taken for a gradient coil, unless it has a geometry or an axis's name.
+    """
     start = setpoints_A(rig)
     return np.stack([_response(rig, start, coil) for coil in range(len(start))], axis=1)
 
@@ -56,6 +59,8 @@ def _response(rig: Rig, start_A: Array, coil: int) -> Array:
         size = min(size * min(2 * CLEAR_RESPONSE_uT / max(strength, 1e-9), 15), abs(room))
     set_currents(rig, start_A)
     if strength < max(LEAST_RESPONSE_uT, 8 * float(np.linalg.norm(after.sigma_uT))):
+        if rig.setup.config.coils[name].geometry is None and name.lower() not in tuple(AXES):
+            return np.zeros(3)
         raise MagmapperError(
             f"Coil {name} changes the field at the sensor by only {strength:.2g} µT for {abs(step):.3g} A. "
             "Check that the current flows through the coil, and that its two windings do not oppose."

@@ -89,9 +89,11 @@ def reach_field(rig: Rig, center_uT: ArrayLike, on_note: Callable[[str], None] |
     _require_readable(rig, target)
     per_ampere = rough_per_ampere(rig)
     if (known := _calibrated(rig.setup, rig.coils)) is not None:
-        mismatch = np.linalg.norm(per_ampere - known[0], axis=0) / np.linalg.norm(per_ampere, axis=0)
-        if mismatch.max() > STALE_CALIBRATION:
-            name = rig.coils.names[mismatch.argmax()]
+        strength = np.linalg.norm(per_ampere, axis=0)
+        stale = (np.linalg.norm(per_ampere - known[0], axis=0) > STALE_CALIBRATION * strength) & (
+            strength > 0
+        )
+        for name in np.array(rig.coils.names)[stale]:
             note(f"Coil {name} does not act as its calibration says. Run `magmapper calibrate coils` again.")
     per_ampere = _approach(rig, target, per_ampere)
     steady, readings = _settle(rig, STEADY_LIMIT_S)
@@ -206,9 +208,10 @@ def _currents(
     if ((free < low) | (free > high)).any():
         from scipy.optimize import lsq_linear
 
-        allowed = lsq_linear(
-            per_ampere, target_uT - field_uT + per_ampere @ now_A, (low, high), method="bvls"
-        ).x
+        # The faint pull towards the present currents keeps a coil that does nothing here as it is.
+        pull = 1e-6 * np.abs(per_ampere).max() * np.eye(len(now_A))
+        wanted = np.r_[target_uT - field_uT, np.zeros(len(now_A))]
+        allowed = now_A + lsq_linear(np.r_[per_ampere, pull], wanted, (low - now_A, high - now_A), "bvls").x
     nearest = field_uT + per_ampere @ (allowed - now_A)
     if np.abs(nearest - target_uT).max() <= doubt_uT:
         return np.clip(allowed, low, high)

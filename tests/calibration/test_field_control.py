@@ -112,6 +112,23 @@ def test_a_coil_that_makes_no_field_is_named(monkeypatch):
         set_field(rig, (0, 0, 0))
 
 
+def test_a_gradient_coil_is_left_at_zero(tmp_path):
+    fourth = "coils:\n  g: {supply: supply_g, max_current_A: 1, max_voltage_V: 20GEOMETRY}\n  x:"
+    supply = (
+        "  supply_x: {",
+        "  supply_g: {driver: scpi, options: {model: kepco-bop, address: G}}\n  supply_x: {",
+    )
+    geometry = ", geometry: {axis: x, diameter_mm: 300, spacing_mm: 200, turns: 1e-9}"
+    built = load_rig(write_rig(tmp_path, supply, ("coils:\n  x:", fourth.replace("GEOMETRY", geometry))))
+    with open_rig(built) as rig:
+        rig.setup = load_rig(write_rig(tmp_path, supply, ("coils:\n  x:", fourth.replace("GEOMETRY", ""))))
+        coils = calibrate_coils(rig)
+        assert np.abs(coils.per_ampere[:, 0]).max() < 0.1
+        rig.setup = with_calibration(rig.setup, coils)
+        state = set_field(rig, (0, 100, 0))
+        assert state.on_target and state.currents_A["g"] == 0
+
+
 def test_waiting_ends_when_the_field_has_settled_or_the_time_is_up():
     with open_rig() as rig:
         start = rig.clock.now()

@@ -128,7 +128,8 @@ def _plan(rig: Rig, guide: Guide, cube: Box, accept_wiring: bool) -> Plan:
             "skip_unreachable": True,
             "field": [
                 {"name": name, "currents_A": {name: current}}
-                for name, current in zip(rig.coils.names, currents.tolist(), strict=True)
+                for name, current, field in zip(rig.coils.names, currents.tolist(), rough.T, strict=True)
+                if field.any()  # nothing says how much of a gradient coil's field the sensor can take
             ],
             "dwell_s": DWELL_S,
         }
