@@ -1,0 +1,1 @@
+"""Everything that runs outside the window's thread, so that the window always answers."""

@@ -1,0 +1,87 @@
+"""A child process's end of its line to the window. No child imports Qt."""
+
+import _thread
+import os
+import queue
+import signal
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+from magmapper.errors import MagmapperError
+
+CANCEL_GRACE_S = 3.0
+WORKER_NICENESS = 10
+
+Tell = Callable[[Any], None]
+
+
+class Unexpected(MagmapperError):
+    """A fault in magmapper itself. The second argument is the traceback."""
+
+    def __str__(self) -> str:
+        return (
+            f"magmapper met an error that it did not expect: {self.args[0]}. Please report it with the log."
+        )
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The last word of a job."""
+
+    result: Any = None
+    error: MagmapperError | None = None
+
+
+def explained(error: BaseException) -> MagmapperError:
+    """As a message that can be shown, and sent to another process."""
+    if isinstance(error, MagmapperError):
+        return error
+    if isinstance(error, OSError):
+        return MagmapperError(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    return Unexpected(repr(error), "".join(traceback.format_exception(error)))
+
+
+def received(connection: Connection) -> Iterator[Any]:
+    """Until the other end is closed, which the system does however its owner ends."""
+    with connection, suppress(EOFError, OSError):
+        while True:
+            yield connection.recv()
+
+
+def forward(outbox: "queue.SimpleQueue[Any]", connection: Connection) -> None:
+    """Send until None is queued. On a thread of its own, this keeps a slow reader from blocking anyone."""
+    with connection, suppress(OSError):
+        for message in iter(outbox.get, None):
+            connection.send(message)
+
+
+def serve_jobs(orders: Connection, replies: Connection) -> None:
+    """Carry out each (function, wants_tell) in turn. Hanging up cancels the job and ends the process."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if hasattr(os, "nice"):
+        os.nice(WORKER_NICENESS)
+    jobs: queue.SimpleQueue[tuple[Callable[..., Any], bool] | None] = queue.SimpleQueue()
+
+    def listen() -> None:
+        for job in received(orders):
+            jobs.put(job)
+        _thread.interrupt_main()  # unlike a kill, this lets a job remove its half-written file
+        jobs.put(None)
+        time.sleep(CANCEL_GRACE_S)
+        os._exit(1)
+
+    with suppress(KeyboardInterrupt, BrokenPipeError):
+        threading.Thread(target=listen, daemon=True).start()
+        for function, wants_tell in iter(jobs.get, None):
+            try:
+                outcome = Outcome(function(*[replies.send] * wants_tell))
+            except Exception as error:
+                outcome = Outcome(error=explained(error))
+            replies.send(outcome)
+    os._exit(0)

@@ -1,0 +1,221 @@
+"""The library calls that workers make, and the values that come back."""
+
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from uuid import UUID, uuid4
+
+import numpy as np
+
+from magmapper.acquire.doctor import Diagnosis, examine_installation, examine_rig
+from magmapper.acquire.file_info import file_info
+from magmapper.acquire.forecast import forecast
+from magmapper.acquire.layout import Layout
+from magmapper.acquire.plan_file import parse_plan
+from magmapper.acquire.preparation import PreparedScan, prepare
+from magmapper.errors import InputError
+from magmapper.files import hdf5
+from magmapper.files.data import read
+from magmapper.files.outputs import protect_measurements
+from magmapper.files.scan_file import is_scan, read_record, scan_path
+from magmapper.files.tables.regions import parse_region
+from magmapper.fit.coil_maps import CoilMaps, coil_maps
+from magmapper.fit.exporting import export
+from magmapper.fit.field_map import FieldMap, load_map
+from magmapper.fit.findings import KINDS
+from magmapper.fit.pinn.settings import Progress
+from magmapper.fit.reconstruction import reconstruct
+from magmapper.fit.selecting import setting_names, volume_of
+from magmapper.fit.slices import BareField
+from magmapper.gui.background.channel import Tell
+from magmapper.physics.arrays import Array
+from magmapper.physics.readings import Readings
+from magmapper.physics.volumes import Volume
+
+TRAINING_NEWS_S = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """Where a scan goes."""
+
+    layout: Layout
+    volume: Volume | None
+    settings: list[str]
+    keep_out_mm: Array = field(default_factory=lambda: np.zeros((0, 2, 3)))
+
+    @classmethod
+    def of(cls, prepared: PreparedScan) -> "Course":
+        names = [setting.name for setting in prepared.settings]
+        return cls(prepared.layout, prepared.context.volume, names, prepared.motion.keep_out_mm)
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """What a running scan has measured so far."""
+
+    readings: Readings
+
+
+@dataclass(frozen=True, eq=False)
+class StoredScan:
+    path: Path
+    plan_text: str
+    plan_path: Path | None
+    course: Course
+    readings: Readings
+    facts: dict[str, Any]
+    """As from `file_info`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    path: Path
+    options: dict[str, Any]
+    """Those of `read`."""
+    readings: Readings
+    settings: list[str]
+    identity: UUID = field(default_factory=uuid4)
+
+
+@dataclass(frozen=True)
+class FitRequest:
+    method: str = "bayes"
+    shared: dict[str, Any] = field(default_factory=dict)
+    """The options that `reconstruct` and `coil_maps` have in common."""
+    own: dict[str, Any] = field(default_factory=dict)
+    """Those of `reconstruct` alone."""
+    combination: tuple[str, Any] | None = None
+    """("ambient", None), ("currents", {coil: A}), ("per ampere", coil) or ("nulling", region or None)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    field_map: FieldMap
+    remark: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    stage: str
+    rows: list[dict[str, float]]
+    """The step and its losses, for each record since the last news."""
+    network: BareField
+
+
+def check_plan(text: str, path: Path | None, tell: Tell) -> list[str]:
+    """The course is told first, since predicting the error takes longer."""
+    prepared = prepare(parse_plan(text, path))
+    tell(Course.of(prepared))
+    return forecast(prepared).lines()
+
+
+def diagnose(rig: str) -> list[Diagnosis]:
+    return [*examine_rig(rig), *examine_installation()]
+
+
+def live_map(readings: Readings) -> FieldMap | None:
+    """Of the coil setting with the most readings, or None if too few. Faults are judged later."""
+    if not len(readings):
+        return None
+    fullest = np.unique(readings.setting, return_counts=True)[1].argmax()
+    names = setting_names(readings)
+    try:
+        return reconstruct(readings, setting=names[fullest] if len(names) > 1 else None, accept=KINDS)
+    except InputError:
+        return None
+
+
+def open_file(path: Path, options: dict[str, Any], tell: Tell) -> FieldMap | Fitted:
+    """A stored map; or else readings, which are told as soon as they are read, and then their default fit."""
+    if is_scan(path):
+        path = scan_path(path)
+        tell(stored_scan(path))
+    elif path.is_file() and hdf5.format_of(path) == hdf5.MAP_FORMAT:
+        return load_map(path)
+    readings = read(path, **options)
+    data = Dataset(path, options, readings, setting_names(readings))
+    tell(data)
+    return fit(data, first_request(data), lambda news: None)
+
+
+def first_request(data: Dataset) -> FitRequest:
+    return FitRequest(own={"setting": data.settings[0]} if len(data.settings) > 1 else {})
+
+
+def stored_scan(path: Path) -> StoredScan:
+    record = read_record(path)
+    header, readings = record.header, record.readings()
+    names = [setting["name"] for setting in header["settings"]]
+    course = Course(Layout.from_dict(header["layout"]), readings.context.volume, names)
+    plan_path = header["plan_path"] and Path(header["plan_path"])
+    return StoredScan(path, header["plan"], plan_path, course, readings, file_info(path).facts)
+
+
+def fit(data: Dataset, request: FitRequest, tell: Tell) -> Fitted:
+    if request.combination is None:
+        progress = _TrainingNews(volume_of(data.readings), tell)
+        options = request.shared | request.own
+        return Fitted(reconstruct(data.readings, request.method, progress=progress, **options))
+    maps, (kind, given) = _joint_fit(data, request.shared), request.combination
+    if kind == "ambient":
+        return Fitted(maps.ambient())
+    if kind == "per ampere":
+        return Fitted(maps.per_ampere(given))
+    if kind == "currents":
+        return Fitted(maps.at(given))
+    best = maps.nulling(given and parse_region(given, volume_of(data.readings).bounds_mm))
+    currents = ", ".join(f"{name} = {current:.5f} A" for name, current in best.currents_A.items())
+    remark = (
+        f"The best null is at {currents}. It leaves a {'SIMULATED ' * data.readings.context.simulated}field "
+        f"of {best.remaining_uT:.3g} µT rms, known to {best.std_uT:.2g} µT."
+    )
+    return Fitted(maps.at(best.currents_A), remark)
+
+
+_last_joint_fit: dict[str, CoilMaps] = {}
+
+
+def _joint_fit(data: Dataset, options: dict[str, Any]) -> CoilMaps:
+    """Kept, so that trying other currents costs no new fit."""
+    if (key := f"{data.identity} {options}") not in _last_joint_fit:
+        _last_joint_fit.clear()
+        _last_joint_fit[key] = coil_maps(data.readings, **options)
+    return _last_joint_fit[key]
+
+
+class _TrainingNews:
+    def __init__(self, volume: Volume, tell: Tell) -> None:
+        self._volume, self._tell, self._told_s = volume, tell, -np.inf
+        self._rows: list[dict[str, float]] = []
+
+    def __call__(self, progress: Progress) -> None:
+        self._rows.append({"step": progress.step, **progress.losses})
+        if time.monotonic() - self._told_s >= TRAINING_NEWS_S:
+            self._tell(Training(progress.stage, self._rows, BareField(progress.model(), self._volume)))
+            self._rows, self._told_s = [], time.monotonic()
+
+
+def write_export(field_map: FieldMap, path: Path, options: dict[str, Any], tell: Tell) -> list[str]:
+    return list(export(field_map, path, **options, progress=lambda done, total: tell(done / total)).lines)
+
+
+def write_map(field_map: FieldMap, path: Path, tell: Tell) -> list[str]:
+    protect_measurements(path, Path(field_map.readings.context.source.get("path", "")))
+    field_map.save(path)
+    return [f"Wrote {path}."]
+
+
+def write_page(field_map: FieldMap, map_path: Path | None, path: Path, tell: Tell) -> list[str]:
+    from magmapper.report.page import write_report
+
+    write_report(field_map, path, map_path=map_path)
+    return [f"Wrote {path}."]
+
+
+def write_picture(field_map: FieldMap, path: Path, quantity: str, through_mm: Array, tell: Tell) -> list[str]:
+    from magmapper.report.pictures import save_picture
+
+    save_picture(field_map, path, quantity=quantity, through_mm=through_mm)
+    return [f"Wrote {path}."]

@@ -1,0 +1,297 @@
+"""The process that owns the rig.
+
+Redraws cannot disturb its timing, and it needs nothing from the window in order to stop: when the window
+hangs up, crashes or is killed, it makes the rig safe and ends.
+"""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from drivers.clock import SimulatedClock
+from magmapper.acquire import events
+from magmapper.acquire.calibrate.adoption import adopt, load_for
+from magmapper.acquire.calibrate.guide import Guide
+from magmapper.acquire.faults import RigFault, Stopped
+from magmapper.acquire.field_control import FieldState, hold_field, set_field
+from magmapper.acquire.plan_file import parse_plan
+from magmapper.acquire.rig import Rig, open_rig
+from magmapper.acquire.rig_file import RigSetup, load_rig
+from magmapper.acquire.scanning import Scan
+from magmapper.errors import InputError, MagmapperError
+from magmapper.files.calibration_file import write_calibration
+from magmapper.gui.background.channel import Outcome, explained, forward, received
+from magmapper.gui.background.jobs import Course, Snapshot
+from magmapper.physics.arrays import Array, Vector
+from magmapper.physics.calibration_summary import describe
+from magmapper.physics.calibrations import Calibration
+
+GLANCE_S = 0.3
+"""The length of a live reading, and the rest between two."""
+STATE_POLL_S = 0.1
+
+
+@dataclass(frozen=True)
+class Order:
+    call: Callable[..., Any]
+    """A method of `RigServer`."""
+    arguments: tuple[Any, ...] = ()
+    at_once: bool = False
+    """Carried out even in the middle of a job. Any other order is a job, and ends in an `Outcome`."""
+
+
+@dataclass(frozen=True)
+class Connected:
+    identities: dict[str, str]
+
+
+@dataclass(frozen=True)
+class RigState:
+    coils_on: bool = False
+    homed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    field_uT: Array
+    position_mm: Array | None
+    currents_A: dict[str, float]
+    held: FieldState | None = None
+
+
+@dataclass(frozen=True)
+class Advance:
+    step: str
+    share: float
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """The job waits for `go_on`."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Closed:
+    """The rig is safe, unless the error says otherwise."""
+
+    error: MagmapperError | None
+
+
+def serve_rig(
+    source: str, speed: float | None, start_s: float, orders: Connection, replies: Connection
+) -> None:
+    outbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    sender = threading.Thread(target=forward, args=(outbox, replies), daemon=True)
+    sender.start()
+    server, failure = RigServer(source, outbox.put), None
+    threading.Thread(target=server.listen, args=(orders,), daemon=True).start()
+    try:
+        server.run(speed, start_s)
+    except (KeyboardInterrupt, Stopped):
+        pass
+    except Exception as error:
+        failure = explained(error)
+    outbox.put(Closed(failure))
+    outbox.put(None)
+    sender.join()
+
+
+class RigServer:
+    rig: Rig
+
+    def __init__(self, source: str, tell: Callable[[Any], None]) -> None:
+        self._source, self._tell = source, tell
+        self._jobs: queue.SimpleQueue[Order | None] = queue.SimpleQueue()
+        self._abort, self._going_on = threading.Event(), threading.Event()
+        self._stops_waiting, self._stopping = 0, threading.Lock()
+        self._clock: SimulatedClock | None = None
+        self._holding: Iterator[FieldState] | None = None
+        self._scan: Scan | None = None
+        self._state, self._telling_state = RigState(), threading.Lock()
+
+    def listen(self, orders: Connection) -> None:
+        try:
+            for order in received(orders):
+                if not order.at_once:
+                    self._jobs.put(order)
+                    continue
+                try:
+                    order.call(self, *order.arguments)
+                except Exception as error:
+                    self._tell(explained(error))
+        finally:
+            self.stop()
+            self._jobs.put(None)
+
+    def run(self, speed: float | None, start_s: float) -> None:
+        try:
+            setup = load_rig(self._source)
+        except InputError:  # a stale calibration bars scans, but not its own renewal
+            setup = load_for("sensor", self._source, self._note)
+        speed = speed if setup.simulated else None
+        with open_rig(setup, speed, self._note, abort=self._abort, start_s=start_s) as self.rig:
+            self._clock = self.rig.clock if isinstance(self.rig.clock, SimulatedClock) else None
+            self._tell(Connected(self.rig.identities))
+            threading.Thread(target=self._watch_state, daemon=True).start()
+            while True:
+                try:
+                    order = self._jobs.get(timeout=GLANCE_S)
+                except queue.Empty:
+                    with suppress(Stopped):
+                        self._glance()
+                    continue
+                if order is None:
+                    return
+                self._carry_out(order)
+
+    # Orders that are carried out at once, on the listening thread.
+
+    def stop(self) -> None:
+        with self._stopping:
+            self._stops_waiting += 1
+            self._abort.set()
+        self._jobs.put(Order(RigServer._end_stop, at_once=True))
+
+    def set_speed(self, speed: float | None) -> None:
+        if self._clock:
+            self._clock.speed = speed
+
+    def go_on(self) -> None:
+        self._going_on.set()
+
+    def set_paused(self, paused: bool) -> None:
+        if scan := self._scan:
+            (scan.pause if paused else scan.resume)()
+
+    def retake(self, points: Collection[int]) -> None:
+        if not (scan := self._scan):
+            raise InputError("The scan has just ended. Ask for the retake again.")
+        scan.retake(points)
+
+    def snapshot(self) -> None:
+        if scan := self._scan:
+            self._tell(Snapshot(scan.readings()))
+
+    # Jobs.
+
+    def home(self) -> None:
+        self.rig.home()
+
+    def move_to(self, point_mm: Vector) -> None:
+        self.rig.move_to(point_mm)
+
+    def jog(self, step_mm: Vector) -> None:
+        start = self.rig.motion.target_mm
+        self.rig.move_to(
+            (self.rig.dwell(GLANCE_S).position_mm if start is None else start) + np.array(step_mm)
+        )
+
+    def set_currents(self, currents_A: dict[str, float]) -> None:
+        self.rig.coils.check(currents_A)
+        self._holding = None
+        self.rig.set_currents(currents_A)
+
+    def set_field(self, center_uT: Vector, at_mm: Vector) -> None:
+        self._take_up(load_rig(self._source))
+        self._holding = None
+        try:
+            self._holding = hold_field(self.rig, set_field(self.rig, center_uT, at_mm))
+        except MagmapperError:
+            self.rig.make_safe()
+            raise
+
+    def scan(
+        self, plan_text: str, plan_path: Path | None, output: Path, resume: bool, retake: list[int]
+    ) -> None:
+        self._switch_off()
+        self._take_up(load_rig(self._source))
+        plan = parse_plan(plan_text, plan_path)
+        self._scan = scan = Scan(plan, output, rig=self.rig, resume=resume, retake=retake)
+        try:
+            self._tell(Course.of(scan.prepared))
+            self.snapshot()
+            scan.run(self._tell)
+        finally:
+            self._scan = None
+
+    def calibrate(self, kind: str, routine: Callable[..., Calibration], output: Path) -> list[str]:
+        """`routine(rig, guide=...)` makes the calibration, which is saved and listed in the rig file."""
+        self._switch_off()
+        self._take_up(load_for(kind, self._source, self._note))
+        guide = Guide(lambda step, share: self._tell(Advance(step, share)), self._note, self._ask)
+        result = routine(self.rig, guide=guide)
+        write_calibration(output, result)
+        changes = adopt(Path(self._source), output)
+        self._take_up(load_rig(self._source))
+        return [*describe(result), f"Wrote {output}.", *changes]
+
+    def _carry_out(self, order: Order) -> None:
+        try:
+            outcome = Outcome(order.call(self, *order.arguments))
+        except RigFault:
+            raise  # the rig is made safe and let go, so that it can be mended and connected afresh
+        except Exception as error:
+            if not isinstance(error, InputError):
+                self._switch_off()
+            outcome = Outcome(error=explained(error))
+        self._tell_state()
+        if not order.at_once:
+            self._tell(outcome)
+
+    def _end_stop(self) -> None:
+        with self._stopping:
+            self._stops_waiting -= 1
+            if not self._stops_waiting:
+                self._abort.clear()
+        self._switch_off()
+
+    def _switch_off(self) -> None:
+        self._holding = None
+        self.rig.make_safe()
+
+    def _take_up(self, setup: RigSetup) -> None:
+        """Use the calibrations that the rig file lists now."""
+        if setup.config.model_copy(update={"calibration": self.rig.setup.config.calibration}) != (
+            self.rig.setup.config
+        ):
+            raise InputError(f"{self._source} has changed since it was connected. Disconnect, and try again.")
+        self.rig.setup = setup
+
+    def _glance(self) -> None:
+        if self._holding:
+            held = next(self._holding)
+            self._tell(Reading(held.field_uT, self.rig.motion.target_mm, held.currents_A, held))
+        else:
+            dwell = self.rig.dwell(GLANCE_S)
+            self._tell(Reading(dwell.field_uT, dwell.position_mm, dwell.currents_A))
+
+    def _note(self, text: str) -> None:
+        self._tell(events.Note(text))
+
+    def _ask(self, text: str) -> None:
+        self._going_on.clear()
+        self._tell(Instruction(text))
+        while not self._going_on.wait(STATE_POLL_S):
+            self.rig.sleep(0)  # notices a stop
+
+    def _watch_state(self) -> None:
+        while True:
+            self._tell_state()
+            time.sleep(STATE_POLL_S)
+
+    def _tell_state(self) -> None:
+        with self._telling_state:
+            state = RigState(any(self.rig.coils.setpoints_A.values()), self.rig.motion.homed)
+            if state != self._state:
+                self._state = state
+                self._tell(state)

@@ -1,0 +1,101 @@
+"""Choosing a fit, and launching it."""
+
+from typing import Any
+
+from magmapper.gui.background.jobs import Dataset, FitRequest
+from magmapper.gui.state.analysis import Analysis
+from magmapper.gui.widgets.basics import STRETCH, Button, Card, Form, Paragraph, column, row, scrolling
+from magmapper.gui.widgets.fields import Currents, Number, OneOf, Switch, Text, whole_number
+
+METHODS = {
+    "bayes": ("Bayesian", "The default. It fits the probe's flaws with the field, and gives error bars."),
+    "pinn": ("PINN", "A neural network that is held to Maxwell's equations. No error bars."),
+    "multipole": ("Multipole", "Least squares on harmonics, up to one order. No error bars."),
+    "nn": ("Plain network", "The same network without the physics, for comparison. No error bars."),
+}
+
+
+class FitCard(Card):
+    def __init__(self, analysis: Analysis) -> None:
+        super().__init__("Fit")
+        self._analysis = analysis
+        self.method = OneOf({key: f"{title} ({key})" for key, (title, _) in METHODS.items()})
+        self.about = Paragraph(role="muted")
+        self.field_of, self.currents = OneOf({}), Currents()
+        self.region = Text(hint="all; or r=30; or x=-20:20,…")
+        self.order, self.seed = Number(hint="cross-validated"), Number(0)
+        self.recipe = OneOf({"fast": "Fast", "paper": "The paper's (minutes)"})
+        self.self_calibration = Switch("Fit the probe's flaws and the drift", True)
+        self.holdout = Switch("Hold out the interior, to test the map")
+        self.run, self.cancel = Button("Fit", self._fit, "primary", "F7"), Button("Cancel", analysis.cancel)
+        self.run.setMinimumHeight(36)
+        self.cancel.setMinimumHeight(36)
+        self._form = Form(96)
+        self._form.add("Method", self.method)
+        self._form.addRow(self.about)
+        rows = {"Field of": self.field_of, "Currents (A)": self.currents, "Null over": self.region}
+        for title, field in (rows | {"Order": self.order, "Recipe": self.recipe, "Seed": self.seed}).items():
+            self._form.add(title, field)
+        options = scrolling(column(self._form, self.self_calibration, self.holdout, STRETCH))
+        self.add(options, row(self.run, self.cancel, grow=self.run), grow=options)
+        for choice in (self.method, self.field_of):
+            choice.edited.connect(self._refresh)
+        analysis.changed.connect(self._refresh)
+        self._refresh()
+
+    def _fit(self) -> None:
+        method, (kind, name) = self.method.get(), self.field_of.get() or ("setting", None)
+        shared = {
+            "self_calibration": bool(self.self_calibration.get()),
+            "holdout": self.holdout.get() and "interior",
+        }
+        if kind != "setting":
+            given = (
+                self.currents.amperes()
+                if kind == "currents"
+                else self.region.get()
+                if kind == "nulling"
+                else name
+            )
+            self._analysis.fit(FitRequest(method, shared, combination=(kind, given)))
+            return
+        own: dict[str, Any] = {"setting": name}
+        if method == "multipole" and self.order.get() is not None:
+            own["order"] = whole_number(self.order.get(), "Order")
+        if method in ("pinn", "nn"):
+            own |= {"recipe": self.recipe.get(), "seed": whole_number(self.seed.get(), "Seed")}
+        self._analysis.fit(FitRequest(method, shared, own))
+
+    def _fields_on_offer(self, data: Dataset | None) -> dict[Any, str]:
+        if data is None or len(data.settings) < 2:
+            return {}
+        offered: dict[Any, str] = {("setting", name): f"Setting {name}" for name in data.settings}
+        if self.method.get() == "bayes":
+            coils = list(
+                dict.fromkeys(
+                    n for one in data.readings.context.settings for n, i in one.currents_A.items() if i
+                )
+            )
+            self.currents.name_coils(coils)
+            offered[("ambient", None)] = "Ambient, with the coils off"
+            offered |= {("per ampere", coil): f"Coil {coil}, per ampere" for coil in coils}
+            offered |= {("currents", None): "Any currents", ("nulling", None): "The currents that null it"}
+        return offered
+
+    def _refresh(self) -> None:
+        analysis, method = self._analysis, self.method.get()
+        self.about.setText(METHODS[method][1])
+        self.field_of.box.offer(offered := self._fields_on_offer(analysis.data))
+        kind = (self.field_of.get() or ("",))[0]
+        shown = {
+            self.field_of: bool(offered),
+            self.currents: kind == "currents",
+            self.region: kind == "nulling",
+            self.order: method == "multipole",
+            self.recipe: method in ("pinn", "nn"),
+            self.seed: method in ("pinn", "nn"),
+        }
+        for field, is_shown in shown.items():
+            self._form.setRowVisible(field, is_shown)
+        self.run.setEnabled(analysis.data is not None and not analysis.fitting)
+        self.cancel.setEnabled(bool(analysis.fitting or analysis.opening))

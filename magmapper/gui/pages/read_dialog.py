@@ -1,0 +1,127 @@
+"""Asking how a file is to be read, with a preview of it."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtWidgets import QTableWidget, QTableWidgetItem, QWidget
+
+from magmapper.errors import MagmapperError
+from magmapper.files.scan_file import is_scan
+from magmapper.files.tables.options import OptionNeeded, Preview, Question, ReadOptions
+from magmapper.gui.widgets.basics import (
+    STRETCH,
+    Button,
+    Form,
+    Label,
+    OneLine,
+    Paragraph,
+    column,
+    holder,
+    scrolling,
+)
+from magmapper.gui.widgets.dialogs import Dialog
+from magmapper.gui.widgets.fields import Field, OneOf, Switch, Text, whole_number
+from magmapper.gui.wording import for_window, option_title
+
+LABEL_PX = 120
+FILE_SEPARATOR = ";"
+
+
+def _preview_table(preview: Preview) -> QTableWidget:
+    table = QTableWidget(len(preview.rows), max(map(len, (preview.header, *preview.rows))))
+    names = dict(enumerate(preview.header))
+    table.setHorizontalHeaderLabels(
+        [f"{index + 1}: {names.get(index, '')}" for index in range(table.columnCount())]
+    )
+    for line, cells in enumerate(preview.rows):
+        for place, cell in enumerate(cells):
+            table.setItem(line, place, QTableWidgetItem(cell))
+    table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
+    table.setAlternatingRowColors(True)
+    table.setShowGrid(False)
+    table.verticalHeader().hide()
+    table.verticalHeader().setDefaultSectionSize(22)
+    table.resizeColumnsToContents()
+    table.setFixedHeight(22 * min(len(preview.rows), 5) + 38)
+    return table
+
+
+class ReadDialog(Dialog):
+    """No answer is chosen beforehand: a unit is never guessed."""
+
+    def __init__(
+        self,
+        parent: QWidget,
+        path: Path,
+        options: dict[str, Any],
+        error: MagmapperError | None,
+        read: Callable[[Path, dict[str, Any]], None],
+    ) -> None:
+        super().__init__(parent, "How is this file to be read?")
+        self._path, self._read = path, read
+        self.answers: list[tuple[Question, Field]] = []
+        self.options: dict[str, Field] = {}
+        top, body = column(OneLine(path.name, "title")), column(gap=10)
+        self.preview = None
+        if isinstance(error, OptionNeeded):
+            if error.preview.rows:
+                self.preview = _preview_table(error.preview)
+                top.addWidget(self.preview)
+            self._ask(error, body)
+        elif error:
+            body.addWidget(Paragraph(for_window(str(error)), "error"))
+        body.addWidget(Label("Other options" if self.answers else "Options", "strong"))
+        body.addLayout(self._options_form(options))
+        content = scrolling(column(body, STRETCH))
+        self.fill(top, content, confirm=Button("Read", self._confirm, "primary"), grow=content)
+        self.resize(760, 620)
+
+    def _ask(self, needed: OptionNeeded, body: Any) -> None:
+        forms: dict[str, Form] = {}
+        for question in needed.questions:
+            if question.text not in forms:
+                text = for_window(question.text)
+                body.addWidget(Paragraph(text[:1].upper() + text[1:] if text[1:2].islower() else text))
+                body.addLayout(forms.setdefault(question.text, Form(LABEL_PX)))
+            title = option_title(question.option)
+            if question.option == "columns" and question.choices:
+                title = f"Column of {question.choices[0].partition('=')[0]}"
+            choices = {None: "Choose…"} | {choice: choice for choice in question.choices}
+            field = OneOf(choices) if question.choices else Switch("Yes")
+            if not question.choices and question.option in ("columns", "encoding"):
+                continue  # there is nothing to offer, so it is typed below
+            forms[question.text].add(title, field)
+            self.answers.append((question, field))
+
+    def _options_form(self, given: dict[str, Any]) -> Form:
+        form, for_scan = Form(LABEL_PX), is_scan(self._path)
+        for option in fields(ReadOptions):
+            if for_scan and not option.metadata["scans"]:
+                continue
+            value, meaning = given.get(option.name), option.metadata["help"]
+            if option.default is False:
+                self.options[option.name] = Switch(meaning, bool(value))
+                form.add(option_title(option.name), self.options[option.name])
+                continue
+            self.options[option.name] = Text(FILE_SEPARATOR.join(value) if isinstance(value, list) else value)
+            meaning = meaning.replace("Repeatable.", f"Put {FILE_SEPARATOR} between several.")
+            form.add(
+                option_title(option.name),
+                holder(column(self.options[option.name], Paragraph(meaning, "muted"), gap=1)),
+            )
+        return form
+
+    def _confirm(self) -> None:
+        chosen = {name: field.get() for name, field in self.options.items() if field.get()}
+        for question, field in self.answers:
+            if (answer := field.get()) is not None:
+                earlier = [chosen["columns"]] if question.option == "columns" and "columns" in chosen else []
+                chosen[question.option] = ",".join([*earlier, answer]) if earlier else answer
+        if "calibration" in chosen:
+            chosen["calibration"] = [name.strip() for name in chosen["calibration"].split(FILE_SEPARATOR)]
+        if "lag" in chosen:
+            chosen["lag"] = whole_number(chosen["lag"], "Lag")
+        self._read(self._path, chosen)
+        self.accept()

@@ -1,0 +1,177 @@
+"""The live reading, the stage and the coils."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QGridLayout
+
+from magmapper.acquire.quantities import vector_text
+from magmapper.gui.background.rig_server import Order, Reading, RigServer
+from magmapper.gui.state.rig_link import RigJob, RigLink
+from magmapper.gui.widgets.basics import (
+    STRETCH,
+    Badge,
+    Button,
+    Card,
+    Choice,
+    Form,
+    Label,
+    OneLine,
+    holder,
+    row,
+)
+from magmapper.gui.widgets.fields import Currents, Triple
+from magmapper.gui.widgets.plots import Curves
+from magmapper.physics.arrays import AXES, as_triple
+
+HISTORY = 200
+STALE_S = 15.0
+LABEL_PX = 88
+COMPONENTS = ("Bx", "By", "Bz")
+
+
+def _run(rig: RigLink, title: str, call: Callable[..., None], *arguments: Any) -> None:
+    rig.run(RigJob(title, Order(call, arguments)))
+
+
+class ReadingCard(Card):
+    def __init__(self, rig: RigLink) -> None:
+        self.strength = Label(role="muted")
+        super().__init__("Field at the probe", STRETCH, self.strength)
+        self._rig, self._history = rig, deque[tuple[float, ...]](maxlen=HISTORY)
+        self.values, grid = [Label(role="reading") for _ in AXES], QGridLayout()
+        grid.setVerticalSpacing(0)
+        for index, (name, value) in enumerate(zip(COMPONENTS, self.values, strict=True)):
+            grid.addWidget(Label(f"{name} (µT)", "muted"), 0, index)
+            grid.addWidget(value, 1, index)
+            grid.setColumnStretch(index, 1)
+            value.setSizePolicy(value.sizePolicy().Policy.Ignored, value.sizePolicy().Policy.Fixed)
+        self.chart = Curves("Time (s)", "µT", "Connect to see the field.")
+        self.chart.setMinimumHeight(120)
+        self.add(grid, self.chart, grow=self.chart)
+        rig.read.connect(self._note)
+        QTimer(self, interval=200, timeout=self._draw).start()  # type: ignore[call-overload]
+        self._draw()
+
+    def _note(self, reading: Reading) -> None:
+        self._history.append((time.monotonic(), *reading.field_uT))
+
+    def _draw(self) -> None:
+        if not self._rig.is_open:
+            self._history.clear()
+        if not self._history:
+            for value in self.values:
+                value.setText("–")
+            self.strength.setText("")
+            self.chart.show_curves(np.zeros(0), {})
+        elif self.isVisible():
+            times, *field = np.array(self._history).T
+            for value, component in zip(self.values, field, strict=True):
+                value.setText(f"{component[-1]:z.2f}".replace("-", "−"))
+                value.setEnabled(bool(time.monotonic() - times[-1] < STALE_S))
+            self.strength.setText(f"|B| = {np.linalg.norm(self._history[-1][1:]):.2f} µT")
+            self.chart.show_curves(times - time.monotonic(), dict(zip(COMPONENTS, field, strict=True)))
+
+
+class StageCard(Card):
+    def __init__(self, rig: RigLink) -> None:
+        self.position = OneLine(role="muted")
+        self.home = Button("Home", partial(_run, rig, "Homing", RigServer.home))
+        super().__init__("Stage", self.position, STRETCH, self.home)
+        self._rig, self._at = rig, ""
+        self.step = Choice({size: f"Jog {size:g} mm" for size in (0.1, 1, 10, 50)})
+        self.step.choose(10)
+        self.step.setFixedWidth(LABEL_PX + 22)
+        self.jogs = {
+            (title := f"{sign}{axis}"): Button(title, partial(self._jog, index, way))
+            for index, axis in enumerate(AXES)
+            for sign, way in (("−", -1), ("+", 1))
+        }
+        for button in self.jogs.values():
+            button.setMinimumWidth(32)
+            button.setStyleSheet("padding: 5px 2px")
+        self.target = Triple((0, 0, 0))
+        self.go = Button("Move", lambda: _run(rig, "Moving", RigServer.move_to, self.target.vector()))
+        form = Form(LABEL_PX + 18)
+        form.add("To (mm)", holder(row(self.target, self.go, grow=self.target)))
+        self.target.setAccessibleName("To (mm)")
+        self.add(row(self.step, *self.jogs.values(), gap=4), form)
+        rig.changed.connect(self._refresh)
+        rig.read.connect(self._note)
+        self._refresh()
+
+    def _jog(self, axis: int, way: int) -> None:
+        _run(self._rig, "Moving", RigServer.jog, as_triple(way * self.step.value * np.eye(3)[axis]))
+
+    def _note(self, reading: Reading) -> None:
+        self._at = "" if reading.position_mm is None else f"at {vector_text(reading.position_mm)} mm"
+        self._refresh()
+
+    def _refresh(self) -> None:
+        rig = self._rig
+        self.position.setText(self._at if rig.state.homed else "not homed")
+        for button in (self.home, self.go):
+            button.setEnabled(rig.is_free)
+        for button in self.jogs.values():
+            button.setEnabled(rig.is_free and rig.state.homed)
+
+
+class FieldCard(Card):
+    def __init__(self, rig: RigLink) -> None:
+        self.state = Badge()
+        self.null = Button("Null the field", lambda: self._set_field((0.0, 0.0, 0.0)))
+        self.off = Button("Coils off", rig.stop)
+        super().__init__("Coils", self.state, STRETCH, self.null, self.off)
+        self._rig, self._is_held = rig, False
+        self.at, self.target, self.currents = Triple((0, 0, 0)), Triple((0, 0, 100)), Currents()
+        self.set_field = Button("Set", lambda: self._set_field(self.target.vector()))
+        self.set_currents = Button("Set", self._set_currents)
+        self.measured = OneLine(role="muted")
+        form = Form(LABEL_PX)
+        for title, field, button in (
+            ("Field (µT)", self.target, self.set_field),
+            ("Set at (mm)", self.at, None),
+            ("Currents (A)", self.currents, self.set_currents),
+        ):
+            field.setAccessibleName(title)
+            line = row(field, grow=field)
+            line.addWidget(button) if button else line.addSpacing(60)
+            form.add(title, holder(line))
+        for button in (self.set_field, self.set_currents):
+            button.setFixedWidth(52)
+        self.add(form, self.measured)
+        rig.changed.connect(self._refresh)
+        rig.read.connect(self._note)
+        self._refresh()
+
+    def _set_field(self, center_uT: tuple[float, float, float]) -> None:
+        _run(self._rig, "Setting the field", RigServer.set_field, center_uT, self.at.vector())
+
+    def _set_currents(self) -> None:
+        _run(self._rig, "Ramping the coils", RigServer.set_currents, self.currents.amperes())
+
+    def _note(self, reading: Reading) -> None:
+        currents = ", ".join(f"{name} {value:z.4f} A" for name, value in reading.currents_A.items())
+        self.measured.setText(f"Now: {currents}" * bool(currents))
+        self._is_held = reading.held is not None
+        if held := reading.held:
+            self.state.say(*(("Held", "good") if held.on_target else ("Off target", "warning")))
+        self._refresh()
+
+    def _refresh(self) -> None:
+        rig, coils = self._rig, list(self._rig.setup.config.coils)
+        self.currents.name_coils(coils)
+        self._is_held &= rig.state.coils_on
+        self.state.setVisible(self._is_held)
+        if not rig.identities or not coils:
+            self.measured.setText(
+                "The coils go off when the rig is let go." if coils else "This rig has no coils."
+            )
+        for button in (self.null, self.set_field, self.set_currents):
+            button.setEnabled(rig.is_free and bool(coils))
+        self.off.setEnabled(rig.is_free and rig.state.coils_on)

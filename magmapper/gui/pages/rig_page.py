@@ -1,0 +1,133 @@
+"""Choosing, connecting and examining the rig, with its controls and calibrations beside it."""
+
+from functools import partial
+from pathlib import Path
+
+from magmapper.acquire.doctor import Diagnosis
+from magmapper.acquire.presets import BUILT_IN_RIGS
+from magmapper.errors import MagmapperError
+from magmapper.gui.background import jobs
+from magmapper.gui.pages.calibration_card import CalibrationCard
+from magmapper.gui.pages.rig_controls import FieldCard, ReadingCard, StageCard
+from magmapper.gui.state.bench import Bench
+from magmapper.gui.widgets.basics import (
+    MARGIN,
+    STRETCH,
+    Button,
+    Card,
+    Choice,
+    OneLine,
+    Page,
+    Remarks,
+    column,
+    row,
+    scrolling,
+    shared,
+)
+from magmapper.gui.widgets.dialogs import ask_to_open
+
+BUILT_IN_TITLES = {
+    "simulated": "Simulated: ideal probe",
+    "simulated-flawed": "Simulated: flawed probe, drift",
+}
+_VERDICTS = {"problem": ("Problem", "error"), "note": ("Note", "warning"), "ok": ("OK", "good")}
+
+
+class RigPage(Page):
+    def __init__(self, bench: Bench) -> None:
+        super().__init__()
+        self._bench, self._rig = bench, bench.rig
+        self._titles, self._listed = dict(BUILT_IN_TITLES), list[tuple[str, str, str]]()
+        self.choice = Choice()
+        self.choice.activated.connect(lambda: self._choose(self.choice.value))
+        self.browse = Button("Rig file…", self.ask_for_rig)
+        self.connection = Button("Connect", self._toggle, "primary")
+        self.where, self.instruments, self.diagnoses = OneLine(role="muted"), Remarks(), Remarks()
+        self.doctor = Button("Run the doctor", self._examine)
+        self.reading, self.stage, self.field = (
+            ReadingCard(self._rig),
+            StageCard(self._rig),
+            FieldCard(self._rig),
+        )
+        self.calibration = CalibrationCard(bench)
+        rig_card = Card("Rig", STRETCH, self.connection)
+        rig_card.add(row(self.choice, self.browse, grow=self.choice), self.where, self.instruments)
+        findings = scrolling(column(self.diagnoses, STRETCH))
+        doctor_card = Card("Health", STRETCH, self.doctor).add(findings, grow=findings)
+        controls = column(self.reading, self.stage, self.field, grow=self.reading, gap=MARGIN)
+        first = column(rig_card, doctor_card, grow=doctor_card, gap=MARGIN)
+        self.fill(shared(row(first, scrolling(controls), self.calibration), 1, 1, 1))
+        self._rig.changed.connect(self._refresh)
+        self._examined = ""
+        self._refresh()
+
+    def ask_for_rig(self) -> None:
+        folder = self._bench.preferences.browsing_folder
+        ask_to_open(self, "Choose a rig file", folder, "Rig files (*.yaml *.yml)", self._choose)
+
+    def _choose(self, source: str | Path) -> None:
+        try:
+            self._rig.choose(str(source))
+        finally:
+            self._refresh()
+
+    def _toggle(self) -> None:
+        self._bench.messages.clear()
+        (self._rig.disconnect_rig if self._rig.is_open else self._rig.connect_rig)()
+
+    def _examine(self) -> None:
+        """The doctor opens each instrument by itself, so the rig is let go first."""
+
+        def begin() -> None:
+            self.diagnoses.show_lines(["Examining…"], "muted")
+            self._bench.doctor.submit(
+                partial(jobs.diagnose, self._rig.source), self._report, self._not_examined
+            )
+            self._refresh()
+
+        self._rig.disconnect_rig(begin)
+
+    def _report(self, found: list[Diagnosis]) -> None:
+        problems = sum(one.status == "problem" for one in found)
+        self.diagnoses.clear()
+        self.diagnoses.add(f"Problems to mend: {problems}." if problems else "No problems.", role="strong")
+        for one in sorted(found, key=lambda one: list(_VERDICTS).index(one.status)):
+            text = f"{one.subject}: {one.text}" + f". {one.remedy}" * bool(one.remedy)
+            self.diagnoses.add(text, *_VERDICTS[one.status])
+        self._refresh()
+
+    def _not_examined(self, error: MagmapperError) -> None:
+        self._report([Diagnosis("problem", "rig", str(error))])
+
+    def _refresh(self) -> None:
+        rig, is_examining = self._rig, self._bench.doctor.is_busy
+        if rig.source not in BUILT_IN_RIGS:
+            self._titles[rig.source] = Path(rig.source).name
+        self.choice.offer(self._titles)
+        self.choice.choose(rig.source)
+        self.where.setText(rig.source if rig.setup.path else "Built in. No port is opened.")
+        for widget in (self.choice, self.browse):
+            widget.setEnabled(not rig.is_open and not is_examining)
+        self.connection.set_look(*(("Disconnect", "") if rig.is_open else ("Connect", "primary")))
+        self.connection.setEnabled(rig.is_free and not is_examining)
+        self.doctor.setEnabled(rig.is_free and not rig.state.coils_on and not is_examining)
+        if self._examined != rig.source:
+            self._examined = rig.source
+            hint = "The doctor tries each instrument, and names what is missing. Nothing moves."
+            self.diagnoses.show_lines([hint], "muted")
+        if (listed := self._instrument_states()) != self._listed:
+            self._listed = listed
+            self.instruments.clear()
+            for state in listed:
+                self.instruments.add(*state)
+
+    def _instrument_states(self) -> list[tuple[str, str, str]]:
+        rig, config, states = self._rig, self._rig.setup.config, []
+        kinds = {"sensor": config.sensor, "stage": config.stage, **config.supplies}
+        if rig.identities:
+            return [(f"{name}: {identity}", "Ready", "good") for name, identity in rig.identities.items()]
+        for name, instrument in kinds.items():
+            state = ("Opening", "info") if rig.is_open else ("Offline", "plain")
+            is_blamed = any(line.startswith(f"{name}:") for line in rig.fault.splitlines())
+            states.append((f"{name}: {instrument.driver}", *(("Fault", "error") if is_blamed else state)))
+        return states

@@ -1,0 +1,35 @@
+"""All the state that the pages share."""
+
+from PySide6.QtCore import QObject, QSettings
+
+from magmapper.gui.background.children import Sampler, Worker
+from magmapper.gui.state.analysis import Analysis
+from magmapper.gui.state.messages import Messages
+from magmapper.gui.state.preferences import Preferences
+from magmapper.gui.state.rig_link import RigLink
+from magmapper.gui.state.scan_run import ScanRun
+from magmapper.gui.state.writer import Writer
+
+
+class Bench(QObject):
+    def __init__(self, store: QSettings, parent: QObject) -> None:
+        super().__init__(parent)
+        self.preferences, self.messages = Preferences(store), Messages(self)
+        self.rig = RigLink(self.preferences, self.messages, self)
+        self.scan = ScanRun(self.rig, self.preferences, self.messages)
+        self.analysis = Analysis(self.preferences, self.messages, self)
+        self.writer = Writer(self.messages, self)
+        self.sampler, self.plan_checker, self.doctor = Sampler(), Worker(), Worker()
+        self.scan.mapped.connect(lambda field_map: self.analysis.show_live(self.scan.output, field_map))
+        self.scan.stored.connect(lambda path: self.analysis.open(path, quietly=True))
+        self.analysis.scan_opened.connect(self.scan.show_stored)
+
+    def close(self) -> None:
+        """Returns once the rig is safe."""
+        self.rig.wait_until_closed()
+        self.scan.close()
+        self.analysis.close()
+        self.writer.cancel()
+        self.plan_checker.cancel()
+        self.doctor.cancel()
+        self.sampler.close()

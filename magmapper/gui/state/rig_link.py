@@ -1,0 +1,217 @@
+"""The chosen rig, and the line to the process that owns it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from magmapper.acquire import events
+from magmapper.acquire.calibrate.adoption import load_for
+from magmapper.acquire.faults import RigUnsafe, Stopped
+from magmapper.acquire.presets import BUILT_IN_RIGS, built_in_rig
+from magmapper.acquire.rig_file import RigSetup, load_rig
+from magmapper.errors import InputError, MagmapperError
+from magmapper.gui.background.channel import Outcome
+from magmapper.gui.background.children import Child, Failed
+from magmapper.gui.background.rig_server import (
+    Closed,
+    Connected,
+    Order,
+    Reading,
+    RigServer,
+    RigState,
+    serve_rig,
+)
+from magmapper.gui.state.messages import Messages
+from magmapper.gui.state.preferences import Preferences
+
+SPEEDS: dict[float | None, str] = {1: "Real time", 10: "10×", 100: "100×", 1000: "1000×", None: "At once"}
+DEFAULT_SPEED = 100
+
+
+def source_of(setup: RigSetup, name: str) -> str:
+    """One spelling for each rig: its whole path, or the `name` of a built-in one."""
+    return str(setup.path.resolve()) if setup.path else name.casefold()
+
+
+@dataclass(frozen=True)
+class RigJob:
+    title: str
+    order: Order
+    done: Callable[[Any], None] | None = None
+    failed: Failed | None = None
+    told: Callable[[Any], None] | None = None
+
+
+class RigLink(QObject):
+    changed = Signal()
+    chosen = Signal()
+    read = Signal(object)
+
+    def __init__(self, preferences: Preferences, messages: Messages, parent: QObject) -> None:
+        super().__init__(parent)
+        self._preferences, self._messages = preferences, messages
+        self.source, self.setup = "simulated", load_rig()
+        self.speed: float | None = DEFAULT_SPEED
+        self.identities: dict[str, str] = {}
+        self.state, self.fault = RigState(), ""
+        self.job: RigJob | None = None
+        self.is_closing = False
+        self._unsafe_rigs: set[str] = set()
+        self._child: Child | None = None
+        self._last_word: Closed | None = None
+        self._afterwards: Callable[[], None] | None = None
+        with suppress(InputError):  # the file may have gone since
+            self.choose(preferences.text("rig", self.source))
+
+    @property
+    def is_open(self) -> bool:
+        """Connecting, connected or being let go."""
+        return self._child is not None
+
+    @property
+    def is_free(self) -> bool:
+        return self.job is None and not self.is_closing
+
+    @property
+    def is_unsafe(self) -> bool:
+        """Whether the coils could not be shown to be off when this rig was last let go."""
+        return self.source in self._unsafe_rigs
+
+    def choose(self, source: str) -> None:
+        setup = load_rig(source, calibrated=False)
+        if (source := source_of(setup, source)) != self.source and self.is_open:
+            raise InputError(f"Disconnect from {self.setup.config.name} before choosing another rig.")
+        with suppress(InputError):  # connecting says what is wrong with a calibration
+            setup = load_for("sensor", source, lambda note: None)
+        before = self.source, self.setup.document.text
+        self.source, self.setup, self.fault = source, setup, ""
+        if before != (source, setup.document.text):
+            self._preferences.keep("rig", source)
+            self.chosen.emit()
+        self.changed.emit()
+
+    def give_file(self, then: Callable[[], None]) -> None:
+        """A built-in rig has no file to list calibrations in, so it is replaced by a copy that has."""
+        if self.source not in BUILT_IN_RIGS:
+            then()
+        elif self.is_open:
+            self.disconnect_rig(partial(self.give_file, then))
+        else:
+            self._preferences.folder.mkdir(parents=True, exist_ok=True)
+            path: Path = self._preferences.new_file(f"{self.source}-rig", ".yaml")
+            path.write_text(built_in_rig(self.source), encoding="utf-8")
+            self.choose(str(path))
+            then()
+            self._messages.post(
+                "info", f"The simulated rig has been saved as {path}, to keep its calibrations."
+            )
+
+    def connect_rig(self, start_s: float = 0.0) -> None:
+        """A simulated rig's clock starts at `start_s`."""
+        if not self.is_open:
+            self.choose(self.source)
+            self._last_word = None
+            self._child = Child(partial(serve_rig, self.source, self.speed, start_s), self._hear, self._ended)
+            self.changed.emit()
+
+    def disconnect_rig(self, then: Callable[[], None] | None = None) -> None:
+        """Stop whatever runs, and let go once the rig is safe. `then` follows only if it is."""
+        if self._child:
+            self.is_closing, self._afterwards = True, then
+            self._child.close(listen=True)
+            self.changed.emit()
+        elif then:
+            then()
+
+    def wait_until_closed(self) -> None:
+        if child := self._child:
+            child.close()
+            child.wait()
+
+    def run(self, job: RigJob) -> None:
+        """Connects first if need be."""
+        if not self.is_free:
+            raise InputError("The rig is busy. Wait for it, or press Stop.")
+        self.connect_rig()
+        assert self._child is not None
+        self.job = job
+        self._child.send(job.order)
+        self._messages.clear()
+        self.changed.emit()
+
+    def tell(self, call: Callable[..., None], *arguments: Any) -> None:
+        """One of the orders that `RigServer` carries out at once."""
+        if self._child:
+            self._child.send(Order(call, arguments, at_once=True))
+
+    def stop(self) -> None:
+        if self.is_unsafe and not self.is_open:
+            self.connect_rig()  # which ramps down any supply that it finds on
+            return
+        self.tell(RigServer.stop)
+        self._messages.log("Stop was pressed." if self.is_open else "Stop was pressed. No rig is connected.")
+
+    def set_speed(self, speed: float | None) -> None:
+        self.speed = speed
+        self.tell(RigServer.set_speed, speed)
+
+    def _hear(self, message: Any) -> None:
+        match message:
+            case Reading():
+                self.read.emit(message)
+                return
+            case events.Note(text):
+                self._messages.log(text)
+                if self.job and self.job.told:
+                    self.job.told(message)
+                return
+            case MagmapperError():
+                self._messages.fail(message)
+            case Connected(identities):
+                self.identities = identities
+                self._unsafe_rigs.discard(self.source)
+                self._messages.log(
+                    f"Connected to {self.setup.config.name}{' (simulated)' * self.setup.simulated}."
+                )
+            case RigState():
+                self.state = message
+            case Closed():
+                self._last_word = message
+            case Outcome():
+                self._end_job(message)
+            case _:
+                if self.job and self.job.told:
+                    self.job.told(message)
+                return
+        self.changed.emit()
+
+    def _end_job(self, outcome: Outcome) -> None:
+        job, self.job = self.job, None
+        if outcome.error:
+            ((job and job.failed) or self._messages.fail)(outcome.error)
+        elif job and job.done:
+            job.done(outcome.result)
+
+    def _ended(self) -> None:
+        error = self._last_word.error if self._last_word else self._lost()
+        then, self._afterwards, self._child, self.is_closing = self._afterwards, None, None, False
+        self.identities, self.state, self.fault = {}, RigState(), str(error or "")
+        if isinstance(error, RigUnsafe):
+            self._unsafe_rigs.add(self.source)
+        if error or self.job:
+            self._end_job(Outcome(error=error or Stopped("Stopped.")))
+        self._messages.log("Disconnected.")
+        self.changed.emit()
+        if then and not error:
+            then()
+
+    def _lost(self) -> MagmapperError:
+        cause = "The process that ran the rig was killed."
+        if self.setup.simulated or not self.setup.config.coils:
+            return MagmapperError(f"{cause} Connect again.")
+        return RigUnsafe(f"{cause} Its guardian ramps the coils down. Connect again to make sure of that.")

@@ -1,0 +1,205 @@
+"""The scan that is running, or the one that was last run or opened."""
+
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from magmapper.acquire import events
+from magmapper.acquire.faults import Stopped
+from magmapper.acquire.plan_file import PlanFile, parse_plan
+from magmapper.acquire.quantities import vector_text
+from magmapper.errors import InputError, MagmapperError
+from magmapper.files.scan_file import is_scan
+from magmapper.fit.field_map import FieldMap
+from magmapper.gui.background import jobs
+from magmapper.gui.background.children import Worker
+from magmapper.gui.background.rig_server import Order, Reading, RigServer
+from magmapper.gui.state.messages import Messages
+from magmapper.gui.state.preferences import Preferences
+from magmapper.gui.state.rig_link import RigJob, RigLink, source_of
+from magmapper.physics.arrays import Array
+
+LIVE_POLL_MS = 250
+
+
+class Row(NamedTuple):
+    point: int
+    setting: int
+    role: str
+    position_mm: Array
+    field_uT: Array
+
+
+class ScanRun(QObject):
+    changed = Signal()
+    mapped = Signal(object)
+    """The map of the points so far, or None."""
+    stored = Signal(Path)
+    """A run has ended, and left a scan there."""
+
+    def __init__(self, rig: RigLink, preferences: Preferences, messages: Messages) -> None:
+        super().__init__(rig)
+        self._rig, self._preferences, self._messages = rig, preferences, messages
+        self.output: Path | None = None
+        self.plan: PlanFile | None = None
+        self.course: jobs.Course | None = None
+        self.rows: list[Row] = []
+        """Without the visits to the reference point. A retake replaces its row."""
+        self.progress = events.Progress(0, None, 0.0, None)
+        self.status = self.activity = self._last_words = ""
+        self.probe_mm: Array | None = None
+        self.is_running = self.wants_pause = self.is_simulated = False
+        self._row_of: dict[tuple[int, int], int] = {}
+        self._live, self._is_map_stale = Worker(), False
+        self._live_timer = QTimer(self, interval=LIVE_POLL_MS)
+        self._live_timer.timeout.connect(self._refresh_map)
+
+    @property
+    def can_continue(self) -> bool:
+        return self.status in ("stopped", "failed", "killed", "incomplete")
+
+    def start(self, plan: PlanFile) -> None:
+        self._preferences.folder.mkdir(parents=True, exist_ok=True)
+        self._launch(plan, self._preferences.new_file(plan.plan.name, ".h5"), resume=False, retake=[])
+        self._forget()
+
+    def carry_on(self) -> None:
+        self._launch_again(resume=True, retake=[])
+
+    def retake(self, points: list[int]) -> None:
+        if self.is_running:
+            self._rig.tell(RigServer.retake, points)
+            self._messages.log(f"To be measured again: {', '.join(map(str, points))}.")
+        else:
+            self._launch_again(resume=False, retake=points)
+
+    def set_paused(self, paused: bool) -> None:
+        self.wants_pause = paused
+        self._rig.tell(RigServer.set_paused, paused)
+        self.changed.emit()
+
+    def show_stored(self, scan: jobs.StoredScan) -> None:
+        if self.is_running:
+            return
+        if scan.path != self.output:
+            self._forget()
+        facts, self.output, self.course = scan.facts, scan.path, scan.course
+        self.plan, self.status, self.activity = (
+            parse_plan(scan.plan_text, scan.plan_path),
+            facts["status"],
+            "",
+        )
+        self.is_simulated = facts["simulated"]
+        self._take_rows(jobs.Snapshot(scan.readings))
+        total = facts["points_planned"] and facts["points_planned"] * len(scan.course.settings)
+        elapsed_s = max([facts["duration_s"], *(entry["t_s"] for entry in facts["log"])])
+        self.progress = events.Progress(len(self.rows), total, elapsed_s, None)
+        self.changed.emit()
+
+    def close(self) -> None:
+        self._live_timer.stop()
+        self._live.cancel()
+
+    def _forget(self) -> None:
+        self.rows, self._row_of, self.course = [], {}, None
+        self.progress = events.Progress(0, None, 0.0, None)
+        self.mapped.emit(None)
+        self.changed.emit()
+
+    def _launch_again(self, *, resume: bool, retake: list[int]) -> None:
+        assert self.plan is not None and self.output is not None
+        if not self._rig.is_open:
+            # If the scan's rig file has gone the chosen rig is tried, and refused unless it is the same.
+            with suppress(InputError):
+                self._rig.choose(source_of(self.plan.load_rig(), self.plan.plan.rig))
+            self._rig.connect_rig(self.progress.elapsed_s)
+        self._launch(self.plan, self.output, resume=resume, retake=retake)
+
+    def _launch(self, plan: PlanFile, output: Path, *, resume: bool, retake: list[int]) -> None:
+        order = Order(RigServer.scan, (plan.document.text, plan.path, output, resume, retake))
+        failed = partial(self._ended, self.status if resume or retake else "")
+        self._rig.run(RigJob("Scanning", order, lambda _: failed(None), failed, self._hear))
+        self.plan, self.output, self.is_simulated = plan, output, self._rig.setup.simulated
+        self.is_running, self.wants_pause, self.status, self.activity = True, False, "starting", "Connecting"
+        self._last_words = ""
+        self._live_timer.start()
+        self.changed.emit()
+        self._rig.changed.emit()
+
+    def _hear(self, message: Any) -> None:
+        match message:
+            case jobs.Course():
+                self.course = message
+                self._rig.tell(RigServer.set_paused, self.wants_pause)
+            case jobs.Snapshot(readings):
+                if not self.rows:
+                    self._take_rows(message)
+                if len(readings):
+                    self._live.submit(partial(jobs.live_map, readings), self._show_map, self._no_map)
+            case events.Started(output, progress):
+                self.status, self.progress = "running", progress
+                self._preferences.keep("unfinished", str(output.absolute()))
+                self._messages.log(f"Scanning into {output}.")
+            case events.Activity(text):
+                self.activity = text
+            case events.Heading(step):
+                name = "Reference point" if step.role == "reference" else f"Point {step.point}"
+                self.activity, self.probe_mm = (
+                    f"{name} at {vector_text(step.position_mm)} mm",
+                    step.position_mm,
+                )
+            case events.Measured(step=step):
+                self.progress, self._is_map_stale = message.progress, True
+                self._add(Row(step.point, step.setting, step.role, step.position_mm, message.field_uT))
+                self._rig.read.emit(Reading(message.field_uT, step.position_mm, message.currents_A))
+            case events.Paused():
+                self.status, self.activity = "paused", "The stage stands still, and the coils stay on"
+            case events.Resumed():
+                self.status = "running"
+            case events.Finished(status, text):
+                self.status, self._last_words = status, text
+        self.changed.emit()
+
+    def _take_rows(self, snapshot: jobs.Snapshot) -> None:
+        one, self.rows, self._row_of = snapshot.readings, [], {}
+        names = one.rows.tolist(), one.setting.tolist(), one.roles.tolist()
+        for values in zip(*names, one.positions_mm, one.field_uT, strict=True):
+            self._add(Row(*values))
+
+    def _add(self, row: Row) -> None:
+        if row.role != "reference":
+            index = self._row_of.setdefault((row.point, row.setting), len(self.rows))
+            self.rows[index : index + 1] = [row]
+
+    def _refresh_map(self) -> None:
+        if self._is_map_stale and not self._live.is_busy:
+            self._is_map_stale = False
+            self._rig.tell(RigServer.snapshot)
+
+    def _show_map(self, field_map: FieldMap | None) -> None:
+        if field_map:
+            self.mapped.emit(field_map)
+
+    def _no_map(self, error: MagmapperError) -> None:
+        self._messages.log(f"The live map could not be refreshed. {error}")
+
+    def _ended(self, status_before: str, error: MagmapperError | None) -> None:
+        assert self.output is not None
+        self.close()
+        if not self._last_words:
+            self.status = status_before if self.status == "starting" else "killed"
+        self.is_running, self.activity, self.probe_mm = False, "", None
+        if self._last_words:
+            self._preferences.keep("unfinished", "")
+        if error and not (isinstance(error, Stopped) and self._last_words):
+            self._messages.fail(error, [("Continue the scan", self.carry_on)] * self.can_continue)
+        elif self.status == "complete":
+            self._messages.post("good", f"The scan is complete. {self._last_words}")
+        else:
+            self._messages.post("info", self._last_words, [("Continue the scan", self.carry_on)])
+        self.changed.emit()
+        if self.rows and self.status and is_scan(self.output):
+            self.stored.emit(self.output)

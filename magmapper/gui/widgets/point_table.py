@@ -1,0 +1,87 @@
+"""The readings of a scan, as they come in."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, Signal
+from PySide6.QtWidgets import QHeaderView, QTableView
+
+from magmapper.gui.state.scan_run import Row
+
+HEADINGS = ("Point", "Setting", "x (mm)", "y (mm)", "z (mm)", "Bx (µT)", "By (µT)", "Bz (µT)")
+Index = QModelIndex | QPersistentModelIndex
+_TOP = QModelIndex()
+_DISPLAY = Qt.ItemDataRole.DisplayRole
+_ALIGNMENT = Qt.ItemDataRole.TextAlignmentRole
+_RIGHT = int(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+
+
+class _Rows(QAbstractTableModel):
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows: Sequence[Row] = ()
+        self.settings: Sequence[str] = ()
+        self._count = 0
+
+    def follow(self, rows: Sequence[Row], settings: Sequence[str]) -> None:
+        """`rows` may be the same list as before, grown or with some replaced."""
+        self.settings = settings
+        if rows is not self.rows:
+            self.beginResetModel()
+            self.rows, self._count = rows, len(rows)
+            self.endResetModel()
+        elif len(rows) > self._count:
+            self.beginInsertRows(_TOP, self._count, len(rows) - 1)
+            self._count = len(rows)
+            self.endInsertRows()
+
+    def rowCount(self, parent: Index = _TOP) -> int:
+        return self._count
+
+    def columnCount(self, parent: Index = _TOP) -> int:
+        return len(HEADINGS)
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = _DISPLAY) -> Any:
+        return HEADINGS[section] if role == _DISPLAY and orientation == Qt.Orientation.Horizontal else None
+
+    def data(self, index: Index, role: int = _DISPLAY) -> Any:
+        if role != _DISPLAY:
+            return _RIGHT if role == _ALIGNMENT else None
+        row, column = self.rows[index.row()], index.column()
+        if column < 2:
+            return self.settings[row.setting] if column else f"{'■ ' * (row.role == 'check')}{row.point}"
+        text = f"{row.position_mm[column - 2]:z.1f}" if column < 5 else f"{row.field_uT[column - 5]:z.2f}"
+        return text.replace("-", "−")
+
+
+class PointTable(QTableView):
+    picked = Signal(list)
+    """The numbers of the selected points."""
+
+    def __init__(self) -> None:
+        super().__init__(alternatingRowColors=True, showGrid=False, wordWrap=False, tabKeyNavigation=False)
+        self._rows = _Rows()
+        self.setModel(self._rows)
+        self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+        self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
+        self.setSizePolicy(self.sizePolicy().Policy.Ignored, self.sizePolicy().Policy.Ignored)
+        self.verticalHeader().hide()
+        self.verticalHeader().setDefaultSectionSize(22)
+        self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag(_RIGHT))
+        self.horizontalHeader().setHighlightSections(False)
+        self.selectionModel().selectionChanged.connect(self._selected)
+
+    def follow(self, rows: Sequence[Row], settings: Sequence[str]) -> None:
+        """Keeps to the newest row, unless the user has scrolled away from it."""
+        bar = self.verticalScrollBar()
+        was_at_end = bar.value() == bar.maximum() or rows is not self._rows.rows
+        self._rows.follow(rows, settings)
+        self.setColumnHidden(HEADINGS.index("Setting"), len(settings) < 2)
+        self.viewport().update()
+        if was_at_end:
+            self.scrollToBottom()
+
+    def _selected(self) -> None:
+        indices = self.selectionModel().selectedRows()
+        self.picked.emit(sorted({self._rows.rows[index.row()].point for index in indices}))
