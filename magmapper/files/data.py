@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from magmapper.files.tables.limits import require_table_file
 from magmapper.files.tables.options import ReadOptions
 from magmapper.files.tables.regions import cropped
 from magmapper.files.tables.unmeasured import unmeasured
@@ -83,13 +84,14 @@ def _read_scan(path: Path, options: ReadOptions) -> Readings:
 
 
 def _read_table(path: Path, options: ReadOptions) -> Readings:
-    found = _opened(path, options, ("x", "y", "z", "Bx", "By", "Bz", "t"))
-    found.expect_positions()
-    found.expect_field()
-    found.expect_sigma()
-    found.expect_times()
+    require_table_file(path)
     with ThreadPoolExecutor(1) as beside:
         checksum = beside.submit(_sha256, path)
+        found = _opened(path, options, ("x", "y", "z", "Bx", "By", "Bz", "t"))
+        found.expect_positions()
+        found.expect_field()
+        found.expect_sigma()
+        found.expect_times()
         found.read()
     table = found.table
     source = {"path": str(path), "sha256": checksum.result(), "kind": "table", "rows": len(table.lines)}
@@ -98,8 +100,6 @@ def _read_table(path: Path, options: ReadOptions) -> Readings:
     source |= {"started": found.started} if found.started else {}
     context = Context(simulated=table.is_simulated(), notes=tuple(table.notes), source=source)
     arrays = found.positions_mm, found.field_uT, found.sigma_uT, found.t_s
-    for array in (found.positions_mm, found.field_uT, table.lines):
-        array.flags.writeable = False  # so that Readings need not copy it
     readings = _lagged(Readings(*arrays, rows=table.lines, context=context), options.lag)
     # A lag pairs rows, so bad ones must stay in their places until it is done.
     spoilt = found.bad[abs(options.lag) :] | found.bad[: len(readings)]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from magmapper.errors import InputError
+from magmapper.files.atomic import require_writable
 from magmapper.files.exports import hdf5_grids, text_grids, vti
 from magmapper.files.exports.formats import MULTIPOLES, Format, choose_format
 from magmapper.files.exports.grid import Grid, GridField
@@ -74,6 +75,7 @@ def export(
     path = Path(path)
     chosen, source = choose_format(path, format), field_map.readings.context.source
     protect_measurements(path, Path(source.get("path", "")))
+    require_writable(path)
     volume = parse_region(region, field_map.volume.bounds_mm) if isinstance(region, str) else region
     if chosen is MULTIPOLES:
         if step_mm is not None or shape is not None or extrapolate or not errors:

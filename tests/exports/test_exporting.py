@@ -1,6 +1,7 @@
 """Round trips, masks, limits and the command."""
 
 import json
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -15,7 +16,9 @@ from magmapper.files.exports.grid import Grid
 from magmapper.files.exports.tabulation import on_nodes
 from magmapper.fit.exporting import export
 from magmapper.fit.field_map import FieldMap
+from magmapper.fit.projection import multipoles
 from magmapper.physics.coils import dipole_field
+from magmapper.physics.outline import Coverage
 from magmapper.physics.volumes import Box, Cylinder
 from tests.exports.maps import BOX, NODES, STEP_MM, TICKS, known_map, truth
 
@@ -60,6 +63,16 @@ def test_nodes_outside_the_map_are_masked(tmp_path, name):
     assert (len(points), written.masked_nodes) == (13 * 5, 12 * 5)
     assert np.hypot(points[:, 0], points[:, 1]).max() == pytest.approx(20)
     assert any("60 of 125 nodes are masked" in line for line in written.lines)
+
+
+def test_half_a_scan_exports_only_its_half(tmp_path):
+    lower = NODES.reshape(-1, 3)[NODES.reshape(-1, 3)[:, 2] <= 20]
+    half = replace(known_map(), coverage=Coverage.of(BOX, lower))
+    np.testing.assert_array_equal(
+        read(export(half, tmp_path / "out.nxs", step_mm=10).path).positions_mm, lower
+    )
+    sphere = multipoles(half).sphere
+    assert 9 < sphere.radius_mm < 10.3 and sphere.center_mm == pytest.approx((10, -5, 10), abs=0.5)
 
 
 def test_extrapolation_is_on_request_and_told(tmp_path):

@@ -97,6 +97,14 @@ SAME = {
 }
 
 
+@pytest.fixture(params=["small", "large"])
+def either_size(request, monkeypatch):
+    """A large file is first offered to pandas whole."""
+    if request.param == "large":
+        monkeypatch.setattr("magmapper.files.tables.text.PIECE_CHARACTERS", 10)
+
+
+@pytest.mark.usefixtures("either_size")
 @pytest.mark.parametrize("name", SAME)
 def test_layout_changes_nothing(saved, name):
     assert_clean(read(saved(SAME[name])))
@@ -112,6 +120,7 @@ def test_pieces_may_end_anywhere(saved, monkeypatch, size):
     assert readings.rows.tolist() == [2, 3, 5, 6, 7, 9, 10, 12, 13, 14]
 
 
+@pytest.mark.usefixtures("either_size")
 def test_rows_are_lines_of_the_file(saved):
     content = "Title\n\n" + with_column("note", ["", '"one\ntwo"', "", "", ""]).replace("\n4,", "\n\n# c\n4,")
     readings = read(saved(content))
@@ -133,6 +142,7 @@ BAD = {
 }
 
 
+@pytest.mark.usefixtures("either_size")
 @pytest.mark.parametrize("name", BAD)
 def test_bad_cell_is_named_and_skipped_only_on_request(saved, name):
     content, message = BAD[name]
@@ -156,6 +166,9 @@ def test_bad_cell_is_named_and_skipped_only_on_request(saved, name):
         (with_column("note", ["", '"open', "", "", ""]), "line 3: a quotation mark"),
         (with_column("note", ["", '"open', "", 'shut"', ""]), "line 3: a quotation mark"),
         (text(" ", ["Probe", "ID", *HEADER], [["7", *row] for row in ROWS]), "do not line up"),
+        (with_cell(2, 3, "1\0\0.5"), "line 4 is not UTF-8 text"),
+        (with_cell(0, 5, "400,1,2,3"), "line 2: the row has 9 cells"),
+        (with_line(1, "").replace("\n-3,8", "\n\n-3,"), "line 6: y_mm is empty"),
         ("", "no rows of numbers"),
         (text(rows=[]), "no rows of numbers"),
         ("name: plan\ndwell_s: 10\n", "no rows of numbers"),
@@ -165,6 +178,7 @@ def test_bad_cell_is_named_and_skipped_only_on_request(saved, name):
     ],
     ids=lambda value: str(value)[-30:],
 )
+@pytest.mark.usefixtures("either_size")
 def test_refusal_names_the_cause(saved, content, message):
     with pytest.raises(InputError, match=message):
         read(saved(content))

@@ -1,7 +1,18 @@
 """The largest table that is read."""
 
+from pathlib import Path
+
+from magmapper.errors import InputError
+
 MAX_BYTES = 1_500_000_000
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 500
 MAX_TITLE_LINES = 1000
 MAX_LINE_LENGTH = 20_000
+
+
+def require_table_file(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"{path} is a folder, not a file." if path.is_dir() else f"{path}: no such file.")
+    if (size := path.stat().st_size) > MAX_BYTES:
+        raise InputError(f"{path} has {size:,} bytes, and the limit for a table is {MAX_BYTES:,}.")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from magmapper.errors import InputError
 from magmapper.files.exports import hdf5_grids, vti
-from magmapper.files.tables.limits import MAX_BYTES, MAX_COLUMNS
+from magmapper.files.tables.limits import MAX_COLUMNS, require_table_file
 from magmapper.files.tables.options import ReadOptions
 from magmapper.files.tables.table import Table
 from magmapper.files.tables.text import parse_text, read_text
@@ -18,10 +18,7 @@ from magmapper.physics.arrays import AXES
 
 
 def load_table(path: Path, options: ReadOptions) -> Table:
-    if not path.is_file():
-        raise InputError(f"{path} is a folder, not a file." if path.is_dir() else f"{path}: no such file.")
-    if (size := path.stat().st_size) > MAX_BYTES:
-        raise InputError(f"{path} has {size:,} bytes, and the limit for a table is {MAX_BYTES:,}.")
+    require_table_file(path)
     suffix = path.suffix.lower()
     if suffix in (".xlsx", ".xlsm"):
         from magmapper.files.tables.workbooks import sheet_text

@@ -2,14 +2,12 @@
 
 import csv
 import io
-import os
 import re
-from collections import deque
-from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,13 +19,9 @@ from magmapper.files.tables.names import parse_name
 from magmapper.files.tables.table import as_numbers, is_number
 from magmapper.physics.arrays import Indices, Mask
 
-_THREADS = min(os.cpu_count() or 1, 6)
-
 
 @dataclass
 class Rows:
-    """Takes the text piece by piece, so that it is never all in memory."""
-
     path: Path
     layout: Layout
     decimal: str
@@ -41,41 +35,35 @@ class Rows:
     remarks: list[int] = field(default_factory=list)
     lines_read: int = 0
 
-    def read(self, pieces: Iterable[str]) -> None:
-        """Each piece holds whole lines. pandas parses several at once, since it releases the GIL."""
-        waiting: deque[tuple[str, Future[pd.DataFrame]]] = deque()
-        with ThreadPoolExecutor(_THREADS) as pool:
-            for text in pieces:
-                waiting.append((text, pool.submit(self._cells, text)))
-                if len(waiting) > 2 * _THREADS:
-                    self._add(*waiting.popleft())
-            while waiting:
-                self._add(*waiting.popleft())
-
-    def _cells(self, text: str) -> pd.DataFrame:
-        """A row for each line, with one column beyond the header's to show a row that is too long."""
-        separator, columns = self.layout.separator, list(range(len(self.layout.header) + 1))
-        # Under a header line of full width, pandas takes rows of any length.
-        content = f"{separator.join(map(str, columns))}\n{text}".encode(errors="replace")
-        return pd.read_csv(
-            io.BytesIO(content),
-            sep=r"\s+" if separator == SPACES else separator,
-            decimal="." if separator == "," else self.decimal,
-            header=0,
-            names=columns,
-            usecols=columns,
-            index_col=False,
-            skipinitialspace=separator != SPACES and " " in text and f"{separator} " in text,  # it is slow
-            skip_blank_lines=False,
-            keep_default_na=False,
-            na_values=[""],
-            low_memory=False,
-        )
-
-    def _add(self, text: str, cells: Future[pd.DataFrame]) -> None:
-        piece = _Piece(text, self.layout.first_row + self.lines_read + 1)
+    def add_whole_file(self, line_count: int) -> bool:
+        """Take all the rows of a UTF-8 file if none needs a closer look. pandas reads a file on all cores."""
+        first = self.layout.first_row
         try:
-            block = cells.result()
+            with warnings.catch_warnings():
+                warnings.simplefilter("error", pd.errors.ParserWarning)  # a row is too long
+                warnings.simplefilter("error", pd.errors.DtypeWarning)  # text among numbers
+                block = self._cells(self.path.resolve(), skiprows=first, header=None, compression=None)
+        except (Warning, ValueError, OverflowError):
+            return False
+        if len(block) != line_count - first or any(block[c].dtype.kind not in "iuf" for c in self.numeric):
+            return False
+        lines = np.arange(first + 1, line_count + 1)
+        if (odd := self._looks_odd(block)).any():
+            if block[odd].notna().any(axis=None):
+                return False
+            block, lines = block[~odd], lines[~odd]
+        self._keep(block, lines)
+        return True
+
+    def add(self, text: str) -> None:
+        """Take the next piece, which holds whole lines."""
+        piece, separator = _Piece(text, self.layout.first_row + self.lines_read + 1), self.layout.separator
+        # Under a header line of full width, and with `usecols`, pandas takes rows of any length.
+        columns = range(len(self.layout.header) + 1)
+        content = io.BytesIO(f"{separator.join(map(str, columns))}\n{text}".encode(errors="replace"))
+        padded = separator != SPACES and f"{separator} " in text
+        try:
+            block = self._cells(content, header=0, usecols=columns, skipinitialspace=padded, low_memory=False)
         except (pd.errors.ParserError, OverflowError) as error:
             if start := re.search(r"inside string starting at row (\d+)", str(error)):
                 raise self._open_quote(piece.first - 1 + int(start[1])) from None
@@ -88,6 +76,24 @@ class Rows:
             for row in np.flatnonzero(odd & kept):
                 kept[row] = self._is_row(int(lines[row]), piece.line(lines[row])[:MAX_LINE_LENGTH])
             block, lines = block[kept], lines[kept]
+        self._keep(block, lines)
+
+    def _cells(self, source: Path | io.BytesIO, **settings: Any) -> pd.DataFrame:
+        """A row for each line, with one column beyond the header's to show a row that is too long."""
+        separator = self.layout.separator
+        return pd.read_csv(
+            source,
+            sep=r"\s+" if separator == SPACES else separator,
+            decimal="." if separator == "," else self.decimal,
+            names=list(range(len(self.layout.header) + 1)),
+            index_col=False,
+            skip_blank_lines=False,
+            keep_default_na=False,
+            na_values=[""],
+            **settings,
+        )
+
+    def _keep(self, block: pd.DataFrame, lines: Indices) -> None:
         del block[len(self.layout.header)]
         self.blocks.append(block)
         self.lines.append(lines)

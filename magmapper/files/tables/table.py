@@ -12,7 +12,7 @@ import pandas as pd
 from magmapper.files.tables.options import Preview
 from magmapper.files.tables.units import Unit
 from magmapper.files.tables.writing import SIMULATED_COLUMN
-from magmapper.physics.arrays import Array, Indices
+from magmapper.physics.arrays import Array, Indices, chunks
 
 SPREADSHEET_ERRORS = ("#REF!", "#N/A", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!")
 PREVIEW_ROWS = 8
@@ -41,10 +41,11 @@ class Table:
         """(rows, columns), with NaN where a cell is not a number."""
         values, start = np.empty((len(self.lines), len(columns))), 0
         for block in self.blocks:
-            for index, column in enumerate(columns):
-                values[start : start + len(block), index] = as_numbers(
-                    block[column], self.decimal, self.grouped
-                )
+            parts = [as_numbers(block[column], self.decimal, self.grouped) for column in columns]
+            # A few rows at a time stay in the processor's cache while their columns are interleaved.
+            for rows in chunks(len(block), 8192):
+                for index, part in enumerate(parts):
+                    values[start:][rows, index] = part[rows]
             start += len(block)
         return values
 

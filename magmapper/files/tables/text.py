@@ -33,19 +33,20 @@ _MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 
 
 def read_text(path: Path, encoding: str | None, decimal: str | None) -> Table:
-    _refuse_too_many_lines(path)
+    line_count = _large_file_lines(path)
     try:
         file = path.open(encoding=encoding or "utf-8")
     except LookupError:
         raise InputError(f"--encoding {encoding}: there is no such encoding. Try cp1252 or utf-16.") from None
     try:
         with file:
-            return parse_text(path, file, decimal)
+            return parse_text(path, file, decimal, None if encoding else line_count)
     except UnicodeError:
         raise _other_encoding(path, encoding or "UTF-8") from None
 
 
-def parse_text(path: Path, file: TextIO, decimal: str | None) -> Table:
+def parse_text(path: Path, file: TextIO, decimal: str | None, line_count: int | None = None) -> Table:
+    """With `line_count`, `path` holds this same text in UTF-8."""
     head = _opening_lines(path, file)
     preamble = read_preamble(path, head)
     sample = sample_rows(head[preamble.layout.first_row :], preamble.layout.separator) if preamble else []
@@ -58,7 +59,9 @@ def parse_text(path: Path, file: TextIO, decimal: str | None) -> Table:
     mark, grouped = _decimal_mark(path, layout, sample, decimal)
     numeric = [column for column in numeric_columns(sample) if column < width] or [0]
     rows = Rows(path, layout, mark, numeric, title[layout.header_line or 0 :])
-    rows.read(_pieces(file, "".join(f"{line}\n" for line in head[layout.first_row :])))
+    if not (line_count and rows.add_whole_file(line_count)):
+        for piece in _pieces(file, "".join(f"{line}\n" for line in head[layout.first_row :])):
+            rows.add(piece)
     lines = np.concatenate(rows.lines)
     if not len(lines):
         raise InputError(f"{path} holds no rows of numbers.")
@@ -74,14 +77,18 @@ def parse_text(path: Path, file: TextIO, decimal: str | None) -> Table:
     return table
 
 
-def _refuse_too_many_lines(path: Path) -> None:
-    if path.stat().st_size < len("1,2,3\n") * MAX_ROWS:
-        return
+def _large_file_lines(path: Path) -> int | None:
+    """The line count of a file that is worth handing to pandas whole. Too many lines are refused."""
+    if path.stat().st_size < PIECE_CHARACTERS:
+        return None
+    lines, has_nul = 0, False
     with path.open("rb") as file:
-        pieces = iter(lambda: file.read(2**18), b"")
-        lines = sum(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")) for piece in pieces)
+        for piece in iter(lambda: file.read(2**18), b""):
+            lines += int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
+            has_nul = has_nul or b"\0" in piece
     if lines > MAX_ROWS + MAX_TITLE_LINES:
         raise InputError(f"{path} has {lines:,} lines, and the limit for a table is {MAX_ROWS:,} rows.")
+    return None if has_nul else lines + (not piece.endswith(b"\n"))
 
 
 def _other_encoding(path: Path, encoding: str) -> OptionNeeded:
