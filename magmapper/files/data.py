@@ -100,6 +100,8 @@ def _read_table(path: Path, options: ReadOptions) -> Readings:
     source |= {"started": found.started} if found.started else {}
     context = Context(simulated=table.is_simulated(), notes=tuple(table.notes), source=source)
     arrays = found.positions_mm, found.field_uT, found.sigma_uT, found.t_s
+    for array in (found.positions_mm, found.field_uT, table.lines):
+        array.flags.writeable = False  # so that Readings need not copy it
     readings = _lagged(Readings(*arrays, rows=table.lines, context=context), options.lag)
     # A lag pairs rows, so bad ones must stay in their places until it is done.
     spoilt = found.bad[abs(options.lag) :] | found.bad[: len(readings)]
