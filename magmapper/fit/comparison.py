@@ -8,7 +8,7 @@ import numpy as np
 
 from magmapper.errors import InputError
 from magmapper.fit.field_map import FieldMap
-from magmapper.fit.summary import rms_length, vector_text
+from magmapper.fit.summary import rms_length, size_text
 from magmapper.physics.arrays import Array, Mask, as_triple
 from magmapper.physics.volumes import Box, Volume
 
@@ -54,34 +54,39 @@ class Comparison:
         summary, (a, b) = self.summary, self.summary["maps"]
         share = summary["percent_of_variation"]
         return [
-            f"A: {_map_text(a)}",
-            f"B: {_map_text(b)}",
-            f"Both cover {a['shared_percent']:.0f} % of A's region and {b['shared_percent']:.0f} % of B's.",
-            f"B − A: {summary['rms_uT']:.3g} µT rms"
-            + ("" if share is None else f" ({share:.2g} % of the field's variation)")
-            + f"; {summary['largest_uT']:.3g} µT at most, at {_rounded(summary['largest_at_mm'])} mm",
-            f"Its mean is {_rounded(summary['mean_uT'])} µT, and {summary['rms_about_mean_uT']:.3g} µT rms "
+            f"Map 1: {_map_text(a)}",
+            f"Map 2: {_map_text(b)}",
+            f"Compared over {a['shared_percent']:.0f} % of map 1 and {b['shared_percent']:.0f} % of map 2.",
+            f"Map 2 − map 1: {size_text(summary['rms_uT'], 3)} µT rms"
+            + ("" if share is None else f" ({size_text(share)} % of the field's variation)")
+            + f"; {size_text(summary['largest_uT'], 3)} µT at most, at {_rounded(summary['largest_at_mm'])} mm",
+            f"Its mean is {_rounded(summary['mean_uT'])} µT, and {size_text(summary['rms_about_mean_uT'], 3)} µT rms "
             "remains about that.",
             *self._verdict(),
         ]
 
     def _verdict(self) -> list[str]:
         summary, lines = self.summary, []
-        without = [name for name, one in zip("AB", summary["maps"], strict=True) if one["std_uT"] is None]
+        without = [name for name, one in zip("12", summary["maps"], strict=True) if one["std_uT"] is None]
         if summary["ratio"] is None:
             lines.append("Neither map has error bars to judge this by.")
         else:
             bars = "the combined error bars" if not without else "the only error bars"
             lines.append(
-                f"The difference is {summary['ratio']:.2g} times {bars} ({summary['std_uT']:.3g} µT rms); "
+                f"The difference is {size_text(summary['ratio'])} times {bars} ({size_text(summary['std_uT'], 3)} µT rms); "
                 f"{summary['within_2_sigma_percent']:.0f} % of its components lie within 2σ."
             )
             if without:
-                lines.append(f"{without[0]} has no error bars, so its own error is not allowed for.")
+                lines.append(f"Map {without[0]} has no error bars, so its own error is not allowed for.")
             elif summary["ratio"] > AGREEING:
                 lines.append("The maps differ by more than their error bars allow.")
             else:
                 lines.append("The maps agree within their error bars.")
+        if all(one["has_sensor_errors"] for one in summary["maps"]):
+            lines.append(
+                "The error bars include the sensor's gain, offset or position error. If one sensor took both "
+                "maps, most of that cancels, and the difference is more significant than stated."
+            )
         if summary["shared_readings"]:
             lines.append(
                 f"The fits share {summary['shared_readings']} readings, so their errors are not independent: "
@@ -171,6 +176,7 @@ def _describe(field_map: FieldMap, std: Array | None, shared_mm3: float) -> dict
         "held_out": field_map.summary.get("held_out"),
         "cross_validated_uT": field_map.summary.get("cross_validated_uT"),
         "std_uT": None if std is None else rms_length(std),
+        "has_sensor_errors": std is not None and any(vars(field_map.readings.context.common_errors).values()),
         "shared_percent": min(100.0, float(100 * shared_mm3 / covered_mm3)),
     }
 
@@ -182,13 +188,13 @@ def _map_text(described: Mapping[str, Any]) -> str:
     if described["field_of"]:
         text += f", {described['field_of']}"
     if held_out := described["held_out"]:
-        return f"{text}; error at {held_out['points']} held-out points {held_out['rms_uT']:.3g} µT rms"
-    if described["cross_validated_uT"] is not None:
         return (
-            f"{text}; no held-out points, cross-validated error {described['cross_validated_uT']:.3g} µT rms"
+            f"{text}; error at {held_out['points']} held-out points {size_text(held_out['rms_uT'], 3)} µT rms"
         )
+    if described["cross_validated_uT"] is not None:
+        return f"{text}; no held-out points, cross-validated error {size_text(described['cross_validated_uT'], 3)} µT rms"
     return f"{text}; no held-out points"
 
 
 def _rounded(vector: list[float]) -> str:
-    return vector_text([float(f"{value:.3g}") for value in vector])
+    return vector_text([float(f"{size_text(value, 3)}") for value in vector])

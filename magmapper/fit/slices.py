@@ -85,7 +85,12 @@ def middle_mm(source: Source) -> Array:
     if source.covers(around).all():
         return center
     filling = source.volume.even_points(8192)
-    return filling[source.covers(filling)].mean(axis=0)
+    covered = filling[source.covers(filling)]
+    if not len(covered):
+        raise InputError(f"The map covers almost none of its {source.volume.describe()}.")
+    middle = covered.mean(axis=0)
+    rounded = middle.round(1 - int(np.floor(np.log10(source.volume.half_size_mm.min())))) + 0.0
+    return rounded if source.covers(rounded[None])[0] else middle
 
 
 @dataclass(frozen=True, eq=False)

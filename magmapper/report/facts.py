@@ -54,7 +54,7 @@ def measurement_facts(field_map: FieldMap) -> list[tuple[str, str]]:
         ("Read with", " ".join(source.get("options", ()))),
     ]
     used = [context.settings[index] for index in np.unique(readings.setting) if context.settings]
-    facts += [(f"Coils, setting {one.name}", _currents(one.currents_A)) for one in used if one.currents_A]
+    facts += [(f"Coil setting “{one.name}”", _currents(one.currents_A)) for one in used if one.currents_A]
     instruments = source.get("instruments") or {"": ""}
     facts += [(f"Instrument {name}", identity) for name, identity in instruments.items()]
     facts.append(("Calibrations", _calibrations(source)))
@@ -89,9 +89,9 @@ def fit_facts(field_map: FieldMap) -> list[tuple[str, str]]:
 
 
 def reference_time(field_map: FieldMap) -> str | None:
-    """When the map holds, if the readings are dated."""
+    """When the map holds, if the readings are dated by a real clock."""
     started = field_map.readings.context.source.get("started")
-    if not started or field_map.reference_t_s is None or counts_rows(field_map):
+    if not started or field_map.reference_t_s is None or counts_rows(field_map) or field_map.simulated:
         return None
     return _date(datetime.fromisoformat(started) + timedelta(seconds=field_map.reference_t_s))
 
@@ -113,7 +113,7 @@ def _when(field_map: FieldMap) -> str:
 
 
 def _stated_noise(sigma_uT: np.ndarray | None) -> str:
-    return "None" if sigma_uT is None else f"{np.median(sigma_uT):.2g} µT per component (median)"
+    return "None given" if sigma_uT is None else f"{np.median(sigma_uT):.2g} µT per component (median)"
 
 
 def _currents(currents_A: Mapping[str, float]) -> str:

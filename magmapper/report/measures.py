@@ -53,11 +53,11 @@ def at_middle(field_map: FieldMap) -> Middle:
 
 def homogeneities(field_map: FieldMap) -> list[Homogeneity]:
     """Of all that the map covers, and of the central sphere of half its width if the map covers that."""
-    whole = "The whole volume" if field_map.coverage.is_whole else "All that the map covers"
+    whole = "Whole volume" if field_map.coverage.is_whole else "Covered part"
     regions: dict[str, Sphere | None] = {whole: None}
     core = Sphere(as_triple(middle_mm(field_map)), float(f"{field_map.volume.half_size_mm.min() / 2:.2g}"))
     if field_map.covers(core.grown(0.05 * core.radius_mm).surface_points(500)).all():
-        regions[f"The middle sphere of diameter {2 * core.radius_mm:g} mm"] = core
+        regions[f"Middle sphere, {2 * core.radius_mm:g} mm across"] = core
     return [
         Homogeneity(name, volume_mean(field_map, region), homogeneity_ppm(field_map, region))
         for name, region in regions.items()

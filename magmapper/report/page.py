@@ -1,5 +1,6 @@
 """The report: one HTML page that needs no other file, no network and no script."""
 
+import re
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
@@ -12,7 +13,7 @@ from magmapper.errors import InputError
 from magmapper.files.atomic import replacing, require_writable
 from magmapper.files.outputs import protect_measurements
 from magmapper.fit.field_map import FieldMap
-from magmapper.fit.summary import vector_text
+from magmapper.fit.summary import size_text, value_text
 from magmapper.physics.arrays import AXES
 from magmapper.report import facts, measures, plots, rebuilding
 from magmapper.report.figures import data_address
@@ -96,7 +97,7 @@ def _checksums(
     others += [("Map", Path(map_path))] if map_path else []
     return [
         *([("Data", source["path"], source.get("sha256"))] if "path" in source else []),
-        *((part, str(path), rebuilding.sha256_of(path) if path.is_file() else None) for part, path in others),
+        *((part, str(path), rebuilding.sha256_of(path)) for part, path in others),
     ]
 
 
@@ -113,8 +114,7 @@ def _template() -> Environment:
 
 
 def _digits(value: float, count: int = 3) -> str:
-    """To `count` significant digits, with an exponent only for very small numbers."""
-    return f"{float(f'{value:.{count}g}'):z.12g}".replace("-", "−")
+    return _typeset(size_text(value + 0.0, count) if abs(value) >= 1e-6 else f"{value:z.2g}")
 
 
 def _with_error(value: Any, std: Any, *index: int, digits: int = 4) -> str:
@@ -122,4 +122,10 @@ def _with_error(value: Any, std: Any, *index: int, digits: int = 4) -> str:
     entry = float(np.asarray(value)[index])
     if std is None or not (error := float(np.asarray(std)[index])) > 0:
         return _digits(entry, digits)
-    return vector_text([entry], [error]).strip("()").replace("-", "−").replace(" ", "\N{NO-BREAK SPACE}")
+    return _typeset(value_text(entry, error))
+
+
+def _typeset(numbers: str) -> str:
+    """With true minus signs, no line breaks, and five or more digits before the point in groups of three."""
+    grouped = re.sub(r"(?<![.\d])\d{5,}", lambda whole: f"{int(whole[0]):,}", numbers)
+    return grouped.translate(str.maketrans("-, ", "−\N{NARROW NO-BREAK SPACE}\N{NO-BREAK SPACE}"))

@@ -45,7 +45,7 @@ def save_picture(
     planes = three_planes(source, through_mm)
     if isinstance(source, Difference):
         rows, simulated = _difference_rows(planes, quantity), source.a.simulated or source.b.simulated
-        heading = ("Difference of two maps, B − A", f"A: {_title(source.a, 52)};  B: {_title(source.b, 52)}")
+        heading = ("Map 2 − map 1", f"1: {_title(source.a, 52)};  2: {_title(source.b, 52)}")
     else:
         rows, simulated = [row_of(planes, quantity)], source.simulated
         arrows = "  Arrows: the field in each plane." * rows[0].has_arrows
@@ -71,7 +71,7 @@ def slices_figure(
 ) -> Figure:
     """What the map does not cover stays grey."""
     figure, grid = figures.panels(len(rows), len(planes), simulated=simulated, bars=True, heading=heading)
-    for row, row_axes in zip(rows, grid, strict=True):
+    for row, row_axes in zip(map(_in_readable_unit, rows), grid, strict=True):
         low, high, diverging = colour_range(np.array(row.values), row.is_signed)
         colours = figures.DIVERGING if diverging else figures.SEQUENTIAL
         levels = MaxNLocator(12).tick_values(low, high)
@@ -93,7 +93,7 @@ def slices_figure(
             axes.set_title(cut.title, size=10, y=1)
             figures.frame_space(axes, cut.across, cut.up, bounds)
         if row.has_arrows:
-            _add_arrows(planes, row_axes, longest_uT=high)
+            _add_arrows(planes, row_axes)
         figures.add_bar(figure, row_axes[-1], image, row.label)
     return figure
 
@@ -102,6 +102,12 @@ def name_of(field_map: FieldMap) -> str:
     """The scan's name, or else that of the file, whichever system its path was written on."""
     source = field_map.readings.context.source
     return str(source.get("name") or PureWindowsPath(source.get("path", "")).name or "Unnamed readings")
+
+
+def _in_readable_unit(row: Row) -> Row:
+    if not row.label.endswith("(µT)") or not (np.abs(row.values) >= 1e4).any():
+        return row
+    return row._replace(values=[values / 1000 for values in row.values], label=row.label.replace("µT", "mT"))
 
 
 def _title(field_map: FieldMap, width: int) -> str:
@@ -120,19 +126,21 @@ def _difference_rows(planes: Sequence[Plane], quantity: str) -> list[Row]:
     if quantity != "strength" or not planes[0].source.has_std:
         return [row]
     ratios = [one.values("strength") / one.values("uncertainty") for one in planes]
-    return [row, Row(ratios, "|ΔB| (standard errors)")]
+    return [row, Row(ratios, "|ΔB| / standard error")]
 
 
-def _add_arrows(planes: Sequence[Plane], row_axes: Sequence[Axes], longest_uT: float) -> None:
+def _add_arrows(planes: Sequence[Plane], row_axes: Sequence[Axes]) -> None:
     """One scale for all planes, so that a field across a plane shows as short arrows."""
+    longest_uT = colour_range([cut.values("strength") for cut in planes], is_signed=False).high
+    sides = planes[0].source.volume.half_size_mm
+    longest_in = 1.8 / _ARROWS_PER_SIDE * max(sides.min() / sides.max(), 0.5)
     for cut, axes in zip(planes, row_axes, strict=True):
-        width, height = np.ptp(cut.across_mm), np.ptp(cut.up_mm)
         positions, vectors = cut.arrows(_ARROWS_PER_SIDE)
         axes.quiver(
             *positions.T,
             *vectors.T,
-            scale=1.2 * _ARROWS_PER_SIDE * longest_uT,
-            scale_units="width" if width < height else "height",
+            scale=longest_uT / longest_in,
+            scale_units="inches",
             units="inches",
             width=0.017,
             pivot="middle",

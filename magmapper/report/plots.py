@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from magmapper.fit.field_map import FieldMap
-from magmapper.physics.arrays import AXES, Array
+from magmapper.physics.arrays import AXES, Array, interpolated
 from magmapper.report import figures
 from magmapper.report.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED
 from magmapper.report.residuals import FITTED, HELD_OUT, OUTLIERS, REVISITS, Group
@@ -81,7 +81,7 @@ def drift_figure(field_map: FieldMap, groups: Mapping[str, Group]) -> Figure:
     assert times is not None
     figure, (row,) = figures.panels(1, 3, simulated=field_map.simulated, height_in=2.0)
     t_s, steady = (
-        np.linspace(times.min(), times.max(), 400),
+        np.linspace(times.min(), times.max(), 200),
         (revisits or groups[FITTED]).sample.field_uT.mean(0),
     )
 
@@ -90,12 +90,19 @@ def drift_figure(field_map: FieldMap, groups: Mapping[str, Group]) -> Figure:
         return drift[:, :1] * steady + drift[:, 1:]
 
     unit, label = _time_unit(field_map, float(np.ptp(times)))
+    errors = field_map.instrument_errors
     for index, axes in enumerate(row):
         axes.plot((t_s - t_s[0]) / unit, change(t_s)[:, index], color="black", label="Fitted drift")
         if revisits and (seen_s := revisits.sample.t_s) is not None:
             _mark(
                 axes, revisits, (seen_s - t_s[0]) / unit, (change(seen_s) + revisits.residuals_uT)[:, index]
             )
+        if errors is not None:
+            modes = interpolated(t_s, errors.drift_t_s, errors.drift)
+            spread = np.linalg.norm(steady[index] * modes[:, 0] + modes[:, 1 + index], axis=1)
+            band = change(t_s)[:, index] + np.array([-spread, spread])
+            axes.fill_between((t_s - t_s[0]) / unit, *band, color="#dddddd", zorder=0, label="±1σ")
+        axes.sharey(row[0])
         axes.set_xlabel(label)
         axes.set_title(f"B{AXES[index]}", size=10, y=1)
     row[0].set_ylabel("Change (µT)")
@@ -126,7 +133,7 @@ def _tame(groups: Mapping[str, Group]) -> list[Group]:
 
 def _mark(axes: Axes, group: Group, across: Array, up: Array) -> None:
     (marker, colour), is_crowd = _MARKS[group.name], len(across) > _CROWD
-    size = 7 if group.name == OUTLIERS else 2.2 if is_crowd else 5 if group.name == FITTED else 3.8
+    size = 7 if group.name == OUTLIERS else 2.2 if is_crowd else 3.6 if group.name == HELD_OUT else 5.5
     style: dict[str, Any] = {"markersize": size, "markeredgewidth": 0, "rasterized": is_crowd}
     axes.plot(across, up, marker, color=colour, label=group.name, **style)
 

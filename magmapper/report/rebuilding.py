@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,8 @@ from magmapper.physics.readings import PER_ROW, Readings
 
 
 class Rebuilding(NamedTuple):
-    command: str | None
+    command: list[str] | None
+    """Its words, each quoted for this system's shell."""
     remark: str
     """How far the command was checked, or why there is none."""
 
@@ -28,12 +30,10 @@ def rebuilding(field_map: FieldMap) -> Rebuilding:
     source = field_map.readings.context.source
     if not source.get("path"):
         return Rebuilding(None, "The readings did not come from a file, so no command rebuilds this map.")
-    command, path = quoted(rebuild_words(field_map)), Path(source["path"])
-    if not path.is_file():
-        return Rebuilding(
-            command, "Not checked: the data file was not at this path when the report was written."
-        )
-    if source.get("sha256") and sha256_of(path) != source["sha256"]:
+    command, path = [quoted(word) for word in rebuild_words(field_map)], Path(source["path"])
+    if (checksum := sha256_of(path)) is None:
+        return Rebuilding(command, "Not checked: the data file was not at hand for this report.")
+    if source.get("sha256") and checksum != source["sha256"]:
         return Rebuilding(command, "The data file has changed since the fit. This needs the original.")
     try:
         is_same = _gives_the_readings(read(path, **_read_options(source.get("options", ()))), field_map)
@@ -69,20 +69,21 @@ def rebuild_words(field_map: FieldMap) -> list[str]:
     ]
 
 
-def quoted(words: Sequence[str]) -> str:
+def quoted(word: str) -> str:
     """For this system's shell: PowerShell on Windows."""
     if sys.platform != "win32":
-        return shlex.join(words)
+        return shlex.quote(word)
     # PowerShell also takes typographic quotes for quotes, and splits a bare option at a dot or colon.
-    return " ".join(
-        word if re.fullmatch(r"[\w=-]+", word) else "'" + re.sub("(['‘’‚‛])", r"\1\1", word) + "'"
-        for word in words
-    )
+    return word if re.fullmatch(r"[\w=-]+", word) else "'" + re.sub("(['‘’‚‛])", r"\1\1", word) + "'"
 
 
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def sha256_of(path: Path) -> str | None:
+    """None unless it is a file that can be read: a colleague's map names the colleague's paths."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
 
 
 def calibration_paths(field_map: FieldMap) -> list[str]:

@@ -95,4 +95,4 @@ def _suggest(folder: Path, say: Say) -> None:
         (["init", "my-lab"], "start a plan and a rig file of your own"),
         (["reconstruct", "YOUR-TABLE.csv"], "fit a map that you have already measured"),
     ):
-        say(f"  {quoted(['magmapper', *words])}  # {purpose}")
+        say(f"  magmapper {' '.join(map(quoted, words))}  # {purpose}")

@@ -12,8 +12,10 @@ app = typer.Typer()
 
 @app.command()
 def compare(
-    first: Annotated[Path, typer.Argument(metavar="MAP.h5", help="Map A.")],
-    second: Annotated[Path, typer.Argument(metavar="OTHER.h5", help="Map B. Differences are B minus A.")],
+    first: Annotated[Path, typer.Argument(metavar="MAP.h5", help="Map 1.")],
+    second: Annotated[
+        Path, typer.Argument(metavar="OTHER.h5", help="Map 2, from which map 1 is subtracted.")
+    ],
     picture: Annotated[
         Path | None, typer.Option(metavar="FILE.png", help="Also save slices of the difference.")
     ] = None,
