@@ -1,12 +1,14 @@
 """Simulated cases with a known truth, shared by benchmarks and tests. docs/benchmarks.md defines them."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from magmapper.physics import patterns
-from magmapper.physics.arrays import Array, FieldFunction
+from magmapper.physics.arrays import Array, FieldFunction, as_triple
 from magmapper.physics.coils import dipole_field
+from magmapper.physics.loop_fields import helmholtz
 from magmapper.physics.paper_rig import NOMINAL_COILS, BuiltRig, drifted
 from magmapper.physics.probe import Probe, Tolerances
 from magmapper.physics.readings import Context, Readings, Setting
@@ -16,6 +18,7 @@ CUBE = Box((0.0, 0.0, 0.0), (160.0, 160.0, 160.0))
 NOISE_uT = 0.03
 SECONDS_PER_POINT = 14.0
 REVISIT_EVERY = 8
+UNMODELLED_FLAWS = ("stage skew", "changing tilt", "nonlinearity", "steel")
 
 
 @dataclass(frozen=True)
@@ -111,3 +114,71 @@ def near_source(seed: int) -> Case:
         return coils(points) + dipole_field(points, (20.0, -10.0, 125.0), (0.01, 0.0, 0.02))
 
     return measure(truth, paper_points(386), seed)
+
+
+def helmholtz_pair(seed: int) -> Case:
+    """The ideal pair at 400 µT around the rig's cube, with a flawed probe: too uniform to show its tilt."""
+    return measure(lambda points: 400 * helmholtz(points / 80), paper_points(98), seed, flawed=True)
+
+
+def scattered_magnets(seed: int, volume: Volume = CUBE, count: int = 98, flawed: bool = False) -> Case:
+    """Six dipoles at random, one to five half widths outside the volume: a field with no symmetry."""
+    rng, dipoles = np.random.default_rng([seed, 9]), []
+    for distance in volume.half_size_mm.min() * 5 ** rng.random(6):
+        position = rng.choice(volume.grown(distance).surface_points(200))
+        dipoles.append((as_triple(position), as_triple(rng.normal(0, 0.2 * (distance / 100) ** 3, 3))))
+
+    def truth(points: Array) -> Array:
+        return np.sum([dipole_field(points, *dipole) for dipole in dipoles], axis=0) + [100, 30, -50]
+
+    return measure(truth, volume.surface_points(count), seed, volume=volume, flawed=flawed)
+
+
+def unmodelled(seed: int, flaw: str) -> Case:
+    """The rig with the flawed probe at 98 points, and one of `UNMODELLED_FLAWS` along a random axis."""
+    case, rng = rig(seed, flawed=True), np.random.default_rng([seed, 3])
+    points, field = case.readings.positions_mm, case.readings.field_uT
+    moving, other = np.eye(3)[rng.permutation(3)[:2]]
+    travel, direction = points @ moving / 160, rng.normal(size=3)
+    direction /= np.linalg.norm(direction)
+    changes = {
+        "stage skew": lambda: (
+            case.truth(points + 1e-3 * np.outer(points @ moving, other)) - case.truth(points)
+        ),
+        "changing tilt": lambda: np.cross(1e-3 * np.outer(travel, direction), field),
+        "nonlinearity": lambda: 0.005 * field * (field / 400) ** 2,
+        "steel": lambda: 0.5 * np.outer(travel + 0.5, direction) * (travel + 0.5)[:, None],
+    }
+    return replace(case, readings=replace(case.readings, field_uT=field + changes[flaw]()))
+
+
+def coil_scan(
+    seed: int, settings: Array, points: Array, *, flawed: bool = False, nominal_coils: bool = False
+) -> Readings:
+    """The rig under each row of currents in `settings`, read by the probe of `rig(seed)`."""
+    built, count = built_rig(seed)[0], len(points)
+    probe = rig(seed, 6, flawed=flawed).probe
+    fields = [
+        measure(
+            partial(built.field, currents_A=row),
+            points,
+            1000 * (index + 1) + seed,
+            flawed=flawed,
+            probe=probe,
+        ).readings.field_uT
+        for index, row in enumerate(settings)
+    ]
+    named = tuple(
+        Setting(f"s{i}", dict(zip("xyz", row.tolist(), strict=True))) for i, row in enumerate(settings)
+    )
+    context = Context(
+        volume=CUBE, simulated=True, settings=named, coils=NOMINAL_COILS if nominal_coils else ()
+    )
+    setting = np.repeat(np.arange(len(settings)), count)
+    return Readings(
+        np.tile(points, (len(settings), 1)), np.concatenate(fields), setting=setting, context=context
+    )
+
+
+def with_ideal_probe_stated(case: Case) -> Case:
+    return replace(case, readings=case.readings.with_context(tolerances=Tolerances.ideal()))

@@ -13,7 +13,6 @@ from magmapper.physics.arrays import Array, Indices
 _NOISE_SPREAD, _NOISE_LEAN = 6.0, 0.3
 """The prior of the log noise variance is wide, and leans upwards: few
 points cannot rule out a noise of zero, and would otherwise settle on it."""
-_ENOUGH_GAIN = 0.05
 _MOST_STEPS = 40
 
 
@@ -170,7 +169,7 @@ def maximise_evidence(
         posterior = Posterior(normals, prior.widths(everything[:-1]), free, values[-1])
         return posterior, posterior.log_evidence - stiffness @ (values - center) ** 2 / 2
 
-    values = np.maximum(everything[used], floor)
+    values, enough = np.maximum(everything[used], floor), 0.05 + 5e-4 * normals.count
     posterior, score = assess(values)
     for _ in range(_MOST_STEPS):
         slope, curvature = posterior.slope_and_curvature(loadings)
@@ -179,7 +178,7 @@ def maximise_evidence(
         moving = (values > floor) | (slope > 0)
         step = np.zeros_like(values)
         step[moving] = np.linalg.solve(curvature[np.ix_(moving, moving)], slope[moving])
-        if step @ slope / 2 < _ENOUGH_GAIN:
+        if step @ slope / 2 < enough:
             break
         for length in (1.0, 0.3, 0.05):
             trial = np.maximum(values + length * step, floor)
@@ -192,7 +191,7 @@ def maximise_evidence(
         else:
             break
         gain, values, posterior, score = candidate_score - score, trial, candidate, candidate_score
-        if gain < _ENOUGH_GAIN:
+        if gain < enough:
             break
     everything[used] = values
     strengths, directions = np.linalg.eigh(curvature / np.sqrt(np.outer(stiffness, stiffness)))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from magmapper.fit.bayes.evidence import Prior
 from magmapper.physics.arrays import Array
@@ -76,8 +77,9 @@ def _harmonics_prior(basis: Harmonics, scale: FieldScale, is_remainder: bool) ->
 def _sources_prior(basis: PointSources, scale: FieldScale) -> Prior:
     """Strengths that vary smoothly in size around the volume, so that they can gather near a magnet."""
     offsets = basis.positions_mm - basis.positions_mm.mean(axis=0)
-    offsets /= np.abs(offsets).max(axis=0)
-    shapes = solid_harmonics(offsets / np.linalg.norm(offsets, axis=1, keepdims=True), 4).T
+    offsets /= np.maximum(np.abs(offsets).max(axis=0), basis.depth_mm)
+    shapes = solid_harmonics(offsets / np.sqrt(np.mean(np.sum(offsets**2, axis=1))), 4).T
+    shapes = np.clip(shapes, -1.5, 1.5)
     spreads = np.array([4.0, 3.0, 2.0, 1.5, 1.0])[degrees_and_orders(4)[0]]
     return Prior.of(np.full(basis.size, 2 * np.log(0.03 * scale.variation)), shapes * spreads)
 
@@ -95,3 +97,13 @@ def sources_around(volume: Volume, depth_mm: float, most: int) -> PointSources:
     sides = 2 * shell.half_size_mm
     area = 2 * (sides @ np.roll(sides, 1))
     return PointSources(shell.surface_points(int(min(area / (0.45 * depth_mm) ** 2, most))), depth_mm)
+
+
+def sources_beneath(
+    volume: Volume, depth_mm: float, deeper: PointSources, widths: Array, most: int
+) -> PointSources:
+    """The part of a shallower shell that lies beneath those of the `deeper` poles whose prior is widest."""
+    poles = sources_around(volume, depth_mm, 20_000).positions_mm
+    distances, nearest = KDTree(deeper.positions_mm).query(poles, k=4)
+    interest = np.sum(widths[nearest] / distances**2, axis=1)
+    return PointSources(poles[np.sort(np.argsort(-interest)[:most])], depth_mm)

@@ -17,7 +17,7 @@ PROBE_FLAWS = ("tilt", "gain", "element-offset")
 _MOST_DRIFT_KNOTS = 60
 _RARE = -3.0
 """Log prior odds of a flaw that the user has given no reason to expect."""
-_STAGE_STRAIN, _NONLINEARITY, _CARRIAGE_FIELD, _DRIFT = 1e-3, 3e-3, 1e-3, 3e-4
+_STAGE_STRAIN, _NONLINEARITY, _CARRIAGE_FIELD, _DRIFT = 5e-4, 3e-3, 1e-3, 3e-4
 """Typical relative sizes, which the evidence may overrule."""
 
 
@@ -102,10 +102,15 @@ def _at_least(count: int) -> Prior:
     return Prior.of(np.zeros(count), np.full(count, 1.0), floor=0.0)
 
 
+def _turns() -> Array:
+    """(3, 9): the matrices of a small rotation about each axis."""
+    return np.reshape([cross_matrix(axis) for axis in np.eye(3)], (3, 9))
+
+
 def _traceless_symmetric() -> Array:
     """(5, 9): modes that give each entry of a symmetric matrix unit variance, less the mean of the diagonal."""
     diagonal = [np.diag([1, -1, 0]) / np.sqrt(2), np.diag([1, 1, -2]) / np.sqrt(6)]
-    return np.reshape([*diagonal, *[np.abs(cross_matrix(axis)) for axis in np.eye(3)]], (5, 9))
+    return np.reshape([*diagonal, *np.abs(_turns()).reshape(3, 3, 3)], (5, 9))
 
 
 def _calibration_flaws(readings: Readings) -> list[Flaw]:
@@ -121,12 +126,11 @@ def _calibration_flaws(readings: Readings) -> list[Flaw]:
 def _probe_flaws(tolerances: Tolerances, volume: Volume) -> list[Flaw]:
     """A flaw with no tolerance is still looked for, at the usual size, since a stated zero can be wrong."""
     usual = Tolerances()
-    turns = np.reshape([cross_matrix(axis) for axis in np.eye(3)], (3, 9))
     about_centroid = np.kron(np.array([[1, -1, 0], [1, 1, -2]]) / np.sqrt([[2], [6]]), np.eye(3))
     # A probe is much smaller than the volume that it maps.
     offset_mm = min(tolerances.element_offset_mm or usual.element_offset_mm, 0.2 * volume.half_size_mm.min())
     modes = (
-        np.c_[turns, 0 * turns] * np.radians(tolerances.tilt_deg or usual.tilt_deg),
+        np.c_[_turns(), np.zeros((3, 9))] * np.radians(tolerances.tilt_deg or usual.tilt_deg),
         np.c_[_traceless_symmetric(), np.zeros((5, 9))]
         * (tolerances.gain_percent or usual.gain_percent)
         / 100,
@@ -140,9 +144,11 @@ def _probe_flaws(tolerances: Tolerances, volume: Volume) -> list[Flaw]:
 
 
 def _stage_flaws(scale: FieldScale, strongest_uT: float) -> list[Flaw]:
+    # Which axis of a skewed stage is the true one cannot be seen, so the frame may be turned by as much.
+    skews = np.r_[_traceless_symmetric(), _turns()]
     cubic = np.r_[np.ones((1, 3)), 0.3 * np.eye(3)] * _NONLINEARITY / strongest_uT**2
     flaws = [
-        Flaw("stage-skew", "stage", _STAGE_STRAIN * _traceless_symmetric(), _at_least(5), _RARE),
+        Flaw("stage-skew", "stage", _STAGE_STRAIN * skews, _at_least(len(skews)), _RARE),
         Flaw("nonlinearity", "cubic", cubic, _at_least(4), _RARE),
     ]
     powers = np.tile(np.arange(CARRIAGE_DEGREE), 3)

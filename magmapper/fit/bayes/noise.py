@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import chdtri
 
 from magmapper.physics.arrays import Array, Mask
@@ -66,12 +67,19 @@ class Noise:
     def covariances(self) -> Array:
         return self.ordinary() + self.wild[:, :, None] * np.eye(3)
 
+    def without_clustered_wild(self, points: Array) -> "Noise":
+        """With only those readings still wild that have no wild one among their nearest neighbours."""
+        rows, wild = np.flatnonzero(self.is_wild), self.wild.copy()
+        nearest = np.argsort(cdist(points[rows], points), axis=1)[:, :5]
+        wild[rows[self.is_wild[nearest].sum(axis=1) > 1]] = 0
+        return replace(self, wild=wild)
+
     def scaled(self, factor: float) -> "Noise":
         """With the typical variance multiplied by `factor`. Only the extra scatter gives way."""
         extra = max(factor * self.variance - self.stated_variance, 1e-3 * self.stated_variance)
         return replace(self, extra=self.extra * extra / self.extra_variance)
 
-    def revised(self, misses: Array, doubt: Array, gradients: Array) -> "Noise":
+    def revised(self, misses: Array, doubt: Array, gradients: Array, may_flag: bool) -> "Noise":
         """Learn from how each reading `misses` the fit of the others, whose own covariance there is `doubt`."""
         level = self.extra_variance
         noise = replace(self, smear=gradients @ gradients.transpose(0, 2, 1))
@@ -87,7 +95,7 @@ class Noise:
         is_wild = surprise * inflation > 1.3 * chdtri(3, _FALSE_ALARMS / len(misses))
         # One wild reading makes its neighbours miss too, so only the worst are added in one round.
         fresh = is_wild & tame
-        is_wild &= ~tame | (surprise > 0.2 * surprise[fresh].max(initial=0))
+        is_wild &= ~tame | may_flag & (surprise > 0.2 * surprise[fresh].max(initial=0))
         return replace(noise, wild=is_wild[:, None] * np.sum(misses**2, axis=1, keepdims=True) * np.ones(3))
 
 

@@ -1,6 +1,6 @@
 """The search for the bases that explain the readings best."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from math import isqrt
 
@@ -8,18 +8,18 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from magmapper.fit.bayes.evidence import Prior
-from magmapper.fit.bayes.field_priors import FieldScale, field_prior, sources_around
+from magmapper.fit.bayes.field_priors import FieldScale, field_prior, sources_around, sources_beneath
 from magmapper.fit.bayes.flaws import FlawModel
 from magmapper.fit.bayes.linearisation import Problem
 from magmapper.fit.bayes.solver import Solver
 from magmapper.physics.arrays import Array, spread_sample
-from magmapper.physics.bases import Basis, CoilModes, Harmonics
+from magmapper.physics.bases import Basis, CoilModes, Harmonics, PointSources
 from magmapper.physics.readings import Context, Readings
 from magmapper.physics.volumes import Volume
 
 _MOST_READINGS_TO_CHOOSE_BY = 1000
-_MOST_SOURCES = 1200
-_SOURCE_DEPTHS = (1.4, 0.7, 0.35)
+_MOST_SOURCES, _MOST_IN_PATCH = 800, 250
+_SOURCE_DEPTHS = (1.4, 0.7, 0.35, 0.18)
 """In units of the volume's least half size."""
 _WORTH_SOURCES = 4.0
 """The log evidence that sources must add, since they make a map slower to evaluate."""
@@ -52,23 +52,49 @@ def solve(
     harmonics = Harmonics.around(volume, order, axial=True)
     # Threads cost more than they gain on small matrices.
     with threadpool_limits(1 if values < 1000 else None, user_api="blas"):
-        best = start((harmonics,)).settle()
+        best = start((harmonics,)).settle(4)
         if coils := energised_coils(readings.context, volume, currents_A):
-            best = max(best, start((harmonics, *coils), best).settle(), key=lambda fit: fit.log_evidence)
-        others = (replace(harmonics, order=min(order, 11)), *best.problem.bases[1:])
+            best = max(best, start((harmonics, *coils), best).settle(4), key=lambda fit: fit.log_evidence)
         most = min(max(values, 200), _MOST_SOURCES // mix.shape[1])
-        leader = None
-        for depth in _SOURCE_DEPTHS:
-            sources = sources_around(volume, depth * volume.half_size_mm.min(), most)
-            trial = start((*others, sources), leader or best).settle(2)
-            if trial.log_evidence < (leader or best).log_evidence + _WORTH_SOURCES:
-                break
-            leader = trial
-        best = (leader or best).settle()
+        best = _with_sources(best, volume, most, start).settle()
     if len(some) == len(readings):
         return best
     whole = Problem(readings, mix, best.problem.bases, flaw_model)
     return Solver(whole, prior(whole.bases), best).settle(3)
+
+
+def _with_sources(plain: Solver, volume: Volume, most: int, start: Callable[..., Solver]) -> Solver:
+    """Add ever shallower layers of sources while they pay, each where the one before is strongest."""
+    harmonics, *coils = plain.problem.bases
+    assert isinstance(harmonics, Harmonics)
+    others = (replace(harmonics, order=min(harmonics.order, 11)), *coils)
+    # Wild readings that come in a cluster are more likely the field of something near.
+    noise = plain.noise.without_clustered_wild(plain.problem.readings.positions_mm)
+    best, previous = plain, None
+    for share in _SOURCE_DEPTHS:
+        depth = share * volume.half_size_mm.min()
+        if previous is None:
+            layers = [sources_around(volume, depth, most)]
+        else:
+            deeper = previous.problem.bases[-1]
+            assert isinstance(deeper, PointSources)
+            widths = previous.problem.coefficients(previous.prior.widths(previous.hypers))[:, -deeper.size :]
+            layers = [
+                deeper,
+                sources_beneath(volume, depth, deeper, widths.max(axis=0), min(most, _MOST_IN_PATCH)),
+            ]
+        trial = start((*others, *layers), previous or plain)
+        trial.noise = noise if previous is None else replace(previous.noise, wild=noise.wild)
+        trial.improve(may_flag=False)
+        trial.improve(may_flag=False)
+        if trial.log_evidence > best.log_evidence + _WORTH_SOURCES:
+            best = trial
+        elif not (
+            plain.noise.is_wild.any() and (previous is None or trial.log_evidence > previous.log_evidence)
+        ):
+            break
+        previous = trial
+    return best
 
 
 def _rough_fields(readings: Readings, mix: Array) -> list[Array]:

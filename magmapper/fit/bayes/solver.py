@@ -45,8 +45,7 @@ class Solver:
             if flaw_hypers := sum(flaw.prior.loadings.shape[1] for flaw in self.problem.flaw_model.flaws):
                 self.hypers[-flaw_hypers:] = earlier.hypers[-flaw_hypers:]
             if earlier.problem.readings is self.problem.readings:
-                # What was wild in other bases may be a field that they could not follow.
-                self.noise = replace(earlier.noise, wild=self.noise.wild)
+                self.noise = earlier.noise
             else:
                 self.noise = Noise.first_guess(self.problem.readings, earlier.noise.extra_variance**0.5)
             if earlier.problem.bases is self.problem.bases:
@@ -58,7 +57,7 @@ class Solver:
         rough = Posterior(normals, self.prior.widths(self.hypers), self.free(self.present & False), 0.0)
         self.weights = np.r_[rough.mean[:size], flaw_weights]
 
-    def improve(self) -> None:
+    def improve(self, may_flag: bool = True) -> None:
         noise, before = self.noise, self.log_evidence
         self.linearisation = Linearisation(self.problem, self.weights, noise.covariances())
         normals = self.linearisation.normals
@@ -81,10 +80,10 @@ class Solver:
         self.weights = posterior.mean
         self.residuals, self.misses, doubt = self.linearisation.left_out(posterior)
         self.noise = noise.scaled(np.exp(posterior.log_noise)).revised(
-            self.misses, doubt, self.linearisation.by_position
+            self.misses, doubt, self.linearisation.by_position, may_flag
         )
         self.log_evidence = self.optimum.log_evidence + noise.log_prior + self.flaw_evidence.log_prior(fitted)
-        self.is_settled = (
+        self.is_settled = may_flag and (
             abs(self.log_evidence - before) < 1 + 1e-3 * normals.count
             and np.array_equal(fitted, self.present)
             and np.array_equal(noise.is_wild, self.noise.is_wild)

@@ -1,0 +1,81 @@
+"""Optimal points against the paper's, described coils right and wrong, and maps at unmeasured currents."""
+
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+
+import magmapper as mm
+from benchmarks import cases
+from benchmarks.seeds import over_seeds, parse_options
+from magmapper.fit.design import optimal_points
+from magmapper.physics.arrays import Array
+from magmapper.physics.coils import Coil
+from magmapper.physics.paper_rig import NOMINAL_COILS, TURNS
+
+DESCRIPTIONS = {
+    "no coils": (),
+    "nominal coils": NOMINAL_COILS,
+    "one pair 20 mm off": (Coil.pair("x", "x", (414.0,), 316.0, TURNS, (0.0, 20.0, 0.0)), *NOMINAL_COILS[1:]),
+    "one pair on the wrong axis": (Coil.pair("x", "z", (414.0,), 316.0, TURNS), *NOMINAL_COILS[1:]),
+}
+
+
+def described(seed: int, points: int | Array, description: str) -> cases.Case:
+    case = cases.with_ideal_probe_stated(cases.rig(seed, points, nominal_coils=True))
+    return replace(case, readings=case.readings.with_context(coils=DESCRIPTIONS[description]))
+
+
+@cache
+def best_points(count: int, description: str) -> Array:
+    candidates, context = cases.CUBE.surface_points(600), described(0, 6, description).readings.context
+    return candidates[optimal_points(context, candidates, count, noise_uT=cases.NOISE_uT, field_uT=400)]
+
+
+def measure(count: int, is_optimal: bool, description: str, seed: int) -> tuple[float, float]:
+    case = described(seed, best_points(count, description) if is_optimal else count, description)
+    field_map, points = mm.reconstruct(case.readings), case.test_points(500)
+    covered = np.abs(field_map.field(points) - case.truth(points)) < 1.96 * field_map.std(points)
+    return case.error_uT(field_map.field), covered.mean()
+
+
+def predict(seed: int) -> tuple[float, float]:
+    """From the coils off and each alone, against the map of a fresh scan at other currents."""
+    scan = cases.coil_scan(
+        seed, np.r_[np.zeros((1, 3)), np.eye(3)], cases.paper_points(30), nominal_coils=True
+    )
+    fresh = described(seed, 98, "nominal coils")
+    maps = mm.coil_maps(scan, tolerances=mm.Tolerances.ideal())
+    predicted, measured = (
+        maps.at(fresh.readings.context.settings[0].currents_A),
+        mm.reconstruct(fresh.readings),
+    )
+    points = fresh.test_points(500)
+    pulls = (predicted.field(points) - measured.field(points)) / np.hypot(
+        predicted.std(points), measured.std(points)
+    )
+    return fresh.error_uT(predicted.field), np.mean(np.abs(pulls) < 1.96)
+
+
+def main() -> None:
+    options = parse_options(__doc__, seeds=10)
+    print(
+        f"Simulated rig, ideal probe, {options.seeds} seeds: mean vector error in µT (95 % intervals cover)"
+    )
+    for description in (name for name in DESCRIPTIONS if options.only in name):
+        for count in (18, 30):
+            cells = []
+            for label, is_optimal in (("paper's", False), ("optimal", True)):
+                error, covered = over_seeds(
+                    partial(measure, count, is_optimal, description), options.seeds
+                ).mean(axis=0)
+                cells.append(f"{label} {error:.4f} ({100 * covered:.1f} %)")
+            print(f"{description:28}{count} points: {', '.join(cells)}", flush=True)
+    error, agreeing = over_seeds(predict, options.seeds).mean(axis=0)
+    print(
+        f"Unmeasured currents: {error:.4f} µT; {100 * agreeing:.1f} % of components within 1.96 σ of a fresh map"
+    )
+
+
+if __name__ == "__main__":
+    main()
