@@ -18,7 +18,7 @@ from magmapper.acquire.simulation import true_rig
 from magmapper.files.calibration_file import write_calibration
 from magmapper.fit.reconstruction import reconstruct
 
-PAPER = {"field": {"center_uT": [231, 231, 231]}, "dwell_s": 10, "steady_limit_s": None}
+PAPER: dict[str, Any] = {"field": {"center_uT": [231, 231, 231]}, "dwell_s": 10, "steady_limit_s": None}
 TARGETS_uT = {"ideal": 0.05, "flawed": 0.2}
 
 

@@ -9,9 +9,11 @@ from magmapper.acquire.layout import Layout
 from magmapper.acquire.path import interleaved_tours
 from magmapper.acquire.preparation import PreparedScan
 from magmapper.acquire.quantities import duration_text
+from magmapper.errors import InputError
 from magmapper.fit.adaptive import CONFIRMING_POINTS
 from magmapper.fit.design import predicted_error_uT
 from magmapper.physics.arrays import Array
+from magmapper.physics.outline import require_three_dimensions
 
 TRIAL_COUNTS = (12, 18, 24, 30, 40, 60, 90, 140, 200)
 MAX_POINTS_PREDICTED = 2000
@@ -32,6 +34,8 @@ class Forecast:
     predicted_error_uT: float | None
     """The mean vector error over the volume, at the strongest setting."""
     target_uT: float | None
+    warning: str | None
+    """Why these points will give no map."""
 
     def lines(self) -> list[str]:
         about = "about " * (self.target_uT is not None)
@@ -46,7 +50,7 @@ class Forecast:
                 f"Predicted error: about {self.predicted_error_uT:.2g} µT, as a mean over the volume"
                 + ", which misses the target" * missed
             ]
-        return lines
+        return lines + [f"No map can be made. {self.warning}"] * bool(self.warning)
 
 
 def forecast(prepared: PreparedScan, agenda: Agenda | None = None) -> Forecast:
@@ -54,6 +58,11 @@ def forecast(prepared: PreparedScan, agenda: Agenda | None = None) -> Forecast:
     if prepared.is_adaptive:
         prepared, agenda = replace(prepared, layout=_likely_layout(prepared), is_adaptive=False), None
     layout, is_resumed = prepared.layout, agenda is not None and len(agenda) != len(prepared.steps)
+    fitted, warning = layout.points_mm[~layout.is_check], None
+    try:
+        require_three_dimensions(fitted)
+    except InputError as refusal:
+        warning = str(refusal)
     return Forecast(
         simulated=prepared.setup.simulated,
         points=len(layout.points_mm),
@@ -62,8 +71,9 @@ def forecast(prepared: PreparedScan, agenda: Agenda | None = None) -> Forecast:
         one_pass=prepared.one_pass,
         dwells=len(agenda) if agenda is not None and is_resumed else len(prepared.steps),
         duration_s=agenda.remaining_s if agenda is not None and is_resumed else prepared.duration_s,
-        predicted_error_uT=_predicted_error_uT(prepared, layout.points_mm[~layout.is_check]),
+        predicted_error_uT=None if warning else _predicted_error_uT(prepared, fitted),
         target_uT=prepared.source.plan.target_uT,
+        warning=warning,
     )
 
 

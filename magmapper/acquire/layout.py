@@ -55,8 +55,6 @@ def lay_out(source: PlanFile, workspace: Workspace, choose: Chooser) -> Layout:
     is_check = np.zeros(len(points), bool)
     if plan.check_points and plan.check_points.pattern == "interior":
         is_check = ~patterns.on_surface(_volume(source), points)
-        if is_check.all():
-            raise source.document.error(["check_points"], "every point is interior, so none is left to fit.")
     elif plan.check_points:
         checks = _reachable(source, "check_points", workspace, first_number=len(points) + 1)
         # A check point that the main pattern has too is measured once, and kept out of the fit.
@@ -64,6 +62,8 @@ def lay_out(source: PlanFile, workspace: Workspace, choose: Chooser) -> Layout:
         is_check = np.array([tuple(point) in shared for point in points.round(6)])
         checks = checks[[tuple(point) not in shared for point in checks.round(6)]]
         points, is_check = np.vstack([points, checks]), np.r_[is_check, np.ones(len(checks), bool)]
+    if is_check.all():
+        raise source.document.error(["check_points"], "every point is a check point, so none is left to fit.")
     first = int(np.argmin(is_check))
     rest = np.delete(np.arange(len(points)), first)
     return Layout(

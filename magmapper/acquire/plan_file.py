@@ -26,7 +26,7 @@ class PlanFile:
             return load_rig(self.plan.rig)
         if not (path := beside(self.path, self.plan.rig)).is_file():
             raise self.document.error(
-                ["rig"], f"there is no file {path}. Name a rig file, or {' or '.join(BUILT_IN_RIGS)}."
+                ["rig"], f"there is no file {path}. The built-in rigs are {' and '.join(BUILT_IN_RIGS)}."
             )
         return load_rig(path.absolute() if str(path).casefold() in BUILT_IN_RIGS else path)
 

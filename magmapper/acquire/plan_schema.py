@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_serializer, model_validator
 
-from magmapper.acquire.quantities import Name, NonNegative, Number, Positive, Seed, Triple
+from magmapper.acquire.quantities import FileName, Name, NonNegative, Number, Positive, Seed, Triple
 from magmapper.files.yaml_file import BadKey, FileModel
 from magmapper.physics.volumes import Box, Cylinder, Sphere, Volume
 
@@ -65,7 +65,7 @@ class PointSet(FileModel):
     random: bool | None = None
     seed: Seed | None = None
     region: Literal["surface", "volume"] | None = None
-    file: str | None = None
+    file: FileName | None = None
     length_unit: str | None = None
     columns: str | None = None
     at_mm: Annotated[tuple[Triple, ...], Field(min_length=1)] | None = None
@@ -141,7 +141,7 @@ class ReferenceConfig(FileModel):
 
 class Plan(FileModel):
     name: Name = "scan"
-    rig: Annotated[str, Field(min_length=1)]
+    rig: FileName
     volume: VolumeConfig | None = None
     points: PointSet | None = None
     check_points: PointSet | None = None
@@ -159,6 +159,8 @@ class Plan(FileModel):
     @field_validator("field", mode="before")
     @classmethod
     def _one_or_many(cls, settings: Any) -> Any:
+        if isinstance(settings, str) and settings.casefold() == "off":
+            return []
         return [settings] if isinstance(settings, dict | FieldSetting) else settings or []
 
     @model_validator(mode="after")

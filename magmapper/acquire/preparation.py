@@ -78,14 +78,14 @@ class PreparedScan:
 
     def step_times_s(self, steps: list[Step]) -> list[float]:
         """Each with its move and its change of currents. Raises InputError if a move has no route."""
-        times, position = [], steps[0].position_mm if steps else np.zeros(3)
-        currents = dict.fromkeys(self.coils.names, 0.0)
-        for step in steps:
-            seconds = self.motion.move_time_s(position, step.position_mm) + self.source.plan.dwell_s
-            position, wanted = step.position_mm, self.settings[step.setting].currents_A
-            if wanted != currents:
-                seconds += self.coils.ramp_time_s(currents, wanted) + STEADY_MIN_S
-                currents = wanted
+        plan, times = self.source.plan, []
+        steady_s = STEADY_MIN_S if plan.steady_limit_s else 0.0
+        for before, step in zip([None, *steps], steps, strict=False):
+            seconds = plan.dwell_s + self.motion.move_time_s((before or step).position_mm, step.position_mm)
+            if before is None or before.setting != step.setting:
+                old_A = self.settings[before.setting].currents_A if before else {}
+                ramp_s = self.coils.ramp_time_s(old_A, self.settings[step.setting].currents_A)
+                seconds += ramp_s + (steady_s if before or ramp_s else 0.0)
             times.append(seconds)
         return times
 
@@ -111,16 +111,8 @@ def prepare(plan: PlanSource, rig: RigSetup | None = None, layout: Layout | None
 
     def without_points(center_mm: Array) -> PreparedScan:
         settings = planned_settings(source, setup, coils, motion, center_mm)
-        return PreparedScan(
-            source,
-            setup,
-            settings,
-            Layout.empty(),
-            bool(wanted.one_pass),
-            motion,
-            coils,
-            bool(wanted.target_uT),
-        )
+        one_pass, is_adaptive = bool(wanted.one_pass), bool(wanted.target_uT)
+        return PreparedScan(source, setup, settings, Layout.empty(), one_pass, motion, coils, is_adaptive)
 
     def choose(offered: Array, count: int) -> Array:
         return without_points(_center(source, offered)).optimal_points(offered, count)
@@ -134,11 +126,11 @@ def prepare(plan: PlanSource, rig: RigSetup | None = None, layout: Layout | None
             ["points"], f"{readings:,} readings are over the limit of {MAX_READINGS:,}."
         )
     check_sensor_range(source, setup, prepared.settings, points, instruments.sensor.range_uT)
-    undecided = wanted.one_pass is None and len(prepared.settings) > 1
+    ways = [prepared]
+    if wanted.one_pass is None and len(prepared.settings) > 1:
+        ways.append(replace(prepared, one_pass=True))
     try:
-        return min(
-            [prepared, *[replace(prepared, one_pass=True)] * undecided], key=lambda one: one.duration_s
-        )
+        return min(ways, key=lambda way: way.duration_s)
     except InputError as error:
         raise source.document.error(["points"], str(error)) from None
 

@@ -49,7 +49,8 @@ class RigSetup:
 
 def beside(file: Path | None, name: str) -> Path:
     """Where a name written in `file` points. Either slash will do, since files move between systems."""
-    return (file.parent if file else Path()) / Path(name.replace("\\", "/")).expanduser()
+    named = Path(name.replace("\\", "/"))
+    return named.expanduser() if name.startswith("~/") else (file.parent if file else Path()) / named
 
 
 def load_rig(source: str | PathLike[str] = "simulated", *, calibrated: bool = True) -> RigSetup:

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from drivers.registry import BUILT_IN
-from magmapper.acquire.quantities import Name, NonNegative, Number, Positive, Seed, Triple
+from magmapper.acquire.quantities import FileName, Name, NonNegative, Number, Positive, Seed, Triple
 from magmapper.errors import InputError
 from magmapper.files.calibration_file import MAX_COILS
 from magmapper.files.yaml_file import BadKey, FileModel
@@ -178,7 +178,7 @@ class RigConfig(FileModel):
     tolerances: TolerancesConfig = Field(default_factory=TolerancesConfig)
     noise_uT: Positive = 0.03
     """The scatter of a dwell mean, for planning."""
-    calibration: tuple[str, ...] = ()
+    calibration: tuple[FileName, ...] = ()
     simulation: SimulationConfig | None = None
 
     @field_validator("simulation", "supplies", "coils", mode="before")
@@ -204,6 +204,8 @@ class RigConfig(FileModel):
             if (other := users.setdefault((coil.supply, coil.channel), name)) != name:
                 raise BadKey(["coils", name, "channel"], f"coil {other} is already on this channel.")
         for name in self.supplies:
+            if name in ("sensor", "stage"):
+                raise BadKey(["supplies", name], "this name is taken. Choose another.")
             if all(supply != name for supply, _ in users):
                 raise BadKey(["supplies", name], "no coil is on this supply. Add one under coils.")
         instruments = ["sensor", "stage", *self.supplies]

@@ -56,6 +56,13 @@ def test_a_dry_run_opens_no_instrument_and_writes_nothing(cli, tmp_path):
     assert "simulated rigs" in cli("scan", plan, "--speed", 2).err
 
 
+def test_a_dry_run_says_when_the_points_will_give_no_map(cli, tmp_path):
+    plan = write_plan(tmp_path, points={"pattern": "grid", "shape": [4, 4, 1]}, field="off")
+    printed = cli("scan", plan, "--dry-run").out
+    assert "one plane" in printed
+    assert "Predicted error" not in printed
+
+
 def test_speed_paces_a_simulated_scan(cli, tmp_path):
     start = time.perf_counter()
     assert cli("scan", write_plan(tmp_path), "--speed", 200).status == 0

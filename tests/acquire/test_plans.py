@@ -45,6 +45,9 @@ HOLDER = {"stage": {"keep_out": [{"min_mm": [-10, -10, -150], "max_mm": [10, 10,
         ("center_uT: [231, 231, 231]", "currents_A: [1, 1]", 7, "has 3 coils"),
         ("center_uT: [231, 231, 231]", "currents_A: 1", 7, "amperes by coil"),
         ("rig: simulated", "rig: gone.yaml", 3, "no file"),
+        ("rig: simulated", 'rig: "lab\\rig.yaml"', 3, "control characters"),
+        ("{pattern: grid, shape: [5, 5, 5]}", '""', 5, "at least 1 character"),
+        ("[5, 5, 5]", "[1, 1, 1]", 6, "none is left to fit"),
     ],
 )
 def test_a_wrong_plan_is_refused_with_file_line_and_cause(cli, tmp_path, monkeypatch, old, new, line, cause):
@@ -150,7 +153,9 @@ def test_the_order_is_short_and_keeps_time_from_looking_like_position():
 def test_settings_share_one_pass_where_that_is_quicker(tmp_path, speed_mm_s, one_pass):
     settings = [{"name": "off"}, {"currents_A": {"x": 1}}]
     prepared = prepare(
-        write_plan(tmp_path, {"stage": {"options": {"speed_mm_s": speed_mm_s}}}, field=settings)
+        write_plan(
+            tmp_path, {"stage": {"options": {"speed_mm_s": speed_mm_s}}}, field=settings, steady_limit_s=60
+        )
     )
     assert prepared.one_pass == one_pass
     assert np.count_nonzero(np.diff([step.setting for step in prepared.steps])) == (7 if one_pass else 1)

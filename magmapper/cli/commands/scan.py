@@ -30,6 +30,7 @@ def scan(
 ) -> None:
     """Measure the points of a plan, and store them in a scan file."""
     from magmapper.acquire.agenda import point_numbers
+    from magmapper.acquire.faults import RigBusy
     from magmapper.acquire.file_info import file_info
     from magmapper.acquire.scanning import Scan
     from magmapper.cli.scan_progress import ScanProgress
@@ -47,7 +48,7 @@ def scan(
             print(f"{plan} is within the limits of its rig. Nothing was moved.", *expected.lines(), sep="\n")
         try:
             job.check_output()
-        except InputError as refusal:
+        except (InputError, RigBusy) as refusal:
             note(f"Note: {refusal}")
         return
     with ScanProgress(job.prepared) as progress:
