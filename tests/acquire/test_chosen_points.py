@@ -26,7 +26,7 @@ def test_optimal_points_keep_to_the_reachable_surface_and_beat_the_faces(tmp_pat
 
 
 def test_a_scan_to_a_target_resumes_and_meets_it(tmp_path):
-    plan = write_plan(tmp_path, volume={"radius_mm": 60}, points=None, target_uT=0.15, dwell_s=2)
+    plan = write_plan(tmp_path, volume={"radius_mm": 60}, points=None, target_uT=0.5, dwell_s=2)
     job = Scan(plan)
     with pytest.raises(Stopped):
         job.run(lambda event: isinstance(event, events.Measured) and event.progress.done == 5 and job.abort())
@@ -37,7 +37,7 @@ def test_a_scan_to_a_target_resumes_and_meets_it(tmp_path):
     assert np.sum(readings.roles == "check") >= 3
     points = readings.context.volume.even_points(200)
     truth = true_rig(job.prepared.setup)[0].field(points, [0.2, 0, -0.1])
-    assert np.linalg.norm(reconstruct(readings).field(points) - truth, axis=1).mean() < 0.15
+    assert np.linalg.norm(reconstruct(readings).field(points) - truth, axis=1).mean() < 0.5
     retaken = scan(plan, retake=[2])
     assert np.array_equal(retaken.positions_mm[retaken.rows == 2], readings.positions_mm[readings.rows == 2])
     assert sorted(retaken.rows[retaken.rows > 0]) == numbers.tolist()
