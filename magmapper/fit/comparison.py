@@ -59,9 +59,10 @@ class Comparison:
             f"Compared over {a['shared_percent']:.0f} % of map 1 and {b['shared_percent']:.0f} % of map 2.",
             f"Map 2 − map 1: {size_text(summary['rms_uT'], 3)} µT rms"
             + ("" if share is None else f" ({size_text(share)} % of the field's variation)")
-            + f"; {size_text(summary['largest_uT'], 3)} µT at most, at {_rounded(summary['largest_at_mm'])} mm",
-            f"Its mean is {_rounded(summary['mean_uT'])} µT, and {size_text(summary['rms_about_mean_uT'], 3)} µT rms "
-            "remains about that.",
+            + f"; {size_text(summary['largest_uT'], 3)} µT at most, "
+            f"at {_rounded(summary['largest_at_mm'])} mm",
+            f"Its mean is {_rounded(summary['mean_uT'])} µT, and "
+            f"{size_text(summary['rms_about_mean_uT'], 3)} µT rms remains about that.",
             *self._verdict(),
         ]
 
@@ -73,7 +74,8 @@ class Comparison:
         else:
             bars = "the combined error bars" if not without else "the only error bars"
             lines.append(
-                f"The difference is {size_text(summary['ratio'])} times {bars} ({size_text(summary['std_uT'], 3)} µT rms); "
+                f"The difference is {size_text(summary['ratio'])} times {bars} "
+                f"({size_text(summary['std_uT'], 3)} µT rms); "
                 f"{summary['within_2_sigma_percent']:.0f} % of its components lie within 2σ."
             )
             if without:
@@ -191,10 +193,10 @@ def _map_text(described: Mapping[str, Any]) -> str:
         return (
             f"{text}; error at {held_out['points']} held-out points {size_text(held_out['rms_uT'], 3)} µT rms"
         )
-    if described["cross_validated_uT"] is not None:
-        return f"{text}; no held-out points, cross-validated error {size_text(described['cross_validated_uT'], 3)} µT rms"
+    if (error_uT := described["cross_validated_uT"]) is not None:
+        return f"{text}; no held-out points, cross-validated error {size_text(error_uT, 3)} µT rms"
     return f"{text}; no held-out points"
 
 
 def _rounded(vector: list[float]) -> str:
-    return vector_text([float(f"{size_text(value, 3)}") for value in vector])
+    return f"({', '.join(size_text(value, 3) for value in vector)})"

@@ -69,7 +69,8 @@ def residual_places_figure(field_map: FieldMap, groups: Mapping[str, Group]) -> 
     for axes, view in zip(row, _VIEWS, strict=True):
         places = positions[order][:, view]
         area = np.clip(4000 / len(np.unique(places, axis=0)), 6, 70)
-        axes.scatter(*places.T, area, colours.to_rgba(sizes[order]), lw=0, rasterized=len(sizes) > _CROWD)
+        tints = colours.to_rgba(sizes[order])
+        axes.scatter(places[:, 0], places[:, 1], s=area, c=tints, lw=0, rasterized=len(sizes) > _CROWD)
         _frame_view(axes, field_map, groups, view)
     figures.add_bar(figure, row[-1], colours, "|Reading − map| (µT)")
     return figure
@@ -131,7 +132,7 @@ def _tame(groups: Mapping[str, Group]) -> list[Group]:
     return [group for group in groups.values() if group.name != OUTLIERS]
 
 
-def _mark(axes: Axes, group: Group, across: Array, up: Array) -> None:
+def _mark(axes: Axes, group: Group, across: np.ndarray, up: Array) -> None:
     (marker, colour), is_crowd = _MARKS[group.name], len(across) > _CROWD
     size = 7 if group.name == OUTLIERS else 2.2 if is_crowd else 3.6 if group.name == HELD_OUT else 5.5
     style: dict[str, Any] = {"markersize": size, "markeredgewidth": 0, "rasterized": is_crowd}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from magmapper.fit.field_map import FieldMap
-from magmapper.physics.arrays import Array, spread_sample
+from magmapper.physics.arrays import Array, Indices, spread_sample
 from magmapper.physics.readings import Readings
 
 MOST_PER_GROUP = 3000
@@ -15,10 +15,10 @@ FITTED, HELD_OUT, REVISITS, OUTLIERS = "Fitted", "Held out", "Reference revisits
 
 class Group(NamedTuple):
     name: str
-    count: int
+    total: int
     sample: Readings
     """All of the group, or `MOST_PER_GROUP` of it at random."""
-    order: Array
+    order: Indices
     """Each one's place among all the readings, from 1."""
     residuals_uT: Array
 
@@ -41,5 +41,5 @@ def residual_groups(field_map: FieldMap) -> dict[str, Group]:
             some = every[spread_sample(len(every), MOST_PER_GROUP)]
             sample = readings.select(some)
             expected = field_map.as_probe(sample.positions_mm, sample.t_s, extrapolate=True)
-            groups[name] = Group(name, len(every), sample, some + 1.0, sample.field_uT - expected)
+            groups[name] = Group(name, len(every), sample, some + 1, sample.field_uT - expected)
     return groups
