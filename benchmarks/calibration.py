@@ -1,6 +1,8 @@
 """Whether the calibrations are right, and their stated errors honest, on simulated rigs with a known truth.
 
 python -m benchmarks.calibration [SEEDS] [--maps]
+
+--maps adds the probe calibration and whole maps, for the first ten seeds. That takes minutes.
 """
 
 import sys
@@ -31,6 +33,7 @@ from magmapper.physics.tumble import Reference
 GAIN, OFFSET_uT, CUBIC = 1.02, (1.5, -0.8, 2.1), -0.005
 SOFT_IRON = ((1.01, 0.004, 0.0), (0.004, 0.99, -0.003), (0.0, -0.003, 1.0))
 REFERENCE_ERROR_uT = 0.02
+MAP_SEEDS = 10
 ORIGIN = np.zeros((1, 3))
 Results = dict[str, list[tuple[Array, Array]]]
 
@@ -135,12 +138,12 @@ def map_errors(seed: int, sensor: SensorCalibration, results: Results, folder: P
 
 
 def main() -> None:
-    seeds = next((int(word) for word in sys.argv[1:] if word.isdecimal()), 20)
+    seeds = next((int(word) for word in sys.argv[1:] if word.isdecimal()), 50)
     results: Results = defaultdict(list)
     for seed in range(seeds):
         sensor = sensor_errors(seed, results)
         coil_errors(seed, results)
-        if "--maps" in sys.argv:
+        if "--maps" in sys.argv and seed < MAP_SEEDS:
             with tempfile.TemporaryDirectory() as folder:
                 map_errors(seed, sensor, results, Path(folder))
     print(f"Simulated, {seeds} seeds. Honest errors put about 95 % of the values within 1.96 σ.")

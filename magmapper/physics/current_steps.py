@@ -14,7 +14,9 @@ from magmapper.physics.tumble import even_directions, fit_tumble
 # unipolar supply over to the other sign; a sweep of both signs overrides it.
 COEFFICIENT_PRIOR = np.array([0.001, 0.01, 0.0003, 0.002])
 MAX_SWEEP_MISFIT = 0.002
-WANDER_RATIOS = np.r_[0.0, np.logspace(-1, 3, 13)]
+WANDER_RATIOS = np.logspace(-1, 3, 13)
+"""Of the wander's variance to the white noise's."""
+MEMORIES_S = (5.0, 15.0, 50.0, 500.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,27 +80,33 @@ def carried_over(iron: Iron, old: Nonlinearity | None, new: Nonlinearity) -> Iro
 
 
 def _fit_axis(design: Array, steps: Steps, axis: int, prior: Array | None = None) -> tuple[Array, Array]:
-    """Least squares under white noise and a random walk of the room's field, whose sizes the data decide.
-
-    `prior` holds inverse variances about zero. The covariance includes the doubt about the two sizes.
-    """
-    values, (count, unknowns) = steps.field_uT[:, axis], design.shape
-    elapsed = (steps.t_s - steps.t_s[0]) / np.ptp(steps.t_s)
-    centring = np.eye(count) - 1 / count
-    walk_sizes, modes = np.linalg.eigh(centring @ np.minimum.outer(elapsed, elapsed) @ centring)
-    design, values = modes.T @ design, modes.T @ values
-    stated = max(float(np.mean(steps.sigma_uT[:, axis] ** 2)), 1e-8)
-    white = stated * np.logspace(-0.5, 6, 27)
-    variances = (white[:, None, None] * (1 + WANDER_RATIOS[:, None] * np.abs(walk_sizes))).reshape(-1, count)
-    information = np.einsum("ni,gn,nj->gij", design, 1 / variances, design, optimize=True)
-    information += np.diag(np.zeros(unknowns) if prior is None else prior)
-    covariances = np.linalg.inv(information)
-    means = np.einsum("gij,gj->gi", covariances, (values / variances) @ design)
-    cost = np.sum((values - means @ design.T) ** 2 / variances + np.log(variances), axis=1)
-    cost += np.linalg.slogdet(information)[1] + (0 if prior is None else means**2 @ prior)
+    """Least squares under white noise and a wander of the room's field, of a size and memory that the data
+    decide. The covariance includes the doubt about those. `prior` holds inverse variances about zero."""
+    prior = np.zeros(design.shape[1]) if prior is None else prior
+    trials = (_fits_with_memory(design, steps, axis, prior, memory_s) for memory_s in MEMORIES_S)
+    means, covariances, cost = (np.concatenate(parts) for parts in zip(*trials, strict=True))
     weights = np.exp((cost.min() - cost) / 2)
     weights /= weights.sum()
     mean = weights @ means
     spread = np.einsum("gi,gj->gij", means - mean, means - mean)
     covariance = np.tensordot(weights, covariances + spread, 1)
     return mean, (covariance + covariance.T) / 2
+
+
+def _fits_with_memory(
+    design: Array, steps: Steps, axis: int, prior: Array, memory_s: float
+) -> tuple[Array, Array, Array]:
+    """Means, covariances and −2 log evidence, over a grid of sizes of the noise and the wander."""
+    count = len(design)
+    # The mean of the wander cannot be told from the ambient field, and counts as part of it.
+    centring = np.eye(count) - 1 / count
+    wander = centring @ np.exp(-np.abs(steps.t_s - steps.t_s[:, None]) / memory_s) @ centring
+    sizes, modes = np.linalg.eigh(wander * count / np.trace(wander))
+    design, values = modes.T @ design, modes.T @ steps.field_uT[:, axis]
+    white = max(float(np.mean(steps.sigma_uT[:, axis] ** 2)), 1e-8) * np.logspace(-0.5, 6, 27)
+    variances = (white[:, None, None] * (1 + WANDER_RATIOS[:, None] * np.abs(sizes))).reshape(-1, count)
+    information = (design.T / variances[:, None]) @ design + np.diag(prior)
+    covariances = np.linalg.inv(information)
+    means = np.einsum("gij,gj->gi", covariances, (values / variances) @ design)
+    cost = np.sum((values - means @ design.T) ** 2 / variances + np.log(variances), axis=1)
+    return means, covariances, cost + np.linalg.slogdet(information)[1] + means**2 @ prior
