@@ -24,6 +24,7 @@ SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
 BLUE, ORANGE, GREEN, PURPLE, RED, GREY = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#c0392b", "#777777"
 """Told apart with any common colour blindness."""
 WIDTH_IN = 10.0
+_ROUND_STEPS = [1, 2, 5, 10]
 _LEFT_IN, _BELOW_IN, _TITLE_IN, _BAR_IN = 0.85, 0.52, 0.3, 1.15
 
 
@@ -57,7 +58,7 @@ def panels(
     }
     axes = figure.subplots(rows, columns, squeeze=False, gridspec_kw=layout)
     for one in axes.flat:
-        one.locator_params(nbins=5, steps=[1, 2, 2.5, 5, 10])
+        one.locator_params(nbins=6, steps=_ROUND_STEPS)
         one.ticklabel_format(useOffset=False, scilimits=(-4, 7))
     for index, text in enumerate(heading):
         place = 0.015, 1 - (0.1 + 0.24 * index) / total_in
@@ -70,7 +71,7 @@ def panels(
 def add_bar(figure: Figure, beside: Axes, colours: ScalarMappable, label: str) -> None:
     box = beside.get_position(original=True)
     slot = figure.add_axes((box.x1 + 0.012, box.y0, 0.014, box.height))
-    figure.colorbar(colours, cax=slot, label=label, ticks=MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    figure.colorbar(colours, cax=slot, label=label, ticks=MaxNLocator(6, steps=_ROUND_STEPS))
     slot.ticklabel_format(useOffset=False, scilimits=(-4, 7))
     slot.tick_params(labelsize=9)
 
@@ -87,8 +88,8 @@ def frame_space(axes: Axes, across: str, up: str, bounds_mm: np.ndarray) -> None
     axes.set_ylabel(f"{up} (mm)", labelpad=0)
     width, height = np.ptp(bounds_mm, axis=0)
     axes.set_aspect("equal" if 1 / 3 <= width / height <= 3 else "auto")
-    if 1 / 3 <= width / height < 0.7:
-        axes.locator_params(axis="x", nbins=3)
+    if 1 / 3 <= width / height < 0.9 or np.abs(bounds_mm[:, 0]).max() >= 1000:
+        axes.locator_params(axis="x", nbins=4)
 
 
 def require_picture_path(path: Path) -> None:

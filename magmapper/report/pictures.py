@@ -71,7 +71,7 @@ def slices_figure(
 ) -> Figure:
     """What the map does not cover stays grey."""
     figure, grid = figures.panels(len(rows), len(planes), simulated=simulated, bars=True, heading=heading)
-    for row, row_axes in zip(map(_in_readable_unit, rows), grid, strict=True):
+    for row, row_axes in zip(map(_with_short_numbers, rows), grid, strict=True):
         low, high, diverging = colour_range(np.array(row.values), row.is_signed)
         colours = figures.DIVERGING if diverging else figures.SEQUENTIAL
         levels = MaxNLocator(12).tick_values(low, high)
@@ -104,10 +104,18 @@ def name_of(field_map: FieldMap) -> str:
     return str(source.get("name") or PureWindowsPath(source.get("path", "")).name or "Unnamed readings")
 
 
-def _in_readable_unit(row: Row) -> Row:
-    if not row.label.endswith("(µT)") or not (np.abs(row.values) >= 1e4).any():
+def _with_short_numbers(row: Row) -> Row:
+    """A very even field is drawn less a round value, and a strong one in mT, so that the numbers fit."""
+    if not row.label.endswith(" (µT)"):
         return row
-    return row._replace(values=[values / 1000 for values in row.values], label=row.label.replace("µT", "mT"))
+    low, high, _ = colour_range(np.array(row.values), is_signed=False)
+    name, base, largest = row.label.removesuffix(" (µT)"), 0.0, max(-low, high)
+    if high - low < 1e-3 * largest:
+        base = round((low + high) / 2, -int(np.ceil(np.log10(high - low))))
+        name, largest = f"{name} {'−' if base > 0 else '+'} {abs(base):.10g} µT", high - low
+    unit, size_uT = ("mT", 1000) if largest >= 1e4 else ("µT", 1)
+    values = [(values - base).round(9) / size_uT for values in row.values]
+    return row._replace(values=values, label=f"{name} ({unit})", is_signed=row.is_signed and not base)
 
 
 def _title(field_map: FieldMap, width: int) -> str:

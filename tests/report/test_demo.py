@@ -32,6 +32,8 @@ def test_without_torch_and_then_again_with_it(cli, tmp_path, monkeypatch):
 
     pytest.importorskip("torch")
     before = {path: path.read_bytes() for path in folder.iterdir()}
+    for drawing in ("save_picture", "write_report"):  # slow, and tested by the first run
+        monkeypatch.setattr(f"magmapper.studies.demo.{drawing}", lambda *arguments, **options: None)
     second = cli("demo", folder)
     assert second.status == 0 and (folder / "run-2" / "pinn.h5").exists()
     assert held_out_errors(second.out)["PINN"] < found["multipole"] / 10

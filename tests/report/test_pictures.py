@@ -42,6 +42,18 @@ def test_signed_values_diverge_about_zero_and_large_ones_are_in_mT(box_map):
     assert large_bar.get_ylim()[1] == pytest.approx(max(cut.values("z").max() for cut in planes))
 
 
+def test_a_very_even_field_is_drawn_less_a_round_value(box_map):
+    planes = three_planes(box_map)
+    even = Row(
+        [np.linspace(-43120.9, -43120.2, cut.covered.size).reshape(cut.covered.shape) for cut in planes],
+        "By (µT)",
+        True,
+    )
+    bar = slices_figure(planes, [even], simulated=False).axes[-1]
+    assert bar.get_ylabel() == "By + 43121 µT (µT)"
+    assert bar.get_ylim() == pytest.approx((0.1, 0.8))
+
+
 def test_only_simulated_maps_are_marked_and_names_stay_text(box_map, tmp_path):
     name = r"<script>$\nosuch{$ 磁场" + "\x01"
     marked = replace(box_map, readings=box_map.readings.with_context(simulated=True, source={"name": name}))
