@@ -1,4 +1,5 @@
-"""Errors of `bayes` and the plain multipole over the first ten seeds, and how often the 95 % intervals hold."""
+"""Errors of `bayes` and the plain multipole over the first ten seeds, and how often the 95 % intervals
+hold."""
 
 from collections.abc import Callable
 from dataclasses import replace

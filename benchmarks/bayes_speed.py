@@ -58,7 +58,8 @@ def main() -> None:
         taken, peak = mm.reconstruct(readings).summary["fit_seconds"], tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         print(
-            f"{len(readings)} points: {taken:.1f} s, {taken / baseline:.2f} of the baseline; {peak / 1e6:.0f} MB of arrays"
+            f"{len(readings)} points: {taken:.1f} s, {taken / baseline:.2f} of the baseline; "
+            f"{peak / 1e6:.0f} MB of arrays"
         )
     case = cases.rig(0, flawed=True)
     points = case.test_points(1_000_000)
@@ -67,7 +68,8 @@ def main() -> None:
         field_map = mm.reconstruct(case.readings, method)
         ours = seconds(lambda field_map=field_map: field_map.field(points))
         print(
-            f"10⁶ points, {method}: {ours:.2f} s; Magpylib {peer:.2f} s, {peer / ours:.1f} times as long (target 2)"
+            f"10⁶ points, {method}: {ours:.2f} s; Magpylib {peer:.2f} s, "
+            f"{peer / ours:.1f} times as long (target 2)"
         )
     candidates = cases.CUBE.surface_points(600)
     for count in (12, 30, 60):

@@ -129,7 +129,9 @@ def scattered_magnets(seed: int, volume: Volume = CUBE, count: int = 98, flawed:
         dipoles.append((as_triple(position), as_triple(rng.normal(0, 0.2 * (distance / 100) ** 3, 3))))
 
     def truth(points: Array) -> Array:
-        return np.sum([dipole_field(points, *dipole) for dipole in dipoles], axis=0) + [100, 30, -50]
+        return np.sum([dipole_field(points, *dipole) for dipole in dipoles], axis=0) + np.array(
+            [100, 30, -50]
+        )
 
     return measure(truth, volume.surface_points(count), seed, volume=volume, flawed=flawed)
 

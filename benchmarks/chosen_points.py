@@ -73,7 +73,8 @@ def main() -> None:
             print(f"{description:28}{count} points: {', '.join(cells)}", flush=True)
     error, agreeing = over_seeds(predict, options.seeds).mean(axis=0)
     print(
-        f"Unmeasured currents: {error:.4f} µT; {100 * agreeing:.1f} % of components within 1.96 σ of a fresh map"
+        f"Unmeasured currents: {error:.4f} µT; "
+        f"{100 * agreeing:.1f} % of components within 1.96 σ of a fresh map"
     )
 
 

@@ -1,4 +1,5 @@
-"""Every method on two public measured maps: the rms error inside, as a share of the field's variation there."""
+"""Every method on two public measured maps: the rms error inside, as a share of the field's variation
+there."""
 
 import argparse
 from pathlib import Path

@@ -28,6 +28,7 @@ _HOMES = {
     "homogeneity_ppm": "fit.derived",
     "line_integral": "fit.derived",
     "to_magpylib": "fit.exporting",
+    "multipoles": "fit.projection",
     "compare": "fit.comparison",
     "export": "fit.exporting",
     "write_report": "report.page",

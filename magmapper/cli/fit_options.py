@@ -19,8 +19,8 @@ TolerancesOption = Annotated[
     typer.Option(
         "--tolerances",
         metavar="SIZES",
-        help="How flawed the probe may be: `ideal`, or such as tilt_deg=1,gain_percent=0.5,element_offset_mm=2. "
-        "By default the rig file's, or an RM3100's.",
+        help="How flawed the probe may be: `ideal`, or such as "
+        "tilt_deg=1,gain_percent=0.5,element_offset_mm=2. By default the rig file's, or an RM3100's.",
     ),
 ]
 

@@ -1,4 +1,5 @@
-"""The next step of a scan that runs until it meets a target. It depends on the readings alone, so it resumes."""
+"""The next step of a scan that runs until it meets a target. It depends on the readings alone, so it
+resumes."""
 
 from dataclasses import dataclass
 
@@ -63,7 +64,8 @@ def next_step(
         chi_square = _chi_square(fit, checks)
         if chdtrc(3 * len(checks), chi_square) > _LEAST_CHANCE:
             message = (
-                f"The target of {target_uT:g} µT is met with {count} points: {predicted:.2g} µT is predicted, "
+                f"The target of {target_uT:g} µT is met with {count} points: "
+                f"{predicted:.2g} µT is predicted, "
                 f"and {len(checks)} fresh points agree (χ² = {chi_square:.1f} for {3 * len(checks)} values)."
             )
             return Step(None, met=True, message=message)
@@ -107,7 +109,8 @@ def _out_of_reach(fit: BayesFit, design: Design, target_uT: float, predicted: fl
         max(causes, key=lambda cause: squares[causes[cause]].sum()), "the noise, or the points within reach"
     )
     return (
-        f"The target of {target_uT:g} µT is out of reach. The predicted error is {predicted:.2g} µT, and {count} "
+        f"The target of {target_uT:g} µT is out of reach. The predicted error is {predicted:.2g} µT, "
+        f"and {count} "
         f"more points would bring it to {best:.2g} µT; to be met with confidence, a target must be "
         f"{_MARGIN:g} times that. The limit is {limit}."
     )

@@ -23,7 +23,8 @@ AXIS_MATRICES = np.array(
         for signs in product((1, -1), repeat=2)
     ]
 )
-"""The identity first. Reversing all three axes changes nothing that Maxwell can see, so only half are listed."""
+"""The identity first. Reversing all three axes changes nothing that Maxwell can see, so only half are
+listed."""
 _PATCH_POINTS = 160
 _MOST_PATCHES = 24
 _WILD_SHARE = 0.1

@@ -26,7 +26,8 @@ def check(readings: Readings) -> list[Finding]:
 
 
 def check_arrangement(readings: Readings) -> tuple[list[Finding], Readings]:
-    """Findings of wrong axes and lag, and the readings with the likeliest repair, in which to look further."""
+    """Findings of wrong axes and lag, and the readings with the likeliest repair, in which to look
+    further."""
     # A scan stores each reading with its own position.
     found = better_arrangements(readings, try_lags=readings.context.source.get("kind") != "scan")
     findings = arrangement_findings(readings, found)

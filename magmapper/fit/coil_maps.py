@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from magmapper.errors import InputError
-from magmapper.fit.bayes.result import BayesFit, fit_bayes
+from magmapper.fit.bayes.result import BayesFit, fit_together
 from magmapper.fit.checking import check_wiring, stop_at_faults
-from magmapper.fit.derived import filling_points
+from magmapper.fit.derived import averaging_points
 from magmapper.fit.field_map import FieldMap
 from magmapper.fit.findings import Finding, fit_findings
 from magmapper.fit.reconstruction import accepted_kinds, with_summary
@@ -71,13 +71,17 @@ class CoilMaps:
     def nulling(self, region: Volume | None = None) -> Nulling:
         """The currents that leave the least mean square field in `region`, or in the whole volume."""
         each = [self.ambient(), *map(self.per_ampere, self.names)]
-        points = filling_points(each[0], region)
-        fields = np.column_stack([field_map.field(points).ravel() for field_map in each])
+        points, weights = averaging_points(each[0], region, per_axis=10)
+        fields = np.column_stack(
+            [(field_map.field(points) * np.sqrt(weights)[:, None]).ravel() for field_map in each]
+        )
         currents = dict(
             zip(self.names, np.linalg.lstsq(fields[:, 1:], -fields[:, 0])[0].tolist(), strict=True)
         )
         nulled = self.at(currents)
-        return Nulling(currents, rms_length(nulled.field(points)), rms_length(nulled.std(points)))
+        return Nulling(
+            currents, rms_length(nulled.field(points), weights), rms_length(nulled.std(points), weights)
+        )
 
     def _require_known(self, names: Iterable[str]) -> None:
         if unknown := sorted(set(names) - set(self.names)):
@@ -144,7 +148,7 @@ def coil_maps(
     training = training_part(readings)
     findings = check_wiring(training)
     stop_at_faults(findings, accepted)
-    fit = fit_bayes(
+    fit = fit_together(
         training,
         volume,
         self_calibration=self_calibration,

@@ -45,18 +45,20 @@ def gradient_at(field_map: FieldMap, point_mm: ArrayLike) -> Estimate:
 
 def volume_mean(field_map: FieldMap, region: Volume | None = None) -> Estimate:
     """The mean vector in µT over `region`, or over all that the map covers."""
-    return estimate(field_map, filling_points(field_map, region), lambda field: field.mean(axis=0))
+    points, weights = averaging_points(field_map, region)
+    return estimate(field_map, points, lambda field: weights @ field)
 
 
 def homogeneity_ppm(field_map: FieldMap, region: Volume | None = None) -> Estimate:
     """The rms and the peak-to-peak variation of |B|, each in parts per million of its mean."""
-    inside = filling_points(field_map, region)
+    inside, weights = averaging_points(field_map, region)
     surface = (region or field_map.volume).surface_points(1500)
 
     def variations(field: Array) -> Array:
         strength = np.linalg.norm(field, axis=1)
         within = strength[: len(inside)]
-        return 1e6 * np.array([within.std(), np.ptp(strength)]) / (within.mean() or 1.0)
+        mean = weights @ within
+        return 1e6 * np.array([np.sqrt(weights @ (within - mean) ** 2), np.ptp(strength)]) / (mean or 1.0)
 
     return estimate(field_map, np.concatenate([inside, surface[field_map.covers(surface)]]), variations)
 
@@ -69,14 +71,13 @@ def line_integral(field_map: FieldMap, start_mm: ArrayLike, end_mm: ArrayLike) -
     return estimate(field_map, points, lambda field: weights @ field * np.linalg.norm(end - start) / 2)
 
 
-def filling_points(field_map: FieldMap, region: Volume | None = None, count: int = 2048) -> Array:
-    """Points for averages over `region`, which the map must cover, or over all that it covers."""
+def averaging_points(
+    field_map: FieldMap, region: Volume | None = None, per_axis: int = 16
+) -> tuple[Array, Array]:
+    """Points and weights for averages over `region`, which the map must cover, or over all that it covers."""
     volume = region or field_map.volume
-    # Mirror images average every odd term to exactly zero.
-    scaled = volume.scaled(volume.even_points(count // 8))
-    mirrors = 1 - 2 * np.indices((2, 2, 2)).reshape(3, 8).T
-    points = (mirrors[:, None] * scaled).reshape(-1, 3) * volume.half_size_mm + volume.center_mm
+    points, weights = volume.quadrature(per_axis)
     covered = field_map.covers(points)
     if not covered.any() or (region is not None and not covered.all()):
         raise InputError(f"The map does not cover the {volume.describe()}.")
-    return points[covered]
+    return points[covered], weights[covered] / weights[covered].sum()

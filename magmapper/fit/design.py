@@ -136,7 +136,8 @@ def optimal_points(
 def predicted_error_uT(
     context: Context, points: Array, *, noise_uT: float, field_uT: float = 0.0
 ) -> float | None:
-    """The mean vector error over the volume, apart from the sensor's common errors. None for too few points."""
+    """The mean vector error over the volume, apart from the sensor's common errors. None for too few
+    points."""
     if len(points) < FEWEST_POINTS:
         return None
     return design_before_measuring(context, points, noise_uT, field_uT).error_uT(np.arange(len(points)))

@@ -102,7 +102,8 @@ class FieldMap:
     ) -> Array:
         """(n, 3) standard errors of `as_probe`, without a new reading's own noise.
 
-        They are mostly far below `std`: a doubt about the probe's tilt is one about the field, and they cancel.
+        They are mostly far below `std`: a doubt about the probe's tilt is one about the field, and they
+        cancel.
         """
         model, positions = self._posterior(), self._accepted(points, extrapolate)
         assert model.error_modes is not None and self.instrument_errors is not None
@@ -166,7 +167,7 @@ class FieldMap:
     def _calibrating(self) -> Array:
         """The matrix that a stored probe calibration applies to readings."""
         calibration = self.readings.context.probe_calibration
-        return np.eye(3) if calibration is None else np.linalg.inv(calibration.probe.matrix)
+        return np.linalg.inv((calibration.probe if calibration else Probe()).matrix).astype(float)
 
     def _posterior(self) -> Expansion:
         if not self.has_std:

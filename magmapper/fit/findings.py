@@ -7,8 +7,10 @@ import numpy as np
 
 from magmapper.errors import MagmapperError
 from magmapper.fit.arrangement import Arrangement
+from magmapper.fit.bayes.field_priors import FieldScale
 from magmapper.fit.bayes.result import BayesFit
 from magmapper.fit.instrument_summary import describe_drift, describe_probe
+from magmapper.fit.summary import size_text
 from magmapper.physics.arrays import Array, spread_sample
 from magmapper.physics.readings import Readings
 from magmapper.physics.repairs import axes_matrix, axes_text
@@ -91,7 +93,7 @@ def _instrument_findings(fit: BayesFit) -> list[Finding]:
         message = f"The sensing elements lie up to {offset:.2g} mm from their centre. The fit corrects this."
         findings.append(Finding("element-offset", "info", message))
     if drift := describe_drift(fit):
-        message = f"The readings drift by up to {drift['largest_uT']:.3g} µT."
+        message = f"The readings drift by up to {size_text(drift['largest_uT'], 3)} µT."
         findings.append(
             Finding("drift", "info", f"{message} The fit corrects them to the first reading's time.")
         )
@@ -102,7 +104,7 @@ def _instrument_findings(fit: BayesFit) -> list[Finding]:
     causes |= {f"carriage-{a}": f"steel or a tilt that moves with the stage's {a} axis" for a in "xyz"}
     if signs := [cause for name, cause in causes.items() if name in fitted]:
         message = (
-            f"The readings depart from Maxwell's equations as they would with {', and '.join(signs)}. The fit "
+            f"The readings depart from Maxwell's equations as they would with {'; '.join(signs)}. The fit "
             "allows for this, but part of such a flaw can pass for a true field, so look into the rig."
         )
         findings.append(Finding("not-source-free", "warning", message))
@@ -117,7 +119,7 @@ def _wild_findings(fit: BayesFit) -> list[Finding]:
     listed = ", ".join(map(str, rows[:12])) + (f" and {len(rows) - 12} more" if len(rows) > 12 else "")
     worst = np.linalg.norm(fit.misses_uT[fit.is_wild], axis=1).max()
     message = (
-        f"Readings that disagree with the rest, by up to {worst:.3g} µT, are left out of the fit: "
+        f"Readings that disagree with the rest, by up to {size_text(worst, 3)} µT, are left out of the fit: "
         f"{noun}{'s' * (len(rows) > 1)} {listed}."
     )
     return [Finding("outlier", "warning", message, rows)]
@@ -135,11 +137,12 @@ def _misfit_findings(fit: BayesFit) -> list[Finding]:
         return [Finding("not-source-free", "fault", message)]
     residuals = fit.residuals_uT[tame]
     pattern = _pattern_size(fit.volume.scaled(readings.positions_mm[tame]), residuals)
-    if not pattern or pattern < 1e-5 * (variation := np.sqrt(readings.field_uT[tame].var(axis=0).sum())):
+    variation = np.sqrt(3) * FieldScale.of(readings.field_uT[tame]).variation
+    if pattern < 1e-5 * variation:
         return []
     message = (
-        f"No source-free field follows the readings: a smooth misfit of {pattern:.3g} µT remains, "
-        f"{100 * pattern / variation:.2g} % of the field's variation. {advice}"
+        f"No source-free field follows the readings: a smooth misfit of {size_text(pattern, 3)} µT remains, "
+        f"{size_text(100 * pattern / variation)} % of the field's variation. {advice}"
     )
     return [
         Finding("not-source-free", "fault" if pattern > _GROSS_MISFIT * variation else "warning", message)
@@ -147,7 +150,8 @@ def _misfit_findings(fit: BayesFit) -> list[Finding]:
 
 
 def _pattern_size(scaled_points: Array, residuals: Array) -> float:
-    """The rms of the residuals' spatially smooth part, or 0 unless that is clear and at least as large as noise."""
+    """The rms of the residuals' spatially smooth part, or 0 unless that is clear and at least as large as
+    noise."""
     from scipy.spatial.distance import cdist
 
     # Revisits of one point would look smooth.

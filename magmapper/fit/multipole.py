@@ -56,7 +56,8 @@ def _means_by_position(readings: Readings) -> tuple[Array, Array]:
 
 
 def _damping(basis: Harmonics) -> Array:
-    """Too weak to bias a term that the points fix. Of terms that they cannot tell apart, it picks the lowest."""
+    """Too weak to bias a term that the points fix. Of terms that they cannot tell apart, it picks the
+    lowest."""
     return np.diag(1e-9 * 1.3 ** degrees_and_orders(basis.order)[0][1:])
 
 

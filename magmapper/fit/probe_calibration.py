@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from magmapper.fit.bayes.result import fit_bayes
+from magmapper.fit.bayes.result import fit_together
 from magmapper.fit.checking import check_wiring, stop_at_faults
 from magmapper.fit.findings import fit_findings
 from magmapper.fit.selecting import volume_of
@@ -19,8 +19,8 @@ def calibrate_probe(readings: Readings) -> ProbeCalibration:
     readings = readings.with_probe_calibration(None).with_context(tolerances=tolerances)
     stop_at_faults(check_wiring(readings), set())
     used = np.unique(readings.setting)
-    currents = [context.settings[index].currents_A if context.settings else {} for index in used]
-    fit = fit_bayes(
+    currents = [context.currents_A(index) for index in used]
+    fit = fit_together(
         readings, volume, mix=(readings.setting[:, None] == used).astype(float), currents_A=currents
     )
     stop_at_faults(fit_findings(fit), set())

@@ -4,7 +4,7 @@ import numpy as np
 
 from magmapper.errors import InputError
 from magmapper.files.exports.multipoles import Multipoles
-from magmapper.fit.derived import filling_points
+from magmapper.fit.derived import averaging_points
 from magmapper.fit.field_map import FieldMap
 from magmapper.physics.arrays import Array, as_triple
 from magmapper.physics.bases import Harmonics
@@ -58,7 +58,8 @@ def _quadrature() -> tuple[Array, Array]:
 def _largest_sphere(field_map: FieldMap, directions: Array) -> Sphere:
     center = field_map.volume.center_mm
     if not field_map.coverage.is_whole:
-        center = as_triple(filling_points(field_map).mean(axis=0).round(3))
+        points, weights = averaging_points(field_map)
+        center = as_triple((weights @ points).round(3))
     radius = float(field_map.volume.half_size_mm.min())
     for _ in range(200):
         if field_map.covers(center + radius * directions).all():

@@ -1,20 +1,21 @@
 """A map's summary: the JSON values stored with it, and the same in words."""
 
 from collections.abc import Mapping
+from math import hypot
 from typing import Any
 
 import numpy as np
 
 from magmapper.fit.bayes.result import BayesFit
-from magmapper.fit.derived import filling_points
+from magmapper.fit.derived import averaging_points
 from magmapper.fit.field_map import FieldMap
 from magmapper.fit.models import Expansion
 from magmapper.physics.arrays import Array
 from magmapper.physics.bases import CoilModes, PointSources
 
 
-def rms_length(vectors: Array) -> float:
-    return float(np.sqrt(np.mean(np.sum(vectors**2, axis=1))))
+def rms_length(vectors: Array, weights: Array | None = None) -> float:
+    return float(np.sqrt(np.average(np.sum(vectors**2, axis=1), weights=weights)))
 
 
 def summarise(field_map: FieldMap) -> dict[str, Any]:
@@ -70,15 +71,18 @@ def summarise_bayes(fit: BayesFit, field_map: FieldMap) -> dict[str, Any]:
 def _error_budget(fit: BayesFit, field_map: FieldMap, model: Expansion) -> dict[str, float | None]:
     """The rms vector error over the volume from each cause. They add in quadrature; None is unknown."""
     assert model.error_modes is not None
-    points, common = filling_points(field_map, count=256), field_map.readings.context.common_errors
-    squares = np.sum(model.combine(points, model.error_modes) ** 2, axis=(0, 1)) / len(points)
+    (points, weights), common = (
+        averaging_points(field_map, per_axis=7),
+        field_map.readings.context.common_errors,
+    )
+    squares = weights @ np.sum(model.combine(points, model.error_modes) ** 2, axis=1)
     budget: dict[str, float | None] = {
         cause: float(np.sqrt(squares[modes].sum())) for cause, modes in fit.error_causes().items()
     }
     sensitivities = (
-        ("sensor gain", common.gain, rms_length(model.field(points))),
+        ("sensor gain", common.gain, rms_length(model.field(points), weights)),
         ("sensor offset", common.offset_uT, 3**0.5),
-        ("sensor position", common.shift_mm, rms_length(model.gradient(points).reshape(-1, 9))),
+        ("sensor position", common.shift_mm, rms_length(model.gradient(points).reshape(-1, 9), weights)),
     )
     return budget | {cause: None if error is None else error * size for cause, error, size in sensitivities}
 
@@ -104,7 +108,8 @@ def summary_lines(summary: Mapping[str, Any]) -> list[str]:
         )
     elif summary.get("cross_validated_uT") is not None:
         lines.append(
-            f"Cross-validated error at the measured points: {size_text(summary['cross_validated_uT'], 3)} µT rms"
+            "Cross-validated error at the measured points: "
+            f"{size_text(summary['cross_validated_uT'], 3)} µT rms"
         )
     else:
         lines.append("No held-out or cross-validated error: use check points, or --holdout interior.")
@@ -117,16 +122,17 @@ def _budget_lines(budget: Mapping[str, float | None] | None) -> list[str]:
         return ["This method gives no error bars."]
     known = {cause: size for cause, size in budget.items() if size is not None}
     parts = ", ".join(f"{cause} {size_text(size)}" for cause, size in known.items() if size)
-    lines = [f"Map error: {size_text(np.linalg.norm(list(known.values())))} µT rms over the volume ({parts})"]
+    lines = [f"Map error: {size_text(hypot(*known.values()))} µT rms over the volume ({parts})"]
     if unknown := [cause for cause in budget if cause not in known]:
         lines.append(
-            f"Unknown, and not in the error bars: {', '.join(unknown)}. No fit can find them; a calibration can."
+            f"Unknown, and not in the error bars: {', '.join(unknown)}. No fit can find them; "
+            "a calibration can."
         )
     return lines
 
 
 def vector_text(values: list[float], errors: list[float] | None = None) -> str:
-    return f"({', '.join(map(value_text, values, errors or [None] * len(values)))})"
+    return f"({', '.join(map(value_text, values, errors or [0.0] * len(values)))})"
 
 
 def value_text(value: float, error: float | None = None) -> str:

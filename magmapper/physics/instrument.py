@@ -21,7 +21,8 @@ class Instrument:
     cubic_per_uT2: Array = field(default_factory=lambda: np.zeros(3))
     """Each axis reads B + this × B³."""
     carriage_uT: Array = field(default_factory=lambda: np.zeros((3, 3 * CARRIAGE_DEGREE)))
-    """The weights of `carriage_shapes`: field that depends on one stage axis, as that of moving steel does."""
+    """The weights of `carriage_shapes`: field that depends on one stage axis, as that of moving steel
+    does."""
     drift_t_s: Array = field(default_factory=lambda: np.zeros(1))
     drift: Array = field(default_factory=lambda: np.zeros((1, 4)))
     """At each of `drift_t_s`, the relative growth and the three added components in µT."""
@@ -68,7 +69,8 @@ class Instrument:
 
 @dataclass(frozen=True, eq=False)
 class InstrumentErrors:
-    """(values, m) error modes of each part. They are the last m of the field's, with which they go together."""
+    """(values, m) error modes of each part. They are the last m of the field's, with which they go
+    together."""
 
     probe: Array
     """The matrix and then the offsets, row by row."""

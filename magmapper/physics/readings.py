@@ -45,6 +45,10 @@ class Context:
     """Provenance as JSON values. Usual keys: path, sha256, kind (scan or table), name, started (ISO 8601),
     plan, rig, instruments, and options (the command-line words that read the file this way)."""
 
+    def currents_A(self, setting: int) -> Mapping[str, float]:
+        """Empty where the settings are not known, as for a table."""
+        return self.settings[setting].currents_A if self.settings else {}
+
 
 PER_ROW = ("positions_mm", "field_uT", "sigma_uT", "t_s", "roles", "setting", "segment", "rows")
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ def even_sequence(count: int, dimensions: int) -> Array:
 
 @dataclass(frozen=True)
 class Volume(ABC):
+    _radial_power: ClassVar[int] = 1
+    """The power of the radius that the first coordinate of `_from_unit_cube` stands for."""
     center_mm: Vector
 
     @property
@@ -70,6 +72,15 @@ class Volume(ABC):
         """Points that fill the volume evenly, the same each time: for averages over it."""
         return self._placed(self._from_unit_cube(even_sequence(count, 3)))
 
+    def quadrature(self, per_axis: int) -> tuple[Array, Array]:
+        """Gauss–Legendre points, and weights that sum to 1: for exact averages of smooth functions."""
+        nodes, weights = np.polynomial.legendre.leggauss(per_axis)
+        index = np.indices((per_axis,) * 3).reshape(3, -1).T
+        unit, weights = (nodes[index] + 1) / 2, weights[index].prod(axis=1)
+        weights *= unit[:, 0] ** (self._radial_power - 1)
+        unit[:, 0] **= self._radial_power
+        return self._placed(self._from_unit_cube(unit)), weights / weights.sum()
+
     def to_dict(self) -> dict[str, Any]:
         return {"shape": type(self).__name__.lower(), **asdict(self)}
 
@@ -77,7 +88,7 @@ class Volume(ABC):
     def from_dict(stored: dict[str, Any]) -> "Volume":
         shapes: dict[str, type[Volume]] = {"box": Box, "cylinder": Cylinder, "sphere": Sphere}
         sizes = {key: as_triple(v) if np.ndim(v) else v for key, v in stored.items() if key != "shape"}
-        return shapes[stored["shape"]](**sizes)  # type: ignore[arg-type]
+        return shapes[stored["shape"]](**sizes)
 
     def _placed(self, scaled: Array) -> Array:
         return scaled * self.half_size_mm + self.center_mm
@@ -169,6 +180,7 @@ class Cylinder(Volume):
 
 @dataclass(frozen=True)
 class Sphere(Volume):
+    _radial_power = 3
     radius_mm: float
 
     @property

@@ -7,7 +7,6 @@ import numpy as np
 from magmapper.fit.derived import (
     Estimate,
     estimate,
-    filling_points,
     gradient_at,
     homogeneity_ppm,
     volume_mean,
@@ -65,7 +64,8 @@ def homogeneities(field_map: FieldMap) -> list[Homogeneity]:
 
 
 def maxwell_residuals(field_map: FieldMap) -> Maxwell:
-    gradient = field_map.gradient(filling_points(field_map))
+    points = field_map.volume.even_points(2048)
+    gradient = field_map.gradient(points[field_map.covers(points)])
     divergence = np.einsum("nii->n", gradient)[:, None]
     curl = (gradient - gradient.swapaxes(1, 2))[:, [2, 0, 1], [1, 2, 0]]
     return Maxwell(rms_and_largest(divergence), rms_and_largest(curl), rms_length(gradient.reshape(-1, 9)))

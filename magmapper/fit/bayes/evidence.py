@@ -14,6 +14,8 @@ _NOISE_SPREAD, _NOISE_LEAN = 6.0, 0.3
 """The prior of the log noise variance is wide, and leans upwards: few
 points cannot rule out a noise of zero, and would otherwise settle on it."""
 _MOST_STEPS = 40
+_LONGEST_STEP = 12.0
+"""In any log variance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,8 @@ class Prior:
 
 @dataclass(frozen=True, eq=False)
 class Normals:
-    """Normal equations of whitened data, about the weights `origin` so that small residuals keep their digits."""
+    """Normal equations of whitened data, about the weights `origin` so that small residuals keep their
+    digits."""
 
     origin: Array
     gram: Array
@@ -106,7 +109,8 @@ class Posterior:
         return dtrmm(1.0, self._inverse_cholesky, scaled.T, lower=True, overwrite_b=True).T
 
     def error_modes(self) -> Array:
-        """F, with F Fᵀ the covariance of all weights. Column j is what weight `free[j]` adds to those before."""
+        """F, with F Fᵀ the covariance of all weights. Column j is what weight `free[j]` adds to those
+        before."""
         modes = np.zeros((len(self.mean), len(self.free)))
         modes[self.free] = self.widths[:, None] * self._inverse_cholesky.T
         return modes
@@ -178,8 +182,9 @@ def maximise_evidence(
         moving = (values > floor) | (slope > 0)
         step = np.zeros_like(values)
         step[moving] = np.linalg.solve(curvature[np.ix_(moving, moving)], slope[moving])
-        if step @ slope / 2 < enough:
+        if abs(step @ slope) / 2 < enough:
             break
+        step /= max(1.0, np.abs(np.append(loadings @ step[:-1], step[-1])).max() / _LONGEST_STEP)
         for length in (1.0, 0.3, 0.05):
             trial = np.maximum(values + length * step, floor)
             try:

@@ -26,7 +26,7 @@ class FieldScale:
     @classmethod
     def of(cls, field_uT: Array) -> "FieldScale":
         strength = float(np.sqrt(np.mean(field_uT**2))) or 1.0
-        return cls(strength, max(float(np.sqrt(field_uT.var(axis=0).mean())), 1e-6 * strength))
+        return cls(strength, max(float(np.sqrt(field_uT.var(axis=0).mean())), 1e-4 * strength))
 
 
 def field_prior(bases: tuple[Basis, ...], scale: FieldScale, currents_A: Mapping[str, float]) -> Prior:
@@ -92,10 +92,11 @@ def _coil_prior(basis: CoilModes, current_A: float) -> Prior:
 
 
 def sources_around(volume: Volume, depth_mm: float, most: int) -> PointSources:
-    """Poles on a shell `depth_mm` outside the volume, close enough together to pass for a continuous layer."""
+    """Poles on a shell `depth_mm` outside the volume, close enough together to pass for a continuous
+    layer."""
     shell = volume.grown(depth_mm)
     sides = 2 * shell.half_size_mm
-    area = 2 * (sides @ np.roll(sides, 1))
+    area = 2 * float(sides @ np.roll(sides, 1))
     return PointSources(shell.surface_points(int(min(area / (0.45 * depth_mm) ** 2, most))), depth_mm)
 
 

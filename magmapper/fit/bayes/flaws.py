@@ -15,6 +15,7 @@ from magmapper.physics.volumes import Volume
 
 PROBE_FLAWS = ("tilt", "gain", "element-offset")
 _MOST_DRIFT_KNOTS = 60
+_CERTAIN = 1e6
 _RARE = -3.0
 """Log prior odds of a flaw that the user has given no reason to expect."""
 _STAGE_STRAIN, _NONLINEARITY, _CARRIAGE_FIELD, _DRIFT = 5e-4, 3e-3, 1e-3, 3e-4
@@ -33,6 +34,8 @@ class Flaw:
     """Of being present, before the data is seen."""
     is_tolerated: bool = False
     """Its size is stated, so it stays in the error bars even where the data does not show it."""
+    open_with: str | None = None
+    """It is in the error bars whenever this other flaw is."""
 
 
 class FlawModel:
@@ -108,7 +111,8 @@ def _turns() -> Array:
 
 
 def _traceless_symmetric() -> Array:
-    """(5, 9): modes that give each entry of a symmetric matrix unit variance, less the mean of the diagonal."""
+    """(5, 9): modes that give each entry of a symmetric matrix unit variance, less the mean of the
+    diagonal."""
     diagonal = [np.diag([1, -1, 0]) / np.sqrt(2), np.diag([1, 1, -2]) / np.sqrt(6)]
     return np.reshape([*diagonal, *np.abs(_turns()).reshape(3, 3, 3)], (5, 9))
 
@@ -120,7 +124,7 @@ def _calibration_flaws(readings: Readings) -> list[Flaw]:
     spread[spread == 0] = 1
     variances, directions = np.linalg.eigh(calibration.covariance / np.outer(spread, spread))
     modes = (spread[:, None] * directions * np.sqrt(np.maximum(variances, 0))).T
-    return [Flaw("calibration", "probe", modes, Prior.of(np.zeros(18)), 1e6, is_tolerated=True)]
+    return [Flaw("calibration", "probe", modes, Prior.of(np.zeros(18)), _CERTAIN, is_tolerated=True)]
 
 
 def _probe_flaws(tolerances: Tolerances, volume: Volume) -> list[Flaw]:
@@ -144,14 +148,22 @@ def _probe_flaws(tolerances: Tolerances, volume: Volume) -> list[Flaw]:
 
 
 def _stage_flaws(scale: FieldScale, strongest_uT: float) -> list[Flaw]:
-    # Which axis of a skewed stage is the true one cannot be seen, so the frame may be turned by as much.
-    skews = np.r_[_traceless_symmetric(), _turns()]
     cubic = np.r_[np.ones((1, 3)), 0.3 * np.eye(3)] * _NONLINEARITY / strongest_uT**2
     flaws = [
-        Flaw("stage-skew", "stage", _STAGE_STRAIN * skews, _at_least(len(skews)), _RARE),
+        Flaw("stage-skew", "stage", _STAGE_STRAIN * _traceless_symmetric(), _at_least(5), _RARE),
+        # No reading shows which axis of a skewed stage is the true one, so the frame may be turned by as
+        # much.
+        Flaw(
+            "stage-turn",
+            "stage",
+            _STAGE_STRAIN * _turns(),
+            Prior.of(np.zeros(3)),
+            -_CERTAIN,
+            open_with="stage-skew",
+        ),
         Flaw("nonlinearity", "cubic", cubic, _at_least(4), _RARE),
     ]
-    powers = np.tile(np.arange(CARRIAGE_DEGREE), 3)
+    powers = np.tile(np.arange(CARRIAGE_DEGREE, dtype=float), 3)
     prior = Prior.of(-1.5 * powers, np.full(len(powers), 2.0), powers)
     every = np.eye(9 * CARRIAGE_DEGREE).reshape(3, 3, CARRIAGE_DEGREE, -1) * _CARRIAGE_FIELD * scale.strength
     for axis, name in enumerate(AXES):
@@ -161,8 +173,9 @@ def _stage_flaws(scale: FieldScale, strongest_uT: float) -> list[Flaw]:
     return flaws
 
 
-def _time_shapes(t_s: Array, segment: Array) -> tuple[Array, Array, Array]:
-    """The distinct times, smooth curves and a step per resume that all start at zero, and each one's degree."""
+def _time_shapes(t_s: Array, segment: Indices) -> tuple[Array, Array, Array]:
+    """The distinct times, smooth curves and a step per resume that all start at zero, and each one's
+    degree."""
     times, first = np.unique(t_s, return_index=True)
     gaps = np.diff(times)
     # A night's pause must not squeeze the hours of measuring into a corner of the curves.

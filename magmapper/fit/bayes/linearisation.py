@@ -91,7 +91,7 @@ class Linearisation:
         for _, design, residuals in self._blocks():
             gram += design.T @ design
             projection += residuals @ design
-            misfit += residuals @ residuals
+            misfit += float(residuals @ residuals)
         log_determinant = 2 * np.log(np.einsum("nii->ni", self._colouring)).sum()
         return Normals(self._weights, gram, projection, misfit, 3 * len(self._colouring), log_determinant)
 

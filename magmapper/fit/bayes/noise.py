@@ -36,7 +36,7 @@ class Noise:
 
     @property
     def is_wild(self) -> Mask:
-        return self.wild.any(axis=1)
+        return self.wild[:, 0] > 0
 
     @property
     def log_prior(self) -> float:
@@ -80,7 +80,8 @@ class Noise:
         return replace(self, extra=self.extra * extra / self.extra_variance)
 
     def revised(self, misses: Array, doubt: Array, gradients: Array, may_flag: bool) -> "Noise":
-        """Learn from how each reading `misses` the fit of the others, whose own covariance there is `doubt`."""
+        """Learn from how each reading `misses` the fit of the others, whose own covariance there is
+        `doubt`."""
         level = self.extra_variance
         noise = replace(self, smear=gradients @ gradients.transpose(0, 2, 1))
         tame = ~self.is_wild

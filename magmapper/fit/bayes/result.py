@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from magmapper.fit.bayes.flaws import PROBE_FLAWS
-from magmapper.fit.bayes.search import solve
+from magmapper.fit.bayes.search import solve_one, solve_together
 from magmapper.fit.bayes.solver import Solver
 from magmapper.fit.models import Expansion
 from magmapper.physics.arrays import Array, Mask
@@ -22,22 +22,21 @@ _STILL_OPEN = -3.0
 """Log odds above which a flaw that the fit leaves out still widens the error bars."""
 
 
-def fit_bayes(
+def fit_bayes(readings: Readings, volume: Volume, *, self_calibration: bool = True) -> "BayesFit":
+    """Fit all of `readings`, which are of one coil setting."""
+    return BayesFit(readings, volume, solve_one(readings, volume, self_calibration))
+
+
+def fit_together(
     readings: Readings,
     volume: Volume,
+    mix: Array,
+    currents_A: Sequence[Mapping[str, float]],
     *,
     self_calibration: bool = True,
-    mix: Array | None = None,
-    currents_A: Sequence[Mapping[str, float]] | None = None,
 ) -> "BayesFit":
-    """Fit all of `readings`: as one field, or as one per column of `mix` (see `search.solve`)."""
-    if mix is None or currents_A is None:
-        settings = readings.context.settings
-        mix, currents_A = (
-            np.ones((len(readings), 1)),
-            [settings[readings.setting[0]].currents_A if settings else {}],
-        )
-    return BayesFit(readings, volume, solve(readings, volume, mix, currents_A, self_calibration))
+    """Reading i sees `mix[i, k]` times field k, which is that of the coils at `currents_A[k]`."""
+    return BayesFit(readings, volume, solve_together(readings, volume, self_calibration, mix, currents_A))
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +115,8 @@ class BayesFit:
         is_open = (
             solver.present | is_tolerated | (solver.flaw_evidence.log_odds(solver.present) > _STILL_OPEN)
         )
+        open_names = [name for name, own in zip(self._flaw_names, is_open, strict=True) if own]
+        is_open |= np.array([flaw.open_with in open_names for flaw in problem.flaw_model.flaws], dtype=bool)
         wider = solver.posterior_with(is_open, self._widening(), self._noise_memory())
         tuning = solver.optimum.tuning_modes(solver.prior)
         by_flaw = np.array([_cause(name) for name in self._flaw_names], dtype="U32")
@@ -127,14 +128,16 @@ class BayesFit:
         return np.c_[wider.error_modes(), tuning, wider.mean - solver.weights], causes
 
     def _widening(self) -> Array:
-        """Sources and coils bring many loosely fixed variances, whose mean lies above their likeliest value."""
+        """Sources and coils bring many loosely fixed variances, whose mean lies above their likeliest
+        value."""
         solver, problem = self.solver, self.solver.problem
         doubt = np.sum((solver.prior.loadings @ solver.optimum.hyper_modes[:-1]) ** 2, axis=1)
         applies = (np.arange(len(doubt)) < problem.field_size) & (len(problem.bases) > 1)
         return np.exp(applies * np.minimum(doubt, 4) / 4)
 
     def _noise_memory(self) -> float:
-        """By how much less the noise averages down because successive readings share it, as when a room wanders."""
+        """By how much less the noise averages down because successive readings share it, as when a room
+        wanders."""
         if self.readings.t_s is None:
             return 1.0
         order = np.argsort(self.readings.t_s, kind="stable")

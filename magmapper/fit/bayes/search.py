@@ -1,11 +1,13 @@
 """The search for the bases that explain the readings best."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import cache
 from math import isqrt
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from magmapper.fit.bayes.evidence import Prior
 from magmapper.fit.bayes.field_priors import FieldScale, field_prior, sources_around, sources_beneath
@@ -18,49 +20,63 @@ from magmapper.physics.readings import Context, Readings
 from magmapper.physics.volumes import Volume
 
 _MOST_READINGS_TO_CHOOSE_BY = 1000
+_MOST_SETTINGS_TO_CHOOSE_BY = 6
 _MOST_SOURCES, _MOST_IN_PATCH = 800, 250
 _SOURCE_DEPTHS = (1.4, 0.7, 0.35, 0.18)
 """In units of the volume's least half size."""
 _WORTH_SOURCES = 4.0
 """The log evidence that sources must add, since they make a map slower to evaluate."""
+_WORTH_THREADS = 1000
+"""With fewer values than this, threads cost more than they gain."""
 
 
-def solve(
-    readings: Readings,
-    volume: Volume,
-    mix: Array,
-    currents_A: Sequence[Mapping[str, float]],
-    self_calibration: bool = True,
-) -> Solver:
-    """Fit one field per column of `mix`. `currents_A` gives the coil currents that each field stands for."""
-    flaw_model = FlawModel(readings, volume, self_calibration)
-    readings = readings.with_probe_calibration(None)
-    some = spread_sample(len(readings), _MOST_READINGS_TO_CHOOSE_BY)
-    scales = [FieldScale.of(field) for field in _rough_fields(readings, mix)]
+def solve_one(readings: Readings, volume: Volume, self_calibration: bool) -> Solver:
+    """Fit readings of one coil setting."""
+    scale, currents_A = FieldScale.of(readings.field_uT), readings.context.currents_A(readings.setting[0])
+    flaw_model, raw = FlawModel(readings, volume, self_calibration), readings.with_probe_calibration(None)
+    sample = raw.select(spread_sample(len(raw), _MOST_READINGS_TO_CHOOSE_BY))
 
-    def prior(bases: tuple[Basis, ...]) -> Prior:
-        return Prior.joined([field_prior(bases, *pair) for pair in zip(scales, currents_A, strict=True)])
-
-    sample = readings.select(some)
-
-    def start(bases: tuple[Basis, ...], earlier: Solver | None = None) -> Solver:
-        return Solver(Problem(sample, mix[some], bases, flaw_model), prior(bases), earlier)
+    def start(bases: tuple[Basis, ...], earlier: Solver | None = None, data: Readings = sample) -> Solver:
+        problem = Problem(data, np.ones((len(data), 1)), bases, flaw_model)
+        return Solver(problem, field_prior(bases, scale, currents_A), earlier)
 
     values = 3 * len(np.unique(sample.positions_mm, axis=0))
     # Some degrees beyond what the points can fix, so that the error bars count what is missed.
-    order = int(np.clip(isqrt(values) - 2, 11, 20 if mix.shape[1] == 1 else 15))
-    harmonics = Harmonics.around(volume, order, axial=True)
-    # Threads cost more than they gain on small matrices.
-    with threadpool_limits(1 if values < 1000 else None, user_api="blas"):
+    harmonics = Harmonics.around(volume, int(np.clip(isqrt(values) - 2, 11, 20)), axial=True)
+    with _threads(values):
         best = start((harmonics,)).settle(4)
-        if coils := energised_coils(readings.context, volume, currents_A):
+        if coils := energised_coils(readings.context, volume, [currents_A]):
             best = max(best, start((harmonics, *coils), best).settle(4), key=lambda fit: fit.log_evidence)
-        most = min(max(values, 200), _MOST_SOURCES // mix.shape[1])
-        best = _with_sources(best, volume, most, start).settle()
-    if len(some) == len(readings):
-        return best
-    whole = Problem(readings, mix, best.problem.bases, flaw_model)
-    return Solver(whole, prior(whole.bases), best).settle(3)
+        best = _with_sources(best, volume, int(np.clip(values, 200, _MOST_SOURCES)), start).settle()
+    return best if len(sample) == len(raw) else start(best.problem.bases, best, raw).settle(3)
+
+
+def solve_together(
+    readings: Readings,
+    volume: Volume,
+    self_calibration: bool,
+    mix: Array,
+    currents_A: Sequence[Mapping[str, float]],
+) -> Solver:
+    """Fit one field per column of `mix`, each standing for its `currents_A`, and one instrument.
+
+    A search on the joint problem would be slow, so the bases are the richest that single settings ask for.
+    """
+    settings = np.unique(readings.setting)
+    singles = [
+        solve_one(readings.select(readings.setting == setting), volume, self_calibration).problem.bases
+        for setting in settings[spread_sample(len(settings), _MOST_SETTINGS_TO_CHOOSE_BY)]
+    ]
+    sources = max(([b for b in bases if isinstance(b, PointSources)] for bases in singles), key=len)
+    coils_help = any(isinstance(basis, CoilModes) for bases in singles for basis in bases)
+    coils = energised_coils(readings.context, volume, currents_A) if coils_help else []
+    harmonics = min((bases[0] for bases in singles), key=lambda basis: basis.size)
+    bases, raw = (harmonics, *coils, *sources), readings.with_probe_calibration(None)
+    # Readings scaled to each field's unit are enough to centre its hyperpriors.
+    scales = [FieldScale.of(raw.field_uT[share != 0] / np.abs(share[share != 0]).mean()) for share in mix.T]
+    prior = Prior.joined([field_prior(bases, *pair) for pair in zip(scales, currents_A, strict=True)])
+    with _threads(3 * len(raw)):
+        return Solver(Problem(raw, mix, bases, FlawModel(readings, volume, self_calibration)), prior).settle()
 
 
 def _with_sources(plain: Solver, volume: Volume, most: int, start: Callable[..., Solver]) -> Solver:
@@ -97,11 +113,6 @@ def _with_sources(plain: Solver, volume: Volume, most: int, start: Callable[...,
     return best
 
 
-def _rough_fields(readings: Readings, mix: Array) -> list[Array]:
-    """Readings scaled to each field's unit, which is enough to centre its hyperpriors."""
-    return [readings.field_uT[share != 0] / np.abs(share[share != 0]).mean() for share in mix.T]
-
-
 def energised_coils(
     context: Context, volume: Volume, currents_A: Sequence[Mapping[str, float]]
 ) -> list[CoilModes]:
@@ -112,3 +123,10 @@ def energised_coils(
         if any(currents.get(coil.name) for currents in currents_A)
         and not any(volume.contains(winding.wire(), slack=0.05).any() for winding in coil.windings)
     ]
+
+
+def _threads(values: int) -> AbstractContextManager:
+    return _thread_pools().limit(limits=1 if values < _WORTH_THREADS else None, user_api="blas")
+
+
+_thread_pools = cache(ThreadpoolController)

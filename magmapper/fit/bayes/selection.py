@@ -8,7 +8,8 @@ from magmapper.fit.bayes.flaws import PROBE_FLAWS, FlawModel
 from magmapper.physics.arrays import Array, Mask
 
 _ALIKE = 2.0
-"""Log odds in favour of a probe that has all its flaws, or none: real probes have all, simulations often none."""
+"""Log odds in favour of a probe that has all its flaws, or none: real probes have all, simulations often
+none."""
 
 
 class FlawEvidence:

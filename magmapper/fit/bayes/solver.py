@@ -1,4 +1,5 @@
-"""The fit in one set of bases: field, flaws, noise and hyperparameters, improved in turn until they settle."""
+"""The fit in one set of bases: field, flaws, noise and hyperparameters, improved in turn until they
+settle."""
 
 from dataclasses import replace
 

@@ -1,0 +1,94 @@
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import magmapper as mm
+from benchmarks import cases
+from magmapper.physics.coils import dipole_field
+from magmapper.physics.repairs import with_axes, with_lag
+
+
+def by_kind(readings):
+    return {finding.kind: finding for finding in mm.check(readings)}
+
+
+def logged_late(readings, rows):
+    return replace(readings, field_uT=np.roll(readings.field_uT, rows, axis=0))
+
+
+@pytest.mark.parametrize("count", [6, 18, 30, 98])
+def test_a_clean_scan_has_no_findings(count):
+    assert mm.check(cases.rig(count, count).readings) == []
+
+
+def test_what_the_fit_corrects_is_no_fault():
+    findings = by_kind(cases.rig(1, flawed=True, drift=True).readings)
+    assert {kind: one.severity for kind, one in findings.items()} == dict.fromkeys(
+        ["tilt", "element-offset", "drift"], "info"
+    )
+
+
+@pytest.mark.parametrize("count", [30, 98])
+@pytest.mark.parametrize("axes", ["y,x,z", "x,-y,z", "z,x,-y"])
+def test_wrong_axes_come_with_their_repair_in_both_signs(axes, count):
+    right = cases.rig(0, count, flawed=True).readings
+    wrong = with_axes(right, axes)
+    finding = by_kind(wrong)["axes"]
+    signs = [np.mean(with_axes(wrong, **remedy).field_uT / right.field_uT) for remedy in finding.remedies]
+    assert (finding.severity, sorted(signs)) == ("fault", [-1, 1])
+
+
+@pytest.mark.parametrize("lag", [1, -1, 2])
+def test_lag_comes_with_its_repair(lag):
+    late = logged_late(cases.rig(0, flawed=True).readings, lag)
+    assert by_kind(late)["lag"].remedies == ({"lag": lag},)
+    assert all(one.severity == "info" for one in mm.check(with_lag(late, lag)))
+
+
+def test_faults_are_found_in_combination():
+    readings = cases.rig(3, flawed=True, drift=True).readings
+    field = readings.field_uT.copy()
+    field[[20, 60]] += [[0, 900, 0], [-8, 0, 3]]
+    findings = by_kind(with_axes(logged_late(replace(readings, field_uT=field), 1), "z,y,-x"))
+    assert findings.keys() == {"axes", "lag", "drift", "tilt", "element-offset", "outlier"}
+    assert findings["outlier"].rows == (20, 60)
+
+
+def straight_wire(points):
+    across = points[:, :2] - [10, -5]
+    return (
+        2000 * np.c_[-across[:, 1], across[:, 0], np.zeros(len(points))] / np.sum(across**2, axis=1)[:, None]
+    )
+
+
+@pytest.mark.parametrize(
+    "inside", [lambda points: dipole_field(points, (10, -5, 20), (0.02, 0, 0.05)), straight_wire]
+)
+def test_a_source_inside_stops_the_fit_unless_accepted(inside):
+    readings = cases.rig(0).readings
+    readings = replace(readings, field_uT=readings.field_uT + inside(readings.positions_mm))
+    with pytest.raises(mm.DataFaultError, match="--accept not-source-free") as stop:
+        mm.reconstruct(readings)
+    assert pickle.loads(pickle.dumps(stop.value)).faults == stop.value.faults
+    accepted = mm.reconstruct(readings, accept=["not-source-free"])
+    assert "fault" in [finding["severity"] for finding in accepted.summary["findings"]]
+
+
+def test_moving_steel_is_a_warning():
+    assert by_kind(cases.unmodelled(0, "steel").readings)["not-source-free"].severity == "warning"
+
+
+def test_the_published_sabr_map_has_two_signs_wrong(public_data):
+    readings = mm.read(public_data / "sabr_bore/original.txt")
+    with pytest.raises(mm.DataFaultError, match="--axes=-x,-y,z"):
+        mm.reconstruct(readings)
+    with pytest.raises(mm.DataFaultError, match="--axes=-x,-y,z"):
+        mm.reconstruct(mm.read(public_data / "sabr_bore/original.txt", axes="y,x,z"))
+
+
+def test_the_mri_probe_drifted(public_data):
+    findings = by_kind(mm.read(public_data / "mri4all_drift/surface_98.csv"))
+    assert "drift" in findings
+    assert all(one.severity != "fault" for one in findings.values())

@@ -1,0 +1,120 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import magmapper as mm
+from benchmarks import cases
+from magmapper.files.tables.writing import write_table
+from magmapper.physics import patterns
+from magmapper.physics.repairs import with_axes
+
+GRID = patterns.grid(cases.CUBE, (5, 5, 5))
+
+
+def test_the_multipole_chooses_its_order_and_invents_no_error_bars():
+    case = cases.rig(0)
+    field_map = mm.reconstruct(case.readings, "multipole")
+    assert case.error_uT(field_map.field) < 0.02
+    assert 9 <= field_map.summary["details"]["order"] <= 12
+    assert case.error_uT(mm.reconstruct(case.readings, "multipole", order=3).field) > 1
+    assert mm.volume_mean(field_map).std is None
+    with pytest.raises(mm.InputError, match="no error bars"):
+        field_map.std([0, 0, 0])
+
+
+@pytest.mark.parametrize("method", ["multipole", "pinn"])
+def test_other_methods_use_the_same_self_calibration(method):
+    case = cases.rig(1, flawed=True, drift=True)
+    assert case.error_uT(mm.reconstruct(case.readings, method).field) < 0.3
+
+
+@pytest.mark.parametrize("method", ["bayes", "multipole"])
+def test_without_self_calibration_the_flaws_stay_and_it_says_so(method):
+    case = cases.rig(1, flawed=True)
+    plain = mm.reconstruct(case.readings, method, self_calibration=False)
+    assert case.error_uT(plain.field) > 2
+    np.testing.assert_array_equal(plain.as_probe(GRID), plain.field(GRID))
+    assert {finding["severity"] for finding in plain.summary["findings"]} == {"warning"}
+
+
+@pytest.mark.parametrize("method", ["bayes", "multipole"])
+def test_held_out_points_do_not_steer_the_fit(method):
+    readings = cases.rig(0, GRID).readings
+    is_inner = np.abs(GRID).max(axis=1, keepdims=True) < 80
+    honest = mm.reconstruct(readings, method, holdout="interior")
+    misled = mm.reconstruct(
+        replace(readings, field_uT=readings.field_uT + is_inner), method, holdout="interior"
+    )
+    np.testing.assert_array_equal(honest.field(GRID), misled.field(GRID))
+    assert (honest.summary["points"], honest.summary["held_out"]["points"]) == (98, 27)
+    assert honest.summary["held_out"]["rms_uT"] == pytest.approx(0.03 * np.sqrt(3), rel=0.25)
+    assert misled.summary["held_out"]["rms_uT"] == pytest.approx(np.sqrt(3), rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("points", "cause"),
+    [(GRID[::30], "Too few"), (np.outer(np.arange(20), [1, 2, 3]), "one line"), (GRID[:25], "one plane")],
+)
+def test_points_that_cannot_fix_a_field_are_refused(points, cause):
+    with pytest.raises(mm.InputError, match=cause):
+        mm.reconstruct(mm.Readings(points, np.ones((len(points), 3))))
+
+
+def test_a_sphere_of_points_comes_out_as_a_sphere(public_data):
+    volume = mm.reconstruct(mm.read(public_data / "mpi_tdesign/surface_36.csv")).volume
+    assert isinstance(volume, mm.Sphere)
+    assert volume.radius_mm == pytest.approx(42)
+
+
+@pytest.fixture
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    readings = cases.rig(0, 30).readings
+    write_table(tmp_path / "data.csv", readings.positions_mm, readings.field_uT)
+    write_table(tmp_path / "swapped.csv", readings.positions_mm, with_axes(readings, "y,x,z").field_uT)
+    (tmp_path / "points.csv").write_text("x_mm,y_mm,z_mm\n1,2,3\n-80,0,5\n")
+    (tmp_path / "far.csv").write_text("x_mm,y_mm,z_mm\n1,2,300\n")
+    return tmp_path
+
+
+def test_reconstruct_then_evaluate(cli, table):
+    fitted = cli("reconstruct", "data.csv", "-o", "map.h5", "--json")
+    assert json.loads(fitted.out)["fit_seconds"] > 0
+    assert cli("evaluate", "map.h5", "points.csv", "-o", "out.csv").status == 0
+    header, *_ = (table / "out.csv").read_text().splitlines()
+    assert header == "x_mm,y_mm,z_mm,Bx_uT,By_uT,Bz_uT,sigma_Bx_uT,sigma_By_uT,sigma_Bz_uT"
+    written = mm.read("out.csv")
+    np.testing.assert_allclose(written.field_uT, cases.rig(0).truth(written.positions_mm), atol=0.2)
+    assert cli("evaluate", "map.h5", "far.csv", "-o", "out.csv").status == 2
+    assert cli("evaluate", "map.h5", "far.csv", "-o", "out.csv", "--extrapolate").status == 0
+
+
+def test_wrong_axes_stop_the_commands_until_mended(cli, table):
+    checked = cli("check", "swapped.csv", "--json")
+    assert (checked.status, json.loads(checked.out)["findings"][0]["kind"]) == (1, "axes")
+    stopped = cli("reconstruct", "swapped.csv", "-o", "map.h5")
+    assert stopped.status == 1 and "--axes=y,x,z or --axes=-y,-x,-z" in stopped.err
+    assert not (table / "map.h5").exists()
+    mended = cli("reconstruct", "swapped.csv", "--axes=y,x,z")
+    assert "Cross-validated error" in mended.out and "Unknown, and not in the error bars" in mended.out
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--method", "spline"], "must be one of"),
+        (["-o", "data.csv"], "also the input"),
+        (["-o", "nowhere/map.h5"], "does not exist"),
+        (["--holdout", "interior"], "no interior points"),
+        (["--accept", "everything"], "--accept takes"),
+        (["--tolerances", "tilt_deg=-1"], "from 0 up to"),
+        (["--tolerances", "tilt=1"], "--tolerances takes"),
+        (["--order", "5"], "only be given for the multipole"),
+        (["--ambient"], "several coil settings"),
+    ],
+)
+def test_bad_options_name_their_cause(cli, table, words, cause):
+    outcome = cli("reconstruct", "data.csv", *words)
+    assert outcome.status == 2 and cause in outcome.err
