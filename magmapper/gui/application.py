@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pyqtgraph.util.garbage_collector import GarbageCollector
-from PySide6.QtCore import QSettings, QTimer
+from PySide6.QtCore import QEvent, QSettings, QTimer
 from PySide6.QtWidgets import QApplication
 
 from magmapper.acquire.signals import SignalGuard
@@ -25,8 +25,8 @@ def opened_window(store: QSettings) -> Iterator[Window]:
     hook, interval = sys.excepthook, sys.getswitchinterval()
     # Qt objects must be freed on the window's thread, and a search of all that is loaded would stall it.
     collector = GarbageCollector()
-    window = Window(store)
     gc.freeze()
+    window = Window(store)
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     sys.excepthook = lambda kind, error, trace: window.bench.messages.fail(error)
     try:
@@ -37,6 +37,11 @@ def opened_window(store: QSettings) -> Iterator[Window]:
         sys.excepthook = hook
         sys.setswitchinterval(interval)
         collector.timer.stop()
+        window.deleteLater()
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+        gc.collect()
+        gc.unfreeze()
+        gc.enable()
 
 
 def run(application: QApplication, file: Path | None) -> int:
@@ -44,8 +49,14 @@ def run(application: QApplication, file: Path | None) -> int:
     store = QSettings(QSettings.Format.IniFormat, QSettings.Scope.UserScope, "magmapper", "gui")
     guard = SignalGuard(threading.Event())
     with guard.installed(), guard.deferred(), opened_window(store) as window:
-        watch = QTimer(interval=SIGNAL_POLL_MS)
-        watch.timeout.connect(lambda: guard.received and (watch.stop(), window.leave()))
+
+        def heed_signals() -> None:
+            if guard.received:
+                watch.stop()
+                window.leave()
+
+        watch = QTimer(window, interval=SIGNAL_POLL_MS)
+        watch.timeout.connect(heed_signals)
         watch.start()
         if file:
             QTimer.singleShot(0, lambda: window.open(file))

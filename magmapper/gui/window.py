@@ -75,6 +75,12 @@ class Window(QMainWindow):
 
     def open(self, path: Path) -> None:
         """A scan, map, table, plan, rig file or calibration."""
+        try:
+            self._open(path)
+        except (MagmapperError, OSError) as error:
+            self.bench.messages.fail(error)
+
+    def _open(self, path: Path) -> None:
         if path.suffix.lower() not in (".yaml", ".yml"):
             self.bench.analysis.open(path.absolute())
         elif self.bench.scan.is_running:
@@ -119,8 +125,9 @@ class Window(QMainWindow):
     def dropEvent(self, event: QDropEvent) -> None:
         paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
         if len(paths) > 1:
-            raise InputError("Drop one file at a time.")
-        self.open(paths[0])
+            self.bench.messages.post("warning", "Drop one file at a time.")
+        else:
+            self.open(paths[0])
 
     def _cost_of_leaving(self) -> list[str]:
         rig, analysis, losses = self.bench.rig, self.bench.analysis, []

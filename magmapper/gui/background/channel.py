@@ -1,6 +1,5 @@
 """A child process's end of its line to the window. No child imports Qt."""
 
-import _thread
 import os
 import queue
 import signal
@@ -71,12 +70,12 @@ def serve_jobs(orders: Connection, replies: Connection) -> None:
     def listen() -> None:
         for job in received(orders):
             jobs.put(job)
-        _thread.interrupt_main()  # unlike a kill, this lets a job remove its half-written file
+        signal.raise_signal(signal.SIGINT)  # unlike a kill, this lets a job remove its half-written file
         jobs.put(None)
         time.sleep(CANCEL_GRACE_S)
         os._exit(1)
 
-    with suppress(KeyboardInterrupt, BrokenPipeError):
+    try:
         threading.Thread(target=listen, daemon=True).start()
         for function, wants_tell in iter(jobs.get, None):
             try:
@@ -84,4 +83,5 @@ def serve_jobs(orders: Connection, replies: Connection) -> None:
             except Exception as error:
                 outcome = Outcome(error=explained(error))
             replies.send(outcome)
-    os._exit(0)
+    finally:
+        os._exit(0)  # nobody is listening any more, and the interrupt needs no traceback

@@ -19,6 +19,7 @@ from magmapper.files import hdf5
 from magmapper.files.data import read
 from magmapper.files.outputs import protect_measurements
 from magmapper.files.scan_file import is_scan, read_record, scan_path
+from magmapper.files.scan_record import ScanRecord
 from magmapper.files.tables.regions import parse_region
 from magmapper.fit.coil_maps import CoilMaps, coil_maps
 from magmapper.fit.exporting import export
@@ -67,6 +68,7 @@ class StoredScan:
     readings: Readings
     facts: dict[str, Any]
     """As from `file_info`."""
+    elapsed_s: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,13 +118,14 @@ def diagnose(rig: str) -> list[Diagnosis]:
 
 
 def live_map(readings: Readings) -> FieldMap | None:
-    """Of the coil setting with the most readings, or None if too few. Faults are judged later."""
+    """None while there are too few readings. Faults are judged once the scan has ended."""
     if not len(readings):
         return None
-    fullest = np.unique(readings.setting, return_counts=True)[1].argmax()
-    names = setting_names(readings)
+    # Where the coil settings take turns at each point, following them would make the map flicker.
+    setting = readings.setting[-1 if len(set(readings.setting[-4:])) == 1 else 0]
+    name = readings.context.settings[setting].name if len(setting_names(readings)) > 1 else None
     try:
-        return reconstruct(readings, setting=names[fullest] if len(names) > 1 else None, accept=KINDS)
+        return reconstruct(readings, setting=name, accept=KINDS)
     except InputError:
         return None
 
@@ -144,13 +147,19 @@ def first_request(data: Dataset) -> FitRequest:
     return FitRequest(own={"setting": data.settings[0]} if len(data.settings) > 1 else {})
 
 
+def elapsed_s(record: ScanRecord) -> float:
+    return max([float(record.dwells["t_s"].max(initial=0.0)), *(t_s for t_s, _ in record.log)])
+
+
 def stored_scan(path: Path) -> StoredScan:
     record = read_record(path)
     header, readings = record.header, record.readings()
     names = [setting["name"] for setting in header["settings"]]
     course = Course(Layout.from_dict(header["layout"]), readings.context.volume, names)
     plan_path = header["plan_path"] and Path(header["plan_path"])
-    return StoredScan(path, header["plan"], plan_path, course, readings, file_info(path).facts)
+    return StoredScan(
+        path, header["plan"], plan_path, course, readings, file_info(path).facts, elapsed_s(record)
+    )
 
 
 def fit(data: Dataset, request: FitRequest, tell: Tell) -> Fitted:

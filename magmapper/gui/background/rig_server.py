@@ -28,8 +28,9 @@ from magmapper.acquire.rig_file import RigSetup, load_rig
 from magmapper.acquire.scanning import Scan
 from magmapper.errors import InputError, MagmapperError
 from magmapper.files.calibration_file import write_calibration
+from magmapper.files.scan_file import read_record
 from magmapper.gui.background.channel import Outcome, explained, forward, received
-from magmapper.gui.background.jobs import Course, Snapshot
+from magmapper.gui.background.jobs import Course, Snapshot, elapsed_s
 from magmapper.physics.arrays import Array, Vector
 from magmapper.physics.calibration_summary import describe
 from magmapper.physics.calibrations import Calibration
@@ -88,7 +89,7 @@ class Closed:
 
 
 def serve_rig(
-    source: str, speed: float | None, start_s: float, orders: Connection, replies: Connection
+    source: str, speed: float | None, after: Path | None, orders: Connection, replies: Connection
 ) -> None:
     outbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     sender = threading.Thread(target=forward, args=(outbox, replies), daemon=True)
@@ -96,7 +97,7 @@ def serve_rig(
     server, failure = RigServer(source, outbox.put), None
     threading.Thread(target=server.listen, args=(orders,), daemon=True).start()
     try:
-        server.run(speed, start_s)
+        server.run(speed, after)
     except (KeyboardInterrupt, Stopped):
         pass
     except Exception as error:
@@ -133,7 +134,9 @@ class RigServer:
             self.stop()
             self._jobs.put(None)
 
-    def run(self, speed: float | None, start_s: float) -> None:
+    def run(self, speed: float | None, after: Path | None) -> None:
+        """A simulated rig's time goes on from where the scan `after` ended, and so does its drift."""
+        start_s = elapsed_s(read_record(after)) if after else 0.0
         try:
             setup = load_rig(self._source)
         except InputError:  # a stale calibration bars scans, but not its own renewal

@@ -1,5 +1,6 @@
 """The three calibrations, as guided steps."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -70,7 +71,7 @@ class CalibrationCard(Card):
         self.result, self.options = Remarks(), holder(self._options_form())
         self.options.hide()
         content = scrolling(
-            column(steps, self.finish_probe, self.options, self.guide, self.result, STRETCH, gap=12)
+            column(steps, self.finish_probe, self.guide, self.options, self.result, STRETCH, gap=12)
         )
         self.add(content, grow=content)
         self._rig.changed.connect(self._refresh)
@@ -158,9 +159,12 @@ class CalibrationCard(Card):
         self._running = ""
         if kind == "probe":
             self._bench.preferences.keep("probe scan", "")
-        self.result.add("\n".join(lines))
+        notes = self.result.text()
+        self.result.add("\n".join(re.sub(r" {2,}", ": ", line.strip(), count=1) for line in lines))
         self._bench.messages.log("\n".join(lines))
-        self._bench.messages.post("good", f"The {kind} calibration is done, and in use.")
+        self._bench.messages.post(
+            "warning" if notes else "good", f"The {kind} calibration is in use. {notes}"
+        )
         self._rig.choose(self._rig.source)
 
     def _failed(self, kind: str, error: MagmapperError) -> None:

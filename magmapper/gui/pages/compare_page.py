@@ -8,7 +8,8 @@ from PySide6.QtGui import QShowEvent
 from magmapper.errors import InputError
 from magmapper.fit.comparison import Comparison, compare
 from magmapper.fit.field_map import FieldMap
-from magmapper.fit.slices import QUANTITIES, colour_range, middle_mm, plane
+from magmapper.fit.preview import Preview
+from magmapper.fit.slices import QUANTITIES, colour_range, middle_mm
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.widgets.basics import (
     MARGIN,
@@ -19,20 +20,26 @@ from magmapper.gui.widgets.basics import (
     Form,
     Label,
     Page,
-    Paragraph,
     Remarks,
     column,
+    holder,
     row,
     scrolling,
     shared,
 )
 from magmapper.gui.widgets.plots import ColourBar
 from magmapper.gui.widgets.slice_trio import PlaneSlider
-from magmapper.gui.widgets.slice_view import SLICE_POINTS, Sheet, SliceView
+from magmapper.gui.widgets.slice_view import Sheet, SliceView
 from magmapper.physics.arrays import AXES
 
 _NEEDS_TWO = "A comparison needs two maps. Make another on the Fits page, or open one."
-ERROR_ROWS = ("Held-out points", "Error there, rms", "At most", "Cross-validated", "Own error bars")
+ERROR_ROWS = (
+    "Held-out points",
+    "Error there, rms",
+    "Error there, at most",
+    "Cross-validated",
+    "Own error bars",
+)
 
 
 def _compared(a: FieldMap, b: FieldMap) -> Comparison | str:
@@ -42,10 +49,10 @@ def _compared(a: FieldMap, b: FieldMap) -> Comparison | str:
         return str(error)
 
 
-def _sheets(comparison: Comparison, normal: str, at_mm: float, quantity: str) -> list[Sheet]:
-    difference = comparison.difference
-    sources = (difference.a, difference.b, difference)
-    return [Sheet.of(plane(source, normal, at_mm, SLICE_POINTS), quantity) for source in sources]
+def _sheets(
+    previews: list[Preview], normal: str, at_mm: float, quantity: str, is_dragged: bool
+) -> list[Sheet]:
+    return [Sheet.through(one, normal, at_mm, quantity, is_dragged=is_dragged) for one in previews]
 
 
 def _error_texts(described: dict) -> list[str]:
@@ -68,27 +75,32 @@ class ComparePage(Page):
         self._analysis, self._sampler = bench.analysis, bench.sampler
         self.comparison: Comparison | None = None
         self._pair: list[FieldMap] = []
+        self._previews: list[Preview] = []
         self._at_mm, self._is_chosen = 0.0, False
         self.a, self.b, self.simulated = Choice(), Choice(), Badge("SIMULATED", "simulated")
         self.quantity = Choice({key: QUANTITIES[key].name for key in ("strength", *AXES)}, 4)
-        self.normal = Choice({axis: f"Across {axis}" for axis in AXES[::-1]})
+        self.normal = Choice({"z": "x–y plane", "y": "x–z plane", "x": "y–z plane"})
         self.slider = PlaneSlider("z")
         self.views = [SliceView(words) for words in (" ", _NEEDS_TWO, " ")]
         self.bars, self.verdict = [ColourBar(), ColourBar()], Remarks()
-        self.errors = [[Label() for _ in ERROR_ROWS] for _ in "AB"]
-        headings = [row(Label(name, "title"), one, grow=one) for name, one in (("A", self.a), ("B", self.b))]
-        headings.append(row(Label("B − A", "title"), self.simulated, STRETCH))
+        self.errors = [[Label() for _ in ERROR_ROWS] for _ in range(2)]
+        headings = [
+            row(Label(name, "title"), one, grow=one) for name, one in (("Map 1", self.a), ("Map 2", self.b))
+        ]
+        headings.append(row(Label("Map 2 − map 1", "title"), self.simulated, STRETCH))
+        headings[2].addStrut(self.a.sizeHint().height())
         (first, second, third), (common, own) = map(column, headings), self.bars
         for panel, view in zip((first, second, third), self.views, strict=True):
             panel.addWidget(view, 1)
         for bar in self.bars:
-            bar.frame.layout.setContentsMargins(1, 44, 1, 38)
+            bar.frame.layout.setContentsMargins(1, 48, 1, 38)
         pictures = shared(row(first, second, common, third, own), 1, 1, 0, 1, 0)
-        controls = row(Label("Show", "muted"), self.quantity, self.normal, self.slider, grow=self.slider)
-        table = Form(130)
-        table.addRow("", shared(row(Label("A", "strong"), Label("B", "strong")), 1, 1))
+        controls = row(Label("Show", "muted"), self.quantity, self.normal, self.slider, STRETCH)
+        self.slider.setMinimumWidth(PlaneSlider.WIDEST_PX)
+        table = Form(150)
+        table.addRow("", shared(row(Label("Map 1", "strong"), Label("Map 2", "strong")), 1, 1))
         for title, cells in zip(ERROR_ROWS, zip(*self.errors, strict=True), strict=True):
-            table.addRow(Paragraph(title, "muted"), shared(row(*cells), 1, 1))
+            table.add(title, holder(shared(row(*cells), 1, 1)))
         words = scrolling(column(self.verdict, STRETCH))
         below = row(Card("Errors").add(table, STRETCH), Card("Difference").add(words, grow=words), gap=MARGIN)
         top = Card().add(pictures, controls, grow=pictures)
@@ -98,6 +110,7 @@ class ComparePage(Page):
         self.quantity.activated.connect(self._redraw)
         self.normal.activated.connect(self._centre)
         self.slider.moved.connect(self._move)
+        self.slider.slider.sliderReleased.connect(self._redraw)
         self._analysis.maps_changed.connect(self._refresh)
         self._show_comparison([], "")
 
@@ -140,6 +153,7 @@ class ComparePage(Page):
             for cell in (*self.errors[0], *self.errors[1]):
                 cell.setText("–")
             return
+        self._previews = [Preview(one) for one in (*pair, result.difference)]
         self.verdict.show_lines(["\n".join(result.lines()[2:])])  # the table stands for the first two
         for cells, described in zip(self.errors, result.summary["maps"], strict=True):
             for cell, text in zip(cells, _error_texts(described), strict=True):
@@ -158,7 +172,8 @@ class ComparePage(Page):
     def _redraw(self) -> None:
         if comparison := self.comparison:
             self.slider.place(self._at_mm, comparison.difference.volume.bounds_mm)
-            job = partial(_sheets, comparison, self.normal.value, self._at_mm, self.quantity.value)
+            view = self.normal.value, self._at_mm, self.quantity.value, self.slider.slider.isSliderDown()
+            job = partial(_sheets, self._previews, *view)
             self._sampler.request(self.slider, job, partial(self._draw, self.quantity.value))
 
     def _draw(self, key: str, sheets: list[Sheet]) -> None:

@@ -14,11 +14,11 @@ from magmapper.fit.projection import DEFAULT_ORDER
 from magmapper.gui.background import jobs
 from magmapper.gui.state.analysis import Entry
 from magmapper.gui.state.bench import Bench
-from magmapper.gui.widgets.basics import STRETCH, Button, Form, Paragraph, Remarks
+from magmapper.gui.widgets.basics import STRETCH, Button, Form, Label, Remarks
 from magmapper.gui.widgets.dialogs import Dialog, ask_to_save
 from magmapper.gui.widgets.fields import Number, OneOf, Switch, Text, whole_number
 
-REGION_HELP = "In mm. Box: x=-9:9,y=-9:9,z=10:40. Cylinder: r=9,z=10:40. Sphere: r=9,z=25."
+REGION_HELP = "A box, in mm:  x=-9:9,y=-9:9,z=10:40\nA cylinder:  r=9,z=10:40\nA sphere:  r=9,z=25"
 
 
 class ExportDialog(Dialog):
@@ -39,9 +39,9 @@ class ExportDialog(Dialog):
         for title, field in (*rows.items(), ("", self.errors), ("", self.extrapolate)):
             self._form.add(title, field)
             field.edited.connect(self._refresh)
-        self._form.insertRow(len(rows), "", Paragraph(REGION_HELP, "muted"))
+        self._form.insertRow(len(rows), "", Label(REGION_HELP, "muted"))
         self.fill(self._form, self.verdict, STRETCH, confirm=Button("Export…", self._ask_where, "primary"))
-        self.resize(520, 330)
+        self.resize(560, 340)
         self._refresh()
 
     def _options(self) -> dict[str, Any]:

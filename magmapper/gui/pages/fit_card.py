@@ -8,10 +8,10 @@ from magmapper.gui.widgets.basics import STRETCH, Button, Card, Form, Paragraph,
 from magmapper.gui.widgets.fields import Currents, Number, OneOf, Switch, Text, whole_number
 
 METHODS = {
-    "bayes": ("Bayesian", "The default. It fits the probe's flaws with the field, and gives error bars."),
+    "bayes": ("Bayes", "The default. It fits the probe's flaws with the field, and gives error bars."),
     "pinn": ("PINN", "A neural network that is held to Maxwell's equations. No error bars."),
     "multipole": ("Multipole", "Least squares on harmonics, up to one order. No error bars."),
-    "nn": ("Plain network", "The same network without the physics, for comparison. No error bars."),
+    "nn": ("Plain network (nn)", "The same network without the physics, for comparison. No error bars."),
 }
 
 
@@ -19,7 +19,7 @@ class FitCard(Card):
     def __init__(self, analysis: Analysis) -> None:
         super().__init__("Fit")
         self._analysis = analysis
-        self.method = OneOf({key: f"{title} ({key})" for key, (title, _) in METHODS.items()})
+        self.method = OneOf({key: title for key, (title, _) in METHODS.items()})
         self.about = Paragraph(role="muted")
         self.field_of, self.currents = OneOf({}), Currents()
         self.region = Text(hint="all; or r=30; or x=-20:20,…")

@@ -60,7 +60,7 @@ class FitsPage(Page):
         self.fit, self.findings, self.summary = FitCard(self._analysis), Remarks(), Remarks()
         self.state, self.slice_title = OneLine(role="muted"), OneLine(role="muted")
         self.show_map = Button("Show on the Map page", self._show_map)
-        self.curves = Curves("Step", "Loss", "", log=True)
+        self.curves = Curves("Step", "Loss", log=True)
         self.slice, self.bar = SliceView(), ColourBar()
         data = Card("Data", self.simulated, STRETCH).add(
             self.name, self.facts, row(self.open, self.options, STRETCH)
@@ -73,10 +73,10 @@ class FitsPage(Page):
         )
         findings = Card("Findings", STRETCH, self.check).add(found, grow=found)
         pictures = row(self.slice, self.bar, grow=self.slice)
-        left = shared(column(self.curves, self._words), 2, 1)
+        left = shared(column(self.curves, self._words), 5, 2)
         body = shared(row(left, column(self.slice_title, pictures, grow=pictures, gap=0), gap=MARGIN), 1, 1)
         result = Card("Result", self.state, STRETCH, self.show_map).add(body, grow=body)
-        right = shared(column(findings, result, gap=MARGIN), 2, 3)
+        right = self._right = column(findings, result, gap=MARGIN)
         self.fill(row(column(data, self.fit, grow=self.fit, gap=MARGIN), right, grow=right))
         self._analysis.changed.connect(self._refresh)
         self._analysis.trained.connect(self._follow_training)
@@ -110,6 +110,7 @@ class FitsPage(Page):
     def _describe_data(self) -> None:
         data, findings = self._analysis.data, self._analysis.findings
         self.findings.clear()
+        shared(self._right, *((2, 1) if findings and not self._analysis.last_fit else (1, 2)))
         if data is None:
             self.facts.setText("Finish a scan, or open or drop a scan or a table.")
             self.findings.add("What the data check finds appears here, with its remedies.", role="muted")

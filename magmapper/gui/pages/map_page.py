@@ -9,7 +9,7 @@ import numpy as np
 from magmapper.fit.field_map import FieldMap
 from magmapper.fit.quantity_errors import quantity_errors
 from magmapper.fit.slices import QUANTITIES, Cut, quantities_of
-from magmapper.fit.summary import summary_lines, vector_text
+from magmapper.fit.summary import summary_lines, value_text, vector_text
 from magmapper.gui.background import jobs
 from magmapper.gui.pages.export_dialog import ExportDialog
 from magmapper.gui.pages.profile_card import ProfileCard
@@ -52,9 +52,7 @@ def _reading_text(field_map: FieldMap, quantity: str, point_mm: Array) -> str:
     if not cut.covered[0]:
         return f"{where}: the map does not cover this point."
     errors, (name, unit, _) = quantity_errors(field_map, cut.points_mm, quantity), QUANTITIES[quantity]
-    value = vector_text(cut.values(quantity).tolist(), None if errors is None else errors.tolist()).strip(
-        "()"
-    )
+    value = value_text(cut.values(quantity)[0], None if errors is None else errors[0])
     vector = vector_text(cut.field_uT[0].tolist(), cut.std_uT[0].tolist() if field_map.has_std else None)
     return f"{where}     {name} = {value} {unit}     B = {vector} µT".replace("-", "−")
 
@@ -76,7 +74,10 @@ class MapPage(Page):
         self._buttons = (self.save, self.export, self.report, self.picture)
         look = row(Label("Show", "muted"), self.quantity, self.arrows, self.points, self.whole_volume, gap=14)
         top = Card().add(
-            row(self.maps, self.simulated, STRETCH, look), self.slices, self.readout, grow=self.slices
+            shared(row(self.maps, self.simulated, STRETCH, look), 8, 0, 1),
+            self.slices,
+            self.readout,
+            grow=self.slices,
         )
         words = scrolling(column(self.summary, STRETCH))
         about = Card("This map", self.close_map, STRETCH, *self._buttons).add(words, grow=words)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -34,6 +35,7 @@ from magmapper.gui.widgets.dialogs import ask_for_folder, ask_to_open, ask_to_sa
 
 TYPING_PAUSE_MS = 200
 PRESETS = {"dense": "5×5×5 grid", "sparse": "30 points"}
+_IN_THE_FORM = "{pattern: surface, count: N}", "“Spread over the surface”"
 _COMPLAINT = re.compile(r"(?P<file>.*?), line \d+: (?:(?P<keys>[\w.\[\]]+): )?(?P<cause>.*)")
 
 
@@ -41,6 +43,7 @@ class PlanCard(Card):
     """The text is what is checked, run and saved. An edit in the form writes it anew."""
 
     previewed = Signal(object)
+    """The plan's `Course`, or None if it has a fault."""
     edited = Signal()
 
     def __init__(self, bench: Bench) -> None:
@@ -60,7 +63,7 @@ class PlanCard(Card):
         }
         self.form, self.text = PlanForm(), QPlainTextEdit()
         self.text.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
-        self.form.setContentsMargins(0, 0, 4, 0)
+
         self.editors = QStackedWidget()
         for title, editor in (("Form", scrolling(column(self.form, STRETCH))), ("YAML", self.text)):
             self.tabs.addTab(title)
@@ -70,7 +73,7 @@ class PlanCard(Card):
         inset.setProperty("role", "inset")
         inset.setLayout(inside := column(self.verdict, STRETCH))
         inside.setContentsMargins(10, 8, 10, 8)
-        inset.setMinimumHeight(92)
+        inset.setMinimumHeight(80)
         self.output, self.folder = OneLine(role="muted"), Button("Folder…", self._ask_for_folder, "quiet")
         self.start = Button("Start scan", self._start, "primary", "F5")
         self.start.setMinimumHeight(36)
@@ -168,15 +171,13 @@ class PlanCard(Card):
             self._use(plan)
 
     def _follow_rig(self) -> None:
-        if self.plan and self._rig_of(self.plan) != self._rig.source:
-            self._use_on_chosen_rig(self.plan)
-        elif self.plan:
-            self._use(self.plan, fill_form=False)  # a new calibration changes the forecast
-        else:
-            self._take_typing()
+        with suppress(InputError):  # a fault in the text is already on show
+            self._use_on_chosen_rig(parse_plan(self.text.toPlainText(), self._path))
 
     def _use_on_chosen_rig(self, plan: PlanFile) -> None:
-        self._use(parse_plan(to_yaml(plan.plan.model_copy(update={"rig": self._rig.source})), self._path))
+        if self._rig_of(plan) != self._rig.source:
+            plan = parse_plan(to_yaml(plan.plan.model_copy(update={"rig": self._rig.source})), self._path)
+        self._use(plan)
 
     @staticmethod
     def _rig_of(plan: PlanFile) -> str:
@@ -232,19 +233,19 @@ class PlanCard(Card):
 
     def _approve(self, asked: int, lines: list[str]) -> None:
         if asked == self._asked:
-            self.verdict.show_lines(["\n".join(lines)])
+            self.verdict.show_lines(["\n".join(lines)], "small")
 
     def _refuse(self, asked: int, error: MagmapperError) -> None:
         if asked != self._asked:
             return
         self.plan, first = None, str(error).splitlines()[0]
+        self.previewed.emit(None)
         complaint = _COMPLAINT.fullmatch(first)
         if complaint and complaint["file"] == str(self._path or "the plan") and self.tabs.currentIndex() == 0:
             title = self.form.mark(re.findall(r"\w+", complaint["keys"] or ""))
-            first = f"{title}: " * bool(title) + complaint["cause"]
-        self.verdict.show_lines(
-            [first[:1].upper() + first[1:] if complaint and not self._path else first], "error"
-        )
+            first = f"{title}: " * bool(title) + complaint["cause"].replace(*_IN_THE_FORM)
+            first = first[:1].upper() + first[1:]
+        self.verdict.show_lines([first], "error")
         self._refresh()
 
     def _output_for(self, plan: PlanFile) -> Path:

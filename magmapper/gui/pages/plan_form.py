@@ -102,7 +102,7 @@ def _point_fields(count: int) -> dict[str, tuple[str, Field]]:
     return {
         "target_uT": ("Target (µT)", Number(0.05)),
         "shape": ("Points per side", Triple((5, 5, 5))),
-        "count": ("Points", Number(count, "as many as it takes")),
+        "count": ("How many", Number(count, "as many as it takes")),
         "per_face": ("Points per face", Number(5)),
         "random": ("", Switch("At random places")),
         "seed": ("Seed", Number(hint="0")),

@@ -26,15 +26,16 @@ def _sampled(field_map: FieldMap, cut: Line, quantity: str) -> tuple[Array, Arra
 
 class ProfileCard(Card):
     def __init__(self, sampler: Sampler, slices: SliceTrio) -> None:
-        ways = {axis: f"Along {axis}, through the crosshair" for axis in AXES} | {"": "Between two points"}
-        self.way, self.band_note = Choice(ways, 22), Label(role="muted")
-        super().__init__("Profile", self.way, STRETCH, self.band_note)
-        self._sampler, self._slices = sampler, slices
+        ways = {axis: f"Along {axis}" for axis in AXES} | {"": "Any line"}
+        self.way, self._through = Choice(ways, 6), Label("through the crosshair", "muted")
         self.start, self.end = Triple(), Triple()
-        self._ends = holder(row(Label("From (mm)", "muted"), self.start, Label("to", "muted"), self.end))
+        words = [Label(word, "muted") for word in ("from", "to", "mm")]
+        self._ends = holder(row(words[0], self.start, words[1], self.end, words[2], gap=6))
+        super().__init__("Profile", self.way, self._through, self._ends, STRETCH)
+        self._sampler, self._slices = sampler, slices
         for field, title in ((self.start, "From"), (self.end, "to")):
             field.setAccessibleName(title)
-            field.setMinimumWidth(170)
+            field.setFixedWidth(160)
             field.edited.connect(self.refresh)
         self._ends.hide()
         self.plot = Plot(empty=" ")
@@ -42,7 +43,7 @@ class ProfileCard(Card):
         self.band = pg.PlotCurveItem(connect="finite", antialias=True)
         for item in (self.band, self.curve):
             self.plot.frame.addItem(item)
-        self.add(self._ends, self.plot, grow=self.plot)
+        self.add(self.plot, grow=self.plot)
         self.way.activated.connect(self._way_chosen)
         slices.settled.connect(self.refresh)
         theme().changed.connect(self._follow_theme)
@@ -52,7 +53,6 @@ class ProfileCard(Card):
         field_map, quantity, axis = self._slices.field_map, self._slices.quantity, self.way.value
         if field_map is None:
             self.plot.show_only(" ")
-            self.band_note.setText("")
             return
         try:
             if axis:
@@ -68,6 +68,7 @@ class ProfileCard(Card):
 
     def _way_chosen(self) -> None:
         self._ends.setVisible(not self.way.value)
+        self._through.setVisible(bool(self.way.value))
         if (field_map := self._slices.field_map) and self.start.get() is None:
             for field, corner in zip((self.start, self.end), field_map.volume.bounds_mm, strict=True):
                 field.put(corner.round(1).tolist())
@@ -81,11 +82,13 @@ class ProfileCard(Card):
         along = cut.points_mm[:, AXES.index(axis)] if axis else cut.distance_mm
         self.curve.setData(along, values, connect="finite")
         self.band.setVisible(errors is not None)
-        self.band_note.setText("Dashed: ± 2 standard errors" * (errors is not None))
+
         if errors is not None:
             edges = np.r_[values - 2 * errors, np.nan, values + 2 * errors]
             self.band.setData(np.r_[along, along[-1], along], edges, connect="finite")
-        self.plot.name_axis("bottom", f"{axis or 'Distance'} (mm)")
+        self.plot.name_axis(
+            "bottom", f"{axis or 'Distance'} (mm)" + ". Dashed: ± 2 standard errors" * (errors is not None)
+        )
         self.plot.name_axis("left", QUANTITIES[quantity].label)
 
     def _follow_theme(self) -> None:

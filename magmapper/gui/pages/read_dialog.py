@@ -5,7 +5,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtWidgets import QTableWidget, QTableWidgetItem, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QBoxLayout, QTableWidget, QTableWidgetItem, QWidget
 
 from magmapper.errors import MagmapperError
 from magmapper.files.scan_file import is_scan
@@ -43,8 +44,10 @@ def _preview_table(preview: Preview) -> QTableWidget:
     table.setShowGrid(False)
     table.verticalHeader().hide()
     table.verticalHeader().setDefaultSectionSize(22)
+    table.horizontalHeader().setMinimumSectionSize(84)
+    table.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
     table.resizeColumnsToContents()
-    table.setFixedHeight(22 * min(len(preview.rows), 5) + 38)
+    table.setFixedHeight(22 * min(len(preview.rows), 5) + 27)
     return table
 
 
@@ -78,12 +81,16 @@ class ReadDialog(Dialog):
         self.fill(top, content, confirm=Button("Read", self._confirm, "primary"), grow=content)
         self.resize(760, 620)
 
-    def _ask(self, needed: OptionNeeded, body: Any) -> None:
+    def _ask(self, needed: OptionNeeded, body: QBoxLayout) -> None:
         forms: dict[str, Form] = {}
         for question in needed.questions:
             if question.text not in forms:
                 text = for_window(question.text)
-                body.addWidget(Paragraph(text[:1].upper() + text[1:] if text[1:2].islower() else text))
+                body.addWidget(
+                    Paragraph(
+                        text[0].upper() + text[1:] if text.startswith(("no ", "the ", "line ")) else text
+                    )
+                )
                 body.addLayout(forms.setdefault(question.text, Form(LABEL_PX)))
             title = option_title(question.option)
             if question.option == "columns" and question.choices:
@@ -97,8 +104,9 @@ class ReadDialog(Dialog):
 
     def _options_form(self, given: dict[str, Any]) -> Form:
         form, for_scan = Form(LABEL_PX), is_scan(self._path)
+        asked = {question.option for question, _ in self.answers} - {"columns"}
         for option in fields(ReadOptions):
-            if for_scan and not option.metadata["scans"]:
+            if option.name in asked or (for_scan and not option.metadata["scans"]):
                 continue
             value, meaning = given.get(option.name), option.metadata["help"]
             if option.default is False:

@@ -51,7 +51,7 @@ class ReadingCard(Card):
             grid.addWidget(value, 1, index)
             grid.setColumnStretch(index, 1)
             value.setSizePolicy(value.sizePolicy().Policy.Ignored, value.sizePolicy().Policy.Fixed)
-        self.chart = Curves("Time (s)", "µT", "Connect to see the field.")
+        self.chart = Curves("Time (s)", "µT")
         self.chart.setMinimumHeight(120)
         self.add(grid, self.chart, grow=self.chart)
         rig.read.connect(self._note)
@@ -68,7 +68,9 @@ class ReadingCard(Card):
             for value in self.values:
                 value.setText("–")
             self.strength.setText("")
-            self.chart.show_curves(np.zeros(0), {})
+            self.chart.show_only(
+                "Waiting for a reading." if self._rig.is_open else "Connect to see the field."
+            )
         elif self.isVisible():
             times, *field = np.array(self._history).T
             for value, component in zip(self.values, field, strict=True):
@@ -169,9 +171,7 @@ class FieldCard(Card):
         self._is_held &= rig.state.coils_on
         self.state.setVisible(self._is_held)
         if not rig.identities or not coils:
-            self.measured.setText(
-                "The coils go off when the rig is let go." if coils else "This rig has no coils."
-            )
+            self.measured.setText("The coils go off on disconnecting." if coils else "This rig has no coils.")
         for button in (self.null, self.set_field, self.set_currents):
             button.setEnabled(rig.is_free and bool(coils))
         self.off.setEnabled(rig.is_free and rig.state.coils_on)

@@ -123,7 +123,7 @@ class RigPage(Page):
 
     def _instrument_states(self) -> list[tuple[str, str, str]]:
         rig, config, states = self._rig, self._rig.setup.config, []
-        kinds = {"sensor": config.sensor, "stage": config.stage, **config.supplies}
+        kinds = {**config.supplies, "sensor": config.sensor, "stage": config.stage}
         if rig.identities:
             return [(f"{name}: {identity}", "Ready", "good") for name, identity in rig.identities.items()]
         for name, instrument in kinds.items():

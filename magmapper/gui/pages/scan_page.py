@@ -73,7 +73,7 @@ class ScanPage(Page):
             grow=views,
         )
         live = Card("Live map", self.simulated, self.map_note, STRETCH).add(self.slices, grow=self.slices)
-        right = shared(column(progress, live, gap=MARGIN), 1, 1)
+        right = self._right = column(progress, live, gap=MARGIN)
         self.fill(row(self.plan, right, grow=right))
         self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS)
         self._redraw.timeout.connect(self._draw)
@@ -106,7 +106,7 @@ class ScanPage(Page):
         self.table.clearSelection()
         self._pick([])
 
-    def _preview(self, course: Course) -> None:
+    def _preview(self, course: Course | None) -> None:
         self._planned = course
         self._draw()
 
@@ -165,6 +165,8 @@ class ScanPage(Page):
         view.measured = {one.point: (one.position_mm, one.role == "check") for one in rows}
         view.probe_mm = scan.probe_mm
         view.update()
+        self.table.setVisible(not self._shows_plan)
+        shared(self._right, 3 if self._shows_plan else 1, 1)
         self.table.follow(rows, view.course.settings if view.course else ())
         if self._shows_plan:
             self.bar.show_share(0.0)

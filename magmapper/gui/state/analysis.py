@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,7 @@ class Analysis(QObject):
         """What each worker is doing, if anything."""
         self.fit_began_s = 0.0
         self._opener, self._fitter, self._last_request = Worker(), Worker(), jobs.FitRequest()
-        self._count, self._is_quiet = 0, False
+        self._is_quiet = False
 
     def open(self, path: Path, options: dict[str, Any] | None = None, *, quietly: bool = False) -> None:
         """Readings get the default fit at once. `quietly` leaves the page and the banner as they are."""
@@ -233,8 +234,8 @@ class Analysis(QObject):
         self._add(entry)
 
     def _add(self, entry: Entry) -> None:
-        self._count += 1
-        entry.title = f"{self._count}. {entry.title}"
+        titles = (entry.title + f" ({number})" * (number > 1) for number in count(1))
+        entry.title = next(title for title in titles if all(title != one.title for one in self.entries))
         self.entries.append(entry)
         self._messages.log(f"New map: {entry.title}.")
         self.select(entry)

@@ -111,12 +111,12 @@ class RigLink(QObject):
                 "info", f"The simulated rig has been saved as {path}, to keep its calibrations."
             )
 
-    def connect_rig(self, start_s: float = 0.0) -> None:
-        """A simulated rig's clock starts at `start_s`."""
+    def connect_rig(self, after: Path | None = None) -> None:
+        """`after` is a scan that is about to be carried on."""
         if not self.is_open:
             self.choose(self.source)
             self._last_word = None
-            self._child = Child(partial(serve_rig, self.source, self.speed, start_s), self._hear, self._ended)
+            self._child = Child(partial(serve_rig, self.source, self.speed, after), self._hear, self._ended)
             self.changed.emit()
 
     def disconnect_rig(self, then: Callable[[], None] | None = None) -> None:
@@ -154,7 +154,9 @@ class RigLink(QObject):
             self.connect_rig()  # which ramps down any supply that it finds on
             return
         self.tell(RigServer.stop)
-        self._messages.log("Stop was pressed." if self.is_open else "Stop was pressed. No rig is connected.")
+        self._messages.log(
+            "Stop: the stage halts and the coils go off." if self.is_open else "Stop: no rig is connected."
+        )
 
     def set_speed(self, speed: float | None) -> None:
         self.speed = speed

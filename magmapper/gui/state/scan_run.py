@@ -95,8 +95,8 @@ class ScanRun(QObject):
         self.is_simulated = facts["simulated"]
         self._take_rows(jobs.Snapshot(scan.readings))
         total = facts["points_planned"] and facts["points_planned"] * len(scan.course.settings)
-        elapsed_s = max([facts["duration_s"], *(entry["t_s"] for entry in facts["log"])])
-        self.progress = events.Progress(len(self.rows), total, elapsed_s, None)
+
+        self.progress = events.Progress(len(self.rows), total, scan.elapsed_s, None)
         self.changed.emit()
 
     def close(self) -> None:
@@ -115,7 +115,7 @@ class ScanRun(QObject):
             # If the scan's rig file has gone the chosen rig is tried, and refused unless it is the same.
             with suppress(InputError):
                 self._rig.choose(source_of(self.plan.load_rig(), self.plan.plan.rig))
-            self._rig.connect_rig(self.progress.elapsed_s)
+            self._rig.connect_rig(after=self.output)
         self._launch(self.plan, self.output, resume=resume, retake=retake)
 
     def _launch(self, plan: PlanFile, output: Path, *, resume: bool, retake: list[int]) -> None:

@@ -181,6 +181,7 @@ def holder(layout: QLayout) -> QWidget:
 def scrolling(layout: QLayout) -> QScrollArea:
     area, content = QScrollArea(), holder(layout)
     content.setObjectName("scrolled")
+
     area.setWidget(content)
     area.setWidgetResizable(True)
     area.setFocusPolicy(Qt.FocusPolicy.NoFocus)

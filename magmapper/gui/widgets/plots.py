@@ -14,6 +14,7 @@ from magmapper.fit.slices import ColourRange
 from magmapper.gui.theme import FONT_PX, theme
 from magmapper.physics.arrays import Array
 
+LEGEND_COLUMNS = 4
 SEQUENTIAL, DIVERGING = "viridis", "CET-D1A"
 
 
@@ -98,14 +99,13 @@ class Plot(pg.PlotWidget):
 class Curves(Plot):
     """Named curves in the theme's colours, with a legend."""
 
-    def __init__(self, across: str, up: str, empty: str, *, log: bool = False) -> None:
-        super().__init__(empty=empty)
+    def __init__(self, across: str, up: str, *, log: bool = False) -> None:
+        super().__init__()
         self.curves: dict[str, pg.PlotDataItem] = {}
-        self._placeholder = empty
-        self._legend = pg.LegendItem(colCount=8, horSpacing=2, verSpacing=-6)
+
+        self._legend = pg.LegendItem(colCount=LEGEND_COLUMNS, horSpacing=2, verSpacing=-6)
         self._legend.setParentItem(self.frame)
         self._legend.anchor((1, 0), (1, 0), (0, -4))
-        self.frame.layout.setContentsMargins(1, 26, 10, 1)
         self.frame.setLogMode(y=log)
         self.name_axis("bottom", across)
         self.name_axis("left", up)
@@ -113,11 +113,12 @@ class Curves(Plot):
     def show_curves(self, x: Array, curves: dict[str, Array]) -> None:
         if list(curves) != list(self.curves):
             self.frame.clear()
+            self.frame.layout.setContentsMargins(1, 8 + 18 * math.ceil(len(curves) / LEGEND_COLUMNS), 10, 1)
             self.curves = {name: self.frame.plot(connect="finite", antialias=True) for name in curves}
             self.follow_theme()
         for name, values in curves.items():
             self.curves[name].setData(x, values)
-        self.show_only("" if curves else self._placeholder)
+        self.show_only("")
 
     def follow_theme(self) -> None:
         super().follow_theme()
@@ -130,7 +131,7 @@ class Curves(Plot):
 
 
 class ColourBar(Plot):
-    WIDTH_PX = 96
+    WIDTH_PX = 88
 
     def __init__(self) -> None:
         super().__init__(("right",), empty=" ")
@@ -139,8 +140,9 @@ class ColourBar(Plot):
         self.frame.addItem(self._strip)
         self.frame.getViewBox().setFixedWidth(14)
         self.frame.getAxis("right").setWidth(self.WIDTH_PX - 18)
-        self.frame.layout.setContentsMargins(1, 8, 1, 38)
+        self.frame.layout.setContentsMargins(1, 12, 1, 38)
         self.setFixedWidth(self.WIDTH_PX)
+        self.setSizePolicy(self.sizePolicy().Policy.Fixed, self.sizePolicy().Policy.Ignored)
 
     @property
     def title(self) -> str:

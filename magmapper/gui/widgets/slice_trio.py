@@ -10,11 +10,12 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QSlider, QWidget
 
 from magmapper.fit.field_map import FieldMap
-from magmapper.fit.slices import QUANTITIES, ColourRange, colour_range, middle_mm, plane, throughout
+from magmapper.fit.preview import Preview, RoughPlane
+from magmapper.fit.slices import QUANTITIES, ColourRange, colour_range, middle_mm, throughout
 from magmapper.gui.background.children import Sampler
 from magmapper.gui.widgets.basics import Label, column, holder, row, shared
 from magmapper.gui.widgets.plots import ColourBar
-from magmapper.gui.widgets.slice_view import SLICE_POINTS, Sheet, SliceView
+from magmapper.gui.widgets.slice_view import Sheet, SliceView
 from magmapper.physics.arrays import AXES, Array
 
 NO_POINTS = np.zeros((0, 3))
@@ -24,18 +25,22 @@ class PlaneSlider(QWidget):
     """Where a plane cuts one axis."""
 
     STEPS = 320
+    WIDEST_PX = 340
     moved = Signal(float)
 
     def __init__(self, axis: str) -> None:
         super().__init__()
         self.axis, self._limits_mm = axis, (0.0, 1.0)
         self.caption = Label(axis, "strong")
-        self.caption.setFixedWidth(112)
+        self.caption.setFixedWidth(108)
+        self.caption.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.slider = QSlider(Qt.Orientation.Horizontal, maximum=self.STEPS, singleStep=2, pageStep=20)
         self.slider.setAccessibleName(f"Position along {axis}")
         self.slider.valueChanged.connect(self._slid)
         self.setLayout(row(self.caption, self.slider))
-        self.setContentsMargins(8, 0, 12, 0)
+        self.setContentsMargins(0, 0, 12, 0)
+        self.setMaximumWidth(self.WIDEST_PX)
+        self.slider.setFixedHeight(22)
 
     def place(self, at_mm: float, bounds_mm: Array) -> None:
         low, high = self._limits_mm = tuple(bounds_mm[:, AXES.index(self.axis)])
@@ -51,6 +56,7 @@ class PlaneSlider(QWidget):
 @dataclass(frozen=True, eq=False)
 class _Picture:
     field_map: FieldMap
+    preview: Preview
     quantity: str
     point_mm: Array
     whole_volume: bool
@@ -70,12 +76,14 @@ class _Painter:
         same_quantity = last is not None and last.quantity == wanted.quantity
         sheets = []
         for index, axis in enumerate(AXES):
-            if last and last.point_mm[index] == wanted.point_mm[index]:
-                kept = last.sheets[index]
+            kept = last.sheets[index] if last and last.point_mm[index] == wanted.point_mm[index] else None
+            if kept and (wanted.is_dragged or not isinstance(kept.plane, RoughPlane)):
                 sheets.append(kept if same_quantity else Sheet.of(kept.plane, wanted.quantity))
             else:
-                cut = plane(wanted.field_map, axis, wanted.point_mm[index], SLICE_POINTS)
-                sheets.append(Sheet.of(cut, wanted.quantity))
+                where = axis, wanted.point_mm[index]
+                sheets.append(
+                    Sheet.through(wanted.preview, *where, wanted.quantity, is_dragged=wanted.is_dragged)
+                )
         before = last.scale if last and same_quantity and last.whole_volume == wanted.whole_volume else None
         values = [sheet.values.ravel() for sheet in sheets]
         # During a drag the scale only grows, so that a colour keeps its meaning as far as it can.
@@ -89,9 +97,8 @@ class _Painter:
 
 
 class SliceTrio(QWidget):
-    drawn = Signal()
     settled = Signal()
-    """Like `drawn`, but not in the middle of a drag, and also when the map has gone."""
+    """The slices have been redrawn or cleared, and not in the middle of a drag."""
     hovered = Signal(object)
 
     def __init__(self, sampler: Sampler, empty: str) -> None:
@@ -109,10 +116,10 @@ class SliceTrio(QWidget):
             view.released.connect(self._redraw)
             slider.moved.connect(partial(self._slide, index))
             slider.slider.sliderReleased.connect(self._redraw)
-        self._controls = holder(shared(row(*self.sliders), 1, 1, 1))
+        self._controls = holder(shared(row(*map(row, self.sliders)), 1, 1, 1))
         self._controls.setContentsMargins(0, 0, ColourBar.WIDTH_PX + 8, 0)
         pictures = shared(row(*self.views, self.bar), 1, 1, 1)
-        self.setLayout(column(pictures, self._controls, grow=pictures, gap=2))
+        self.setLayout(column(pictures, self._controls, grow=pictures, gap=4))
         self.show_map(None)
 
     def show_map(self, field_map: FieldMap | None) -> None:
@@ -125,6 +132,7 @@ class SliceTrio(QWidget):
             self.bar.show_scale(None)
             self.settled.emit()
             return
+        self._preview = Preview(field_map)
         self._is_placed &= before is not None and before.volume == field_map.volume
         self._place(self.point_mm if self._is_placed else middle_mm(field_map))
 
@@ -154,7 +162,9 @@ class SliceTrio(QWidget):
 
     def _redraw(self, *, is_dragged: bool = False) -> None:
         if self.field_map and self.isVisible():
-            wanted = _Picture(self.field_map, self.quantity, self.point_mm, self._whole_volume, is_dragged)
+            wanted = _Picture(
+                self.field_map, self._preview, self.quantity, self.point_mm, self._whole_volume, is_dragged
+            )
             self._sampler.request(self, partial(self._painter.complete, wanted), self._draw)
 
     def _draw(self, picture: _Picture) -> None:
@@ -166,6 +176,8 @@ class SliceTrio(QWidget):
             view.show_overlays(self._with_arrows, points)
             view.show_crosshair(picture.point_mm)
         self.bar.show_scale(picture.scale, QUANTITIES[picture.quantity].label)
-        self.drawn.emit()
         if not picture.is_dragged:
             self.settled.emit()
+            self._sampler.request(
+                self.bar, partial(picture.preview.prepare, picture.quantity), lambda _: None
+            )

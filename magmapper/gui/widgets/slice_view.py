@@ -7,17 +7,18 @@ import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QMouseEvent, QResizeEvent
 
-from magmapper.fit.slices import ColourRange, Plane
+from magmapper.fit.preview import Preview
+from magmapper.fit.slices import ColourRange, Plane, plane
 from magmapper.gui.theme import theme
 from magmapper.gui.widgets.plots import Plot, coloured
 from magmapper.physics.arrays import AXES, Array
 
 SLICE_POINTS = 128
-ARROWS_PER_SIDE = 9
+ARROWS_PER_SIDE = 8
 MOST_MARKERS = 1200
 _ARROW = np.array([-0.5, 0.5, 0.5, 0.18 + 0.17j, 0.5, 0.18 - 0.17j])
 """Three strokes, as pairs of complex numbers, of an arrow of length one."""
-_LEFT_PX, _BOTTOM_PX, _TOP_PX, _RIGHT_PX = 50, 37, 8, 10
+_LEFT_PX, _BOTTOM_PX, _TOP_PX, _RIGHT_PX = 46, 33, 8, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,14 @@ class Sheet:
     def of(cls, plane: Plane, quantity: str) -> "Sheet":
         plane.arrows()  # so that the window's thread finds the field ready
         return cls(plane, plane.values(quantity))
+
+    @classmethod
+    def through(
+        cls, preview: Preview, normal: str, at_mm: float, quantity: str, *, is_dragged: bool
+    ) -> "Sheet":
+        if is_dragged:
+            return cls.of(preview.plane(normal, at_mm, SLICE_POINTS), quantity)
+        return cls.of(plane(preview.source, normal, at_mm, SLICE_POINTS), quantity)
 
 
 class SliceView(Plot):

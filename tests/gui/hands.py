@@ -1,0 +1,131 @@
+"""Working the window as a person would, and looking at what it draws."""
+
+import re
+
+import numpy as np
+from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QDialog, QLineEdit, QPushButton
+
+from magmapper.acquire.presets import built_in_rig
+from magmapper.gui.widgets.plots import colour_table
+from magmapper.gui.window import PAGES
+
+LEFT = Qt.MouseButton.LeftButton
+PLAN = """
+name: small
+rig: rig.yaml
+volume: {size_mm: [160, 160, 160]}
+points: {pattern: faces, per_face: 5}
+field: {currents_A: {x: 0.4, z: 0.3}}
+dwell_s: 4
+sample_rate_hz: 3
+"""
+
+
+def write_plan(folder, simulation="", plan=PLAN):
+    """On a rig without coil geometry, whose fits are quick."""
+    rig = re.sub(r" +geometry:.*\n", "", built_in_rig("simulated"))
+    (folder / "rig.yaml").write_text(
+        rig.replace("  seed: 0\n", f"  seed: 0\n  {simulation}\n"), encoding="utf-8"
+    )
+    (folder / "plan.yaml").write_text(plan)
+    return folder / "plan.yaml"
+
+
+def pixels(widget):
+    image = widget.grab().toImage().convertToFormat(QImage.Format.Format_RGBA8888)
+    return np.array(image.constBits()).reshape(image.height(), image.width(), 4)[..., :3].astype(int)
+
+
+def count_of(widget, colour):
+    wanted = [int(colour[start : start + 2], 16) for start in (1, 3, 5)]
+    return int((np.abs(pixels(widget) - wanted).max(axis=2) < 12).sum())
+
+
+def painted_share(view, diverging=False):
+    """Of a view's pixels, those in a colour of the scale."""
+    codes = np.array([65536, 256, 1])
+    return np.isin(pixels(view) @ codes, colour_table(diverging)[:, :3] @ codes).mean()
+
+
+def pixel_of(view, across_mm, up_mm):
+    return view.mapFromScene(view.frame.getViewBox().mapViewToScene(QPointF(across_mm, up_mm)))
+
+
+def value_drawn(view, bar, across_mm, up_mm):
+    """What a reader would take from the colour there and the colour bar."""
+    spot, scale = pixel_of(view, across_mm, up_mm), bar.scale_shown
+    misses = np.abs(colour_table(scale.diverging)[:, :3] - pixels(view)[spot.y(), spot.x()]).sum(axis=1)
+    assert misses.min() <= 3, "that is no colour of the scale"
+    return scale.low + (misses.argmin() + 0.5) / 256 * (scale.high - scale.low)
+
+
+class Operator:
+    def __init__(self, window, qtbot, folder):
+        self.window, self.bench, self.folder, self._qtbot = window, window.bench, folder, qtbot
+        self.truth = folder / "true-currents.txt"
+
+    def wait(self, condition):
+        self._qtbot.waitUntil(lambda: bool(condition()), timeout=40_000)
+
+    def click(self, widget):
+        assert widget.isVisible() and widget.isEnabled()
+        spot = QPoint(8, widget.height() // 2) if widget.inherits("QCheckBox") else widget.rect().center()
+        QTest.mouseClick(widget, LEFT, pos=spot)
+
+    def press(self, text, within=None):
+        QApplication.processEvents()
+        buttons = (within or self.window).findChildren(QPushButton)
+        self.click(next(button for button in buttons if button.isVisible() and button.text() == text))
+
+    def turn_to(self, page):
+        tabs = self.window.header.tabs
+        QTest.mouseClick(tabs, LEFT, pos=tabs.tabRect(PAGES.index(page)).center())
+        assert self.window.page == page
+
+    def pick(self, choice, title):
+        assert choice.isVisible() and choice.isEnabled() and choice.findText(title) >= 0
+        while (gap := choice.findText(title) - choice.currentIndex()) != 0:
+            QTest.keyClick(choice, Qt.Key.Key_Down if gap > 0 else Qt.Key.Key_Up)
+
+    def type(self, box, text):
+        assert box.isVisible() and box.isEnabled()
+        box.selectAll()
+        QTest.keyClick(box, Qt.Key.Key_Delete)
+        QTest.keyClicks(box, text)
+
+    def drop(self, path):
+        data, action, keys = QMimeData(), Qt.DropAction.CopyAction, Qt.KeyboardModifier.NoModifier
+        data.setUrls([QUrl.fromLocalFile(path)])
+        entering = QDragEnterEvent(QPointF(50, 50), action, data, LEFT, keys)
+        QApplication.sendEvent(self.window, entering)
+        assert entering.isAccepted()
+        QApplication.sendEvent(self.window, QDropEvent(QPointF(50, 50), action, data, LEFT, keys))
+
+    def open(self, path):
+        self.drop(path)
+        self.wait(lambda: not self.bench.analysis.opening)
+
+    def dialog(self):
+        def shown():
+            return [dialog for dialog in self.window.findChildren(QDialog) if dialog.isVisible()]
+
+        self.wait(shown)
+        assert QApplication.activeModalWidget() is None, "a modal dialog would block Stop"
+        return shown()[-1]
+
+    def name_file(self, path):
+        dialog = self.dialog()
+        dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
+        dialog.accept()
+
+    def start_scan(self, simulation="", speed="100×", plan=PLAN):
+        self.drop(write_plan(self.folder, simulation, plan))
+        self.pick(self.window.header.speed, speed)
+        self.press("Start scan")
+
+    @property
+    def banner(self):
+        return self.window.banner.words.text() if self.window.banner.isVisible() else ""

@@ -1,0 +1,31 @@
+"""Runs in the rig's process, and writes down the true currents of its simulated world."""
+
+import numpy as np
+
+from magmapper.acquire.rig import Rig
+from magmapper.gui.background.rig_server import serve_rig
+
+
+def serve_and_tell_the_truth(file, *arguments):
+    def spying(method):
+        def call(rig, *given):
+            try:
+                return method(rig, *given)
+            finally:
+                with file.open("a") as notes:
+                    print(np.abs(rig.world.currents_A()).max(initial=0.0), file=notes)
+
+        return call
+
+    Rig.set_currents, Rig.make_safe = spying(Rig.set_currents), spying(Rig.make_safe)
+    serve_rig(*arguments)
+
+
+def true_currents_A(file):
+    """The largest of the coils' currents, after each ramp."""
+    return [float(word) for word in file.read_text().split()] if file.exists() else []
+
+
+def went_on_and_off(file):
+    currents = true_currents_A(file)
+    return bool(currents) and max(currents) > 0.1 and currents[-1] < 1e-3

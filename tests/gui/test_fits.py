@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QLabel
+
+import magmapper as mm
+from magmapper.files.tables.writing import write_table
+from magmapper.gui.theme import theme
+from tests.gui.fields import true_field
+from tests.gui.hands import PLAN, count_of, painted_share, pixels, value_drawn, write_plan
+
+
+def fit(operator, method):
+    operator.pick(operator.window.fits_page.fit.method.box, method)
+    operator.press("Fit")
+    operator.wait(lambda: not operator.bench.analysis.fitting)
+    return operator.bench.analysis.last_fit.field_map
+
+
+def test_bayes_and_pinn_side_by_side_and_a_cancelled_training(operator, table):
+    page, analysis, compare = operator.window.fits_page, operator.bench.analysis, operator.window.compare_page
+    operator.open(table)
+    operator.turn_to("Fits")
+    operator.click(page.fit.holdout.box)
+    bayes, pinn = fit(operator, "Bayes"), fit(operator, "PINN")
+    assert (bayes.method, pinn.method) == ("bayes", "pinn") and "8 held-out points" in page.summary.text()
+
+    operator.turn_to("Compare")
+    operator.wait(lambda: compare.views[2].sheet)
+    point = [[35, 20, -5]]
+    for view in compare.views[:2]:
+        assert value_drawn(view, compare.bars[0], 35, 20) == pytest.approx(
+            np.linalg.norm(true_field(point)), abs=1
+        )
+    difference = np.linalg.norm(pinn.field(point) - bayes.field(point))
+    assert value_drawn(compare.views[2], compare.bars[1], 35, 20) == pytest.approx(difference, abs=0.01)
+    assert compare.errors[1][1].text() == f"{pinn.summary['held_out']['rms_uT']:.3g} µT"
+
+    operator.turn_to("Fits")
+    operator.pick(page.fit.recipe.box, "The paper's (minutes)")
+    operator.press("Fit")
+    operator.wait(lambda: page.slice.sheet and page.curves.isVisible())
+    early = pixels(page.slice)
+    operator.wait(
+        lambda: (pixels(page.slice) != early).mean() > 0.05 and len(page.curves.curves["data"].xData) > 3
+    )
+    assert painted_share(page.slice) > 0.2 and count_of(page.curves, theme().colours.series[1]) > 20
+    operator.click(page.fit.cancel)
+    assert not analysis.fitting and len(analysis.entries) == 3
+    assert fit(operator, "Multipole").method == "multipole"
+    operator.window.close()
+    assert "table, pinn" in operator.dialog().words.text()
+
+
+def test_a_table_without_units_is_asked_about_and_a_fault_offers_its_remedy(operator, table):
+    readings, path = mm.read(table), operator.folder / "bare.txt"
+    swapped = readings.field_uT[:, [1, 0, 2]] / 100
+    np.savetxt(path, np.c_[readings.positions_mm / 10, swapped], "%.5f", header="x y z Bx By Bz", comments="")
+    operator.drop(path)
+    dialog = operator.dialog()
+    assert dialog.preview.item(0, 0).text() == "-5"
+    assert [field.get() for _, field in dialog.answers] == [None, None]
+    for (_, field), unit in zip(dialog.answers, ("cm", "G"), strict=True):
+        operator.pick(field.box, unit)
+    operator.press("Read", dialog)
+    operator.wait(lambda: operator.window.page == "Fits")
+    assert "swapped or reversed" in operator.window.fits_page.findings.text()
+    assert not operator.bench.analysis.entries and "--" not in operator.window.fits_page.findings.text()
+    operator.press("Use axes y,x,z")
+    operator.wait(lambda: operator.window.page == "Map")
+    assert operator.bench.analysis.current.field_map.field([[0, 0, 0]]) == pytest.approx(
+        true_field([0, 0, 0]), abs=0.3
+    )
+
+    operator.turn_to("Fits")
+    operator.press("Reading options…")
+    operator.type(operator.dialog().options["region"].box, "x=-51:31")
+    operator.press("Read", operator.dialog())
+    operator.wait(lambda: operator.window.page == "Map")
+    assert operator.bench.analysis.current.field_map.volume.size_mm == pytest.approx((80, 100, 80))
+    operator.turn_to("Fits")
+    operator.press("Check the data")
+    operator.wait(lambda: not operator.bench.analysis.fitting)
+    assert "keeps 48 of 64" in operator.window.fits_page.findings.text()
+
+
+def test_several_coil_settings_give_any_field(operator):
+    settings = "[{name: none}, {name: a, currents_A: {x: 0.5}}, {name: b, currents_A: {z: 0.5}}]"
+    plan = (
+        PLAN.replace("{currents_A: {x: 0.4, z: 0.3}}", settings)
+        .replace("160", "60")
+        .replace("face: 5", "face: 3")
+    )
+    mm.scan(write_plan(operator.folder, plan=plan))
+    operator.open(operator.folder / "plan.h5")
+    operator.turn_to("Fits")
+    card = operator.window.fits_page.fit
+
+    def center_uT(title):
+        operator.pick(card.field_of.box, title)
+        if title == "Any currents":
+            operator.type(card.currents.boxes["x"], "-1.5")
+        return fit(operator, "Bayes").field([[0, 0, 0]])[0]
+
+    ambient, per_ampere = center_uT("Ambient, with the coils off"), center_uT("Coil x, per ampere")
+    assert center_uT("Setting a") == pytest.approx(ambient + 0.5 * per_ampere, abs=0.3)
+    assert center_uT("Any currents") == pytest.approx(ambient - 1.5 * per_ampere)
+    assert np.abs(center_uT("The currents that null it")[[0, 2]]).max() < 1 < np.abs(ambient[[0, 2]]).min()
+    assert "The best null is at x = -0.1" in operator.window.fits_page.summary.text()
+
+
+def test_bad_files_give_messages_and_text_stays_text(operator, table, stored_map):
+    (damaged := operator.folder / "cut.h5").write_bytes(stored_map.read_bytes()[:3000])
+    operator.open(damaged)
+    assert "damaged" in operator.banner
+    operator.open(operator.folder / "gone.csv")
+    assert "gone.csv" in operator.banner
+    (plan := operator.folder / "plan.yaml").write_text("rig: simulated\n<script><h1>=1+1: 2\n")
+    operator.drop(plan)
+    assert "<script><h1>=1+1" in operator.banner
+    flat = np.c_[mm.read(table).positions_mm[:, :2], np.zeros(64)]
+    write_table(path := operator.folder / "=1+1 &amp; co.csv", flat, true_field(flat))
+    operator.open(path)
+    assert "in one plane" in operator.banner and operator.window.fits_page.name.text() == path.name
+    labels = [label for label in operator.window.findChildren(QLabel) if label.text()]
+    assert {label.textFormat() for label in labels} == {Qt.TextFormat.PlainText}

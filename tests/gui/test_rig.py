@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+from magmapper.acquire.rig_file import load_rig
+from magmapper.gui.theme import theme
+from tests.gui.hands import count_of
+from tests.gui.spy import true_currents_A, went_on_and_off
+
+
+@pytest.fixture
+def page(operator):
+    operator.turn_to("Rig")
+    operator.pick(operator.window.header.speed, "At once")
+    return operator.window.rig_page
+
+
+def shown_field(page):
+    return np.array([float(one.text().replace("−", "-").replace("–", "nan")) for one in page.reading.values])
+
+
+def test_connect_home_jog_and_null(operator, page):
+    rig = operator.bench.rig
+    operator.press("Connect")
+    operator.wait(lambda: 30 < np.linalg.norm(shown_field(page)) < 70)
+    assert "RM3100" in page.instruments.text() and not page.stage.jogs["+x"].isEnabled()
+    for button in ("Home", "−x", "Move", "+z"):
+        operator.press(button)
+        operator.wait(lambda: rig.is_free)
+    operator.wait(lambda: page.stage.position.text() == "at (0, 0, 10) mm")
+    operator.type(page.stage.target.boxes[0], "900")
+    operator.press("Move")
+    operator.wait(lambda: "beyond the stage's travel" in operator.banner)
+    operator.type(page.field.at.boxes[1], "1,5")
+    operator.press("Null the field")
+    assert "Type a plain number" in operator.banner and not true_currents_A(operator.truth)
+    operator.type(page.field.at.boxes[1], "0")
+    operator.press("Null the field")
+    operator.wait(lambda: page.field.state.isVisible() and np.linalg.norm(shown_field(page)) < 0.5)
+    assert all(count_of(page.reading.chart, colour) > 3 for colour in theme().colours.series[:3])
+    operator.press("Disconnect")
+    operator.wait(lambda: not rig.is_open)
+    assert went_on_and_off(operator.truth)
+
+
+def test_the_doctor_and_the_guided_calibrations(operator, page):
+    rig, card = operator.bench.rig, page.calibration
+    operator.pick(page.choice, "Simulated: flawed probe, drift")
+    operator.press("Run the doctor")
+    operator.wait(lambda: "No problems" in page.diagnoses.text())
+    assert "Calibrate the sensor on the Rig page" in page.diagnoses.text()
+    operator.click(card.buttons["sensor"])
+    operator.wait(card.go_on.isVisible)
+    assert "Take the sensor from its holder" in card.instruction.text()
+    operator.press("Go on")
+    operator.wait(lambda: rig.is_free)
+    assert "Put the sensor back" in operator.banner
+    operator.click(card.buttons["coils"])
+    operator.wait(lambda: rig.is_free)
+    kept = load_rig(operator.folder / "simulated-flawed-rig.yaml").calibration
+    assert kept.sensor.iron is not None and kept.coils.names == ("x", "y", "z")
+    assert card.buttons["coils"].text() == "Repeat" and "µT/A" in card.result.text()
+    assert operator.window.scan_page.plan.plan.load_rig().calibration.coils is not None
+    operator.pick(operator.window.header.speed, "100×")
+    operator.click(card.buttons["probe"])
+    operator.wait(lambda: card.bar.value() > 0)
+    operator.press("Cancel", card)
+    operator.wait(card.finish_probe.isVisible)
+    assert went_on_and_off(operator.truth)
