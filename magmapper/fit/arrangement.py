@@ -5,13 +5,13 @@ equations, so it stands out whatever else is wrong with the data.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations, product
 from math import isqrt
 
 import numpy as np
 
-from magmapper.physics.arrays import Array, Indices, as_triple, spread_sample
+from magmapper.physics.arrays import Array, Indices, absurd_rows, as_triple, spread_sample
 from magmapper.physics.bases import Harmonics
 from magmapper.physics.readings import Readings
 
@@ -42,6 +42,10 @@ def better_arrangements(readings: Readings, try_lags: bool) -> list[Arrangement]
     """Those that explain the readings far better than the logged one, and about as well as the best."""
     lags = LAGS if try_lags and len(readings) >= 24 else LAGS[:1]
     rows = np.arange(max(lags), len(readings) - max(lags))
+    field = readings.field_uT
+    readings = replace(
+        readings, field_uT=np.where(absurd_rows(field)[:, None], np.median(field, axis=0), field)
+    )
     patches = list(_patches(readings.positions_mm, rows))
     misfits, freedom = np.zeros((len(lags), len(AXIS_MATRICES))), 0
     for index in spread_sample(len(patches), _MOST_PATCHES):
@@ -87,11 +91,14 @@ def _patch_misfits(readings: Readings, rows: Indices, lags: tuple[int, ...]) -> 
     directions, strengths, _ = np.linalg.svd(design.reshape(3 * len(rows), -1), full_matrices=False)
     directions = directions[:, strengths > 1e-6 * strengths[0]]
     kept = len(rows) - int(_WILD_SHARE * len(rows))
-    for _ in range(6):
+    per_row = directions.reshape(len(rows), 3, -1)
+    undo_pull = np.linalg.inv(1.01 * np.eye(3) - per_row @ per_row.transpose(0, 2, 1))
+    for _ in range(8):
         flat = candidates.reshape(3 * len(rows), -1)
         residuals = (flat - directions @ (directions.T @ flat)).reshape(candidates.shape)
         squares = np.sum(residuals**2, axis=1)
-        # Moving wild rows onto the fit takes away their pull on it.
-        candidates = candidates - residuals * (squares > 12 * np.median(squares, axis=0))[:, None]
+        # Moving the worst row onto the fit of the others takes away its pull.
+        is_worst = (squares == squares.max(axis=0)) & (squares > 12 * np.median(squares, axis=0))
+        candidates = candidates - undo_pull @ (residuals * is_worst[:, None])
     misfits = np.sort(squares, axis=0)[:kept].sum(axis=0)
     return misfits.reshape(len(lags), -1), max(3 * min(kept, distinct) - directions.shape[1], 0)

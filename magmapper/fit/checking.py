@@ -7,7 +7,7 @@ import numpy as np
 from magmapper.fit.arrangement import better_arrangements
 from magmapper.fit.bayes.result import fit_bayes
 from magmapper.fit.findings import DataFaultError, Finding, arrangement_findings, fit_findings
-from magmapper.fit.selecting import at_setting, setting_names, volume_of
+from magmapper.fit.selecting import at_setting, setting_names, volume_of, without_repeats
 from magmapper.physics.readings import Readings
 from magmapper.physics.repairs import axes_text, with_axes, with_lag
 
@@ -19,7 +19,7 @@ def check(readings: Readings) -> list[Finding]:
         own = at_setting(readings, name)
         volume_of(own)
         found, repaired = check_arrangement(own)
-        found += fit_findings(fit_bayes(repaired, volume))
+        found += fit_findings(fit_bayes(without_repeats(repaired), volume))
         label = f"Setting {name}: " * (len(names) > 1)
         findings += [replace(finding, message=label + finding.message) for finding in found]
     return findings

@@ -14,7 +14,7 @@ from magmapper.fit.derived import averaging_points
 from magmapper.fit.field_map import FieldMap
 from magmapper.fit.findings import Finding, fit_findings
 from magmapper.fit.reconstruction import accepted_kinds, with_summary
-from magmapper.fit.selecting import setting_names, training_part, volume_of, with_holdout
+from magmapper.fit.selecting import setting_names, training_part, volume_of, with_holdout, without_repeats
 from magmapper.fit.summary import rms_length, summarise_bayes
 from magmapper.physics.arrays import Array
 from magmapper.physics.outline import Coverage
@@ -144,19 +144,20 @@ def coil_maps(
     names = tuple(
         dict.fromkeys(n for index in np.unique(readings.setting) for n, i in currents[index].items() if i)
     )
-    mix = np.array([[1.0, *[own.get(name, 0.0) for name in names]] for own in currents])[readings.setting]
+    mix = np.array([[1.0, *[own.get(name, 0.0) for name in names]] for own in currents])
     training = training_part(readings)
     findings = check_wiring(training)
     stop_at_faults(findings, accepted)
+    training = without_repeats(training)
     fit = fit_together(
         training,
         volume,
         self_calibration=self_calibration,
-        mix=mix[readings.roles != "check"],
+        mix=mix[training.setting],
         currents_A=[{}, *[{name: 1.0} for name in names]],
     )
     findings += fit_findings(fit)
     stop_at_faults(findings, accepted)
     options = {"method": "bayes", "self_calibration": self_calibration, "holdout": holdout}
     options |= {"accept": sorted(accepted), "tolerances": tolerances and asdict(tolerances)}
-    return CoilMaps(names, readings, mix, fit, findings, options, perf_counter() - started)
+    return CoilMaps(names, readings, mix[readings.setting], fit, findings, options, perf_counter() - started)

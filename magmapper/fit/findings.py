@@ -10,15 +10,23 @@ from magmapper.fit.arrangement import Arrangement
 from magmapper.fit.bayes.field_priors import FieldScale
 from magmapper.fit.bayes.result import BayesFit
 from magmapper.fit.instrument_summary import describe_drift, describe_probe
-from magmapper.fit.summary import size_text
+from magmapper.fit.summary import rms_length, size_text
 from magmapper.physics.arrays import Array, spread_sample
+from magmapper.physics.instrument import carriage_shapes
 from magmapper.physics.readings import Readings
 from magmapper.physics.repairs import axes_matrix, axes_text
 
 KINDS = ("axes", "lag", "drift", "tilt", "element-offset", "outlier", "not-source-free")
+_DOUBTFUL_GAIN_PERCENT, _BROKEN_GAIN_PERCENT = 5, 35
+_GROSS_CARRIAGE = 0.3
+"""As a share of the field's variation."""
 _TOO_MANY_WILD = 0.15
 _GROSS_MISFIT = 0.05
 """A smooth misfit above this share of the field's variation makes a map wrong rather than imprecise."""
+_ADVICE = (
+    "A current or magnet inside the volume does this, as do wrong positions or units. "
+    "Use --region to keep to a source-free part."
+)
 
 
 @dataclass(frozen=True)
@@ -88,6 +96,13 @@ def _instrument_findings(fit: BayesFit) -> list[Finding]:
         tilt, gain = np.linalg.norm(probe["tilt_deg"]), np.abs(probe["gain_percent"]).max()
         message = f"The probe is tilted by {tilt:.2f}°, with gain and skew errors of up to {gain:.2f} %."
         findings.append(Finding("tilt", "info", f"{message} The fit corrects this."))
+        if gain > _DOUBTFUL_GAIN_PERCENT:
+            message = (
+                f"The gains of the probe's axes differ from their mean by up to {gain:.0f} %, "
+                "so the map's overall "
+                "scale is in doubt by as much. Look for a dead axis or a wrong unit, or calibrate the sensor."
+            )
+            findings.append(Finding("axes", "fault" if gain > _BROKEN_GAIN_PERCENT else "warning", message))
     if "element-offset" in fitted:
         offset = np.linalg.norm(probe["element_offsets_mm"], axis=1).max()
         message = f"The sensing elements lie up to {offset:.2g} mm from their centre. The fit corrects this."
@@ -107,7 +122,10 @@ def _instrument_findings(fit: BayesFit) -> list[Finding]:
             f"The readings depart from Maxwell's equations as they would with {'; '.join(signs)}. The fit "
             "allows for this, but part of such a flaw can pass for a true field, so look into the rig."
         )
-        findings.append(Finding("not-source-free", "warning", message))
+        carried = carriage_shapes(fit.readings.positions_mm, fit.volume) @ fit.instrument.carriage_uT.T
+        if is_gross := rms_length(carried) > _GROSS_CARRIAGE * _variation_uT(fit):
+            message = f"The readings are far from any source-free field. {_ADVICE}"
+        findings.append(Finding("not-source-free", "fault" if is_gross else "warning", message))
     return findings
 
 
@@ -128,25 +146,25 @@ def _wild_findings(fit: BayesFit) -> list[Finding]:
 def _misfit_findings(fit: BayesFit) -> list[Finding]:
     """Noise leaves residuals that are unrelated from point to point. A source inside leaves a pattern."""
     readings, tame = fit.readings, ~fit.is_wild
-    advice = (
-        "A current or magnet inside the volume does this, as do wrong positions or units. "
-        "Use --region to keep to a source-free part."
-    )
     if fit.is_wild.sum() > max(_TOO_MANY_WILD * len(readings), 4):
-        message = f"{fit.is_wild.sum()} of the {len(readings)} readings fit no source-free field. {advice}"
+        message = f"{fit.is_wild.sum()} of the {len(readings)} readings fit no source-free field. {_ADVICE}"
         return [Finding("not-source-free", "fault", message)]
     residuals = fit.residuals_uT[tame]
     pattern = _pattern_size(fit.volume.scaled(readings.positions_mm[tame]), residuals)
-    variation = np.sqrt(3) * FieldScale.of(readings.field_uT[tame]).variation
-    if pattern < 1e-5 * variation:
+    variation = _variation_uT(fit)
+    if pattern < max(1e-5 * variation, 2 * np.sqrt(fit.solver.noise.stated_variance)):
         return []
     message = (
         f"No source-free field follows the readings: a smooth misfit of {size_text(pattern, 3)} µT remains, "
-        f"{size_text(100 * pattern / variation)} % of the field's variation. {advice}"
+        f"{size_text(100 * pattern / variation)} % of the field's variation. {_ADVICE}"
     )
     return [
         Finding("not-source-free", "fault" if pattern > _GROSS_MISFIT * variation else "warning", message)
     ]
+
+
+def _variation_uT(fit: BayesFit) -> float:
+    return 3**0.5 * FieldScale.of(fit.readings.field_uT[~fit.is_wild]).variation
 
 
 def _pattern_size(scaled_points: Array, residuals: Array) -> float:

@@ -24,8 +24,10 @@ def quantity_errors(field_map: FieldMap, points_mm: Array, quantity: str) -> Arr
             return there
         return there - central if quantity == "deviation" else 1e6 * there / central
 
+    errors: Array | None
     if quantity in tuple(AXES):
         errors = field_map.std(points_mm, extrapolate=True)[:, AXES.index(quantity)]
     else:
         errors = estimate(field_map, np.vstack([points_mm, middle_mm(field_map)]), of, extrapolate=True).std
+    assert errors is not None
     return np.where(field_map.covers(points_mm), errors, np.nan)

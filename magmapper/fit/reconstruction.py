@@ -15,7 +15,7 @@ from magmapper.fit.findings import KINDS, Finding, fit_findings
 from magmapper.fit.instrument_summary import describe_drift, describe_probe
 from magmapper.fit.multipole import fit_multipole
 from magmapper.fit.pinn.settings import PinnSettings, Progress
-from magmapper.fit.selecting import at_setting, training_part, volume_of, with_holdout
+from magmapper.fit.selecting import at_setting, training_part, volume_of, with_holdout, without_repeats
 from magmapper.fit.summary import summarise, summarise_bayes
 from magmapper.physics.outline import Coverage
 from magmapper.physics.probe import Tolerances
@@ -63,6 +63,7 @@ def reconstruct(
     training = training_part(readings)
     findings = check_wiring(training)
     stop_at_faults(findings, accepted)
+    training = without_repeats(training)
     fit = fit_bayes(training, volume)
     findings += fit_findings(fit)
     stop_at_faults(findings, accepted)

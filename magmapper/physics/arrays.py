@@ -63,3 +63,9 @@ def interpolated(wanted: Array, known: Array, values: Array) -> Array:
     place = np.interp(wanted, known, np.arange(len(known)))
     below, share = place.astype(int), (place % 1).reshape(-1, *[1] * (values.ndim - 1))
     return (1 - share) * values[below] + share * values[np.ceil(place).astype(int)]
+
+
+def absurd_rows(vectors: Array) -> Mask:
+    """Rows so far from the rest that they would swamp any fit, such as a logger's 9999999."""
+    distances = np.linalg.norm(vectors - np.median(vectors, axis=0), axis=1)
+    return distances > 30 * (np.quantile(distances, 0.85) or np.inf)

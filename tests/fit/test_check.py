@@ -92,3 +92,24 @@ def test_the_mri_probe_drifted(public_data):
     findings = by_kind(mm.read(public_data / "mri4all_drift/surface_98.csv"))
     assert "drift" in findings
     assert all(one.severity != "fault" for one in findings.values())
+
+
+@pytest.mark.parametrize("absurd", [9999999, 1e30])
+def test_a_loggers_error_value_is_one_outlier(absurd):
+    readings = cases.rig(0).readings
+    field = readings.field_uT.copy()
+    field[3, 1] = absurd
+    assert [(one.kind, one.rows) for one in mm.check(replace(readings, field_uT=field))] == [
+        ("outlier", (3,))
+    ]
+
+
+@pytest.mark.parametrize(("column", "factors"), [("field_uT", [0, 0, 1]), ("positions_mm", [1, 1, 10])])
+def test_dead_axes_and_mixed_units_are_faults(column, factors):
+    readings = cases.rig(0).readings.with_context(volume=None)
+    with pytest.raises(mm.DataFaultError):
+        mm.reconstruct(replace(readings, **{column: getattr(readings, column) * factors}))
+
+
+def test_generous_stated_errors_are_no_fault():
+    assert mm.check(replace(cases.rig(0, 30).readings, sigma_uT=100)) == []

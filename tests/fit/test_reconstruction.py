@@ -62,6 +62,17 @@ def test_points_that_cannot_fix_a_field_are_refused(points, cause):
         mm.reconstruct(mm.Readings(points, np.ones((len(points), 3))))
 
 
+@pytest.mark.parametrize("repeat", [np.tile, np.repeat])
+def test_repeated_rows_claim_no_more_than_one(repeat):
+    readings = cases.rig(0, 30).readings
+    rows = repeat(np.arange(30), 4)
+    scatter = np.random.default_rng(0).normal(0, 1e-7 if repeat is np.repeat else 0, (120, 3))
+    repeated = replace(readings.select(rows), field_uT=readings.field_uT[rows] + scatter)
+    np.testing.assert_allclose(
+        mm.reconstruct(repeated).std(GRID), mm.reconstruct(readings).std(GRID), rtol=1e-3
+    )
+
+
 def test_a_sphere_of_points_comes_out_as_a_sphere(public_data):
     volume = mm.reconstruct(mm.read(public_data / "mpi_tdesign/surface_36.csv")).volume
     assert isinstance(volume, mm.Sphere)

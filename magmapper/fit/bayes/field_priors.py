@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from magmapper.fit.bayes.evidence import Prior
-from magmapper.physics.arrays import Array
+from magmapper.physics.arrays import Array, absurd_rows
 from magmapper.physics.bases import Basis, CoilModes, Harmonics, PointSources
 from magmapper.physics.harmonics import degrees_and_orders, mirror_classes, solid_harmonics
 from magmapper.physics.volumes import Volume
@@ -25,6 +25,7 @@ class FieldScale:
 
     @classmethod
     def of(cls, field_uT: Array) -> "FieldScale":
+        field_uT = field_uT[~absurd_rows(field_uT)]
         strength = float(np.sqrt(np.mean(field_uT**2))) or 1.0
         return cls(strength, max(float(np.sqrt(field_uT.var(axis=0).mean())), 1e-4 * strength))
 

@@ -50,7 +50,7 @@ class FlawModel:
         if not self_calibration:
             return
         self.flaws += _probe_flaws(Tolerances.ideal() if self.flaws else context.tolerances, volume)
-        self.flaws += _stage_flaws(scale, float(np.abs(readings.field_uT).max()) or 1.0)
+        self.flaws += _stage_flaws(scale, float(np.quantile(np.abs(readings.field_uT), 0.95)) or 1.0)
         if readings.t_s is not None and np.ptp(readings.t_s) > 0:
             self._times, self._time_shapes, degrees = _time_shapes(readings.t_s, readings.segment)
             self.flaws.append(_drift_flaw(degrees, scale))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import chdtri
 
-from magmapper.physics.arrays import Array, Mask
+from magmapper.physics.arrays import Array, Mask, absurd_rows
 from magmapper.physics.readings import Readings
 
 _FALSE_ALARMS = 0.003
@@ -32,7 +32,11 @@ class Noise:
     def first_guess(cls, readings: Readings, extra_uT: float) -> "Noise":
         count = len(readings)
         stated = np.zeros((count, 3)) if readings.sigma_uT is None else readings.sigma_uT**2
-        return cls(stated, np.array([*[extra_uT**2] * 3, 0]), np.zeros((count, 3, 3)), np.zeros((count, 3)))
+        field = readings.field_uT
+        wild = np.outer(
+            absurd_rows(field) * np.sum((field - np.median(field, axis=0)) ** 2, axis=1), np.ones(3)
+        )
+        return cls(stated, np.array([*[extra_uT**2] * 3, 0]), np.zeros((count, 3, 3)), wild)
 
     @property
     def is_wild(self) -> Mask:
@@ -67,12 +71,12 @@ class Noise:
     def covariances(self) -> Array:
         return self.ordinary() + self.wild[:, :, None] * np.eye(3)
 
-    def without_clustered_wild(self, points: Array) -> "Noise":
+    def without_clustered_wild(self, readings: Readings) -> "Noise":
         """With only those readings still wild that have no wild one among their nearest neighbours."""
-        rows, wild = np.flatnonzero(self.is_wild), self.wild.copy()
+        points, rows, wild = readings.positions_mm, np.flatnonzero(self.is_wild), self.wild.copy()
         nearest = np.argsort(cdist(points[rows], points), axis=1)[:, :5]
         wild[rows[self.is_wild[nearest].sum(axis=1) > 1]] = 0
-        return replace(self, wild=wild)
+        return replace(self, wild=np.maximum(wild, Noise.first_guess(readings, 0).wild))
 
     def scaled(self, factor: float) -> "Noise":
         """With the typical variance multiplied by `factor`. Only the extra scatter gives way."""

@@ -85,7 +85,7 @@ def _with_sources(plain: Solver, volume: Volume, most: int, start: Callable[...,
     assert isinstance(harmonics, Harmonics)
     others = (replace(harmonics, order=min(harmonics.order, 11)), *coils)
     # Wild readings that come in a cluster are more likely the field of something near.
-    noise = plain.noise.without_clustered_wild(plain.problem.readings.positions_mm)
+    noise = plain.noise.without_clustered_wild(plain.problem.readings)
     best, previous = plain, None
     for share in _SOURCE_DEPTHS:
         depth = share * volume.half_size_mm.min()
