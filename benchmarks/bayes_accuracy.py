@@ -4,6 +4,8 @@ hold."""
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -11,6 +13,9 @@ import magmapper as mm
 from benchmarks import cases
 from benchmarks.cases import Case
 from benchmarks.seeds import over_seeds, parse_options
+from benchmarks.simulated_scans import write_plan
+from magmapper.acquire.plan_file import load_plan
+from magmapper.acquire.simulation import true_rig
 from magmapper.fit.multipole import fit_multipole
 from magmapper.fit.probe_calibration import calibrate_probe
 from magmapper.physics import patterns
@@ -23,6 +28,23 @@ def calibrated(seed: int) -> Case:
     calibration = calibrate_probe(cases.coil_scan(seed, 0.6 * np.eye(3), cases.paper_points(98), flawed=True))
     case = cases.rig(seed, 30, flawed=True)
     return replace(case, readings=case.readings.with_probe_calibration(calibration))
+
+
+def scanned(seed: int, flawed: bool) -> Case:
+    """By the scheduler and the twins, with mains hum and a wandering room. The truth is the steady field."""
+    flaws = {"simulation": {"seed": seed, "probe": {}, "drift": {}}, "tolerances": None}
+    plan = {"points": {"pattern": "surface", "shape": [5, 5, 5]}, "field": {"center_uT": [231] * 3}}
+    with TemporaryDirectory() as folder:
+        path = write_plan(
+            Path(folder),
+            flaws if flawed else {"simulation": {"seed": seed}},
+            dwell_s=10,
+            steady_limit_s=None,
+            **plan,
+        )
+        readings, (built, probe) = mm.scan(path), true_rig(load_plan(path).load_rig())
+    currents = list(readings.context.currents_A(0).values())
+    return Case(readings, partial(built.field, currents_A=currents), probe, cases.CUBE)
 
 
 def stated_ideal(make: Callable[[int], Case], seed: int) -> Case:
@@ -39,6 +61,8 @@ CASES: dict[str, tuple[Callable[[int], Case], str]] = {
     "flawed probe and drift, 98": (partial(cases.rig, flawed=True, drift=True), "0.3"),
     "stored calibration, 30": (calibrated, "0.35"),
     "near source": (partial(stated_ideal, cases.near_source), "0.045"),
+    "scanned, ideal probe, 98": (partial(scanned, flawed=False), ""),
+    "scanned, flawed and drifting, 98": (partial(scanned, flawed=True), ""),
     "Helmholtz, flawed probe": (cases.helmholtz_pair, ""),
     **{f"unmodelled {flaw}": (partial(cases.unmodelled, flaw=flaw), "") for flaw in cases.UNMODELLED_FLAWS},
     "scattered magnets, 98": (partial(stated_ideal, cases.scattered_magnets), ""),

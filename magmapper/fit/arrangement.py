@@ -82,7 +82,9 @@ def _patch_misfits(readings: Readings, rows: Indices, lags: tuple[int, ...]) -> 
     radius = np.linalg.norm(points - center, axis=1).max() or 1.0
     basis = Harmonics(as_triple(center), radius, int(np.clip(isqrt(int(1.3 * distinct) + 1) - 1, 2, 7)))
     design = basis.fields(points)
-    if readings.t_s is not None and np.ptp(times := readings.t_s[rows]) > 0 and distinct >= 24:
+    # Without a clock, the order of the rows is the best guess at time.
+    times = rows if readings.t_s is None else readings.t_s[rows]
+    if np.ptp(times) > 0 and distinct >= 24:
         trends = ((times - times.mean()) / np.ptp(times))[:, None] ** np.arange(1, 2 + len(rows) // 40)
         design = np.concatenate([design, np.kron(trends[:, None], np.eye(3))], axis=2)
     logged = readings.field_uT[rows + np.array(lags)[:, None]]

@@ -125,6 +125,10 @@ def _instrument_findings(fit: BayesFit) -> list[Finding]:
         carried = carriage_shapes(fit.readings.positions_mm, fit.volume) @ fit.instrument.carriage_uT.T
         if is_gross := rms_length(carried) > _GROSS_CARRIAGE * _variation_uT(fit):
             message = f"The readings are far from any source-free field. {_ADVICE}"
+        if fit.readings.t_s is None and carried.any():
+            message += (
+                " Drift can look the same: if the rows are in the order measured, give --time-from-rows."
+            )
         findings.append(Finding("not-source-free", "fault" if is_gross else "warning", message))
     return findings
 

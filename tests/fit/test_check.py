@@ -88,6 +88,14 @@ def test_the_published_sabr_map_has_two_signs_wrong(public_data):
         mm.reconstruct(mm.read(public_data / "sabr_bore/original.txt", axes="y,x,z"))
 
 
+def test_the_published_mri_map_has_wrong_axes_even_without_its_clock(public_data):
+    readings = mm.read(
+        public_data / "mri4all_drift/original.csv", relative_moves=True, length_unit="mm", field_unit="G"
+    )
+    with pytest.raises(mm.DataFaultError, match="--axes=z,y,-x"):
+        mm.reconstruct(readings)
+
+
 def test_the_mri_probe_drifted(public_data):
     findings = by_kind(mm.read(public_data / "mri4all_drift/surface_98.csv"))
     assert "drift" in findings

@@ -16,8 +16,8 @@ from magmapper.physics.volumes import Volume
 PROBE_FLAWS = ("tilt", "gain", "element-offset")
 _MOST_DRIFT_KNOTS = 60
 _CERTAIN = 1e6
-_RARE = -3.0
-"""Log prior odds of a flaw that the user has given no reason to expect."""
+_RARE, _DENIED = -3.0, -8.0
+"""Log prior odds of a flaw that nobody expects, and of one that the tolerances or a calibration rule out."""
 _STAGE_STRAIN, _NONLINEARITY, _CARRIAGE_FIELD, _DRIFT = 5e-4, 3e-3, 1e-3, 3e-4
 """Typical relative sizes, which the evidence may overrule."""
 
@@ -142,7 +142,7 @@ def _probe_flaws(tolerances: Tolerances, volume: Volume) -> list[Flaw]:
     )
     stated = (tolerances.tilt_deg, tolerances.gain_percent, tolerances.element_offset_mm)
     return [
-        Flaw(name, "probe", own, _at_least(len(own)), 0.0 if size else _RARE, is_tolerated=size > 0)
+        Flaw(name, "probe", own, _at_least(len(own)), 0.0 if size else _DENIED, is_tolerated=size > 0)
         for name, own, size in zip(PROBE_FLAWS, modes, stated, strict=True)
     ]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import expit
 
 from magmapper.fit.bayes.flaws import PROBE_FLAWS
 from magmapper.fit.bayes.search import solve_one, solve_together
@@ -111,13 +112,10 @@ class BayesFit:
         distance between the two models' means counts as an error too.
         """
         solver, problem = self.solver, self.solver.problem
-        is_tolerated = np.array([flaw.is_tolerated for flaw in problem.flaw_model.flaws], dtype=bool)
-        is_open = (
-            solver.present | is_tolerated | (solver.flaw_evidence.log_odds(solver.present) > _STILL_OPEN)
-        )
-        open_names = [name for name, own in zip(self._flaw_names, is_open, strict=True) if own]
-        is_open |= np.array([flaw.open_with in open_names for flaw in problem.flaw_model.flaws], dtype=bool)
-        wider = solver.posterior_with(is_open, self._widening(), self._noise_memory())
+        allowances = self._allowances()
+        is_open, widening = allowances > 0, self._widening()
+        widening[problem.field_size :] = allowances[problem.flaw_model.owners]
+        wider = solver.posterior_with(is_open, widening, self._noise_memory())
         tuning = solver.optimum.tuning_modes(solver.prior)
         by_flaw = np.array([_cause(name) for name in self._flaw_names], dtype="U32")
         causes = np.r_[["noise and sampling"] * problem.field_size, by_flaw[problem.flaw_model.owners]][
@@ -126,6 +124,14 @@ class BayesFit:
         left_out = by_flaw[is_open & ~solver.present]
         causes = np.r_[causes, [causes[0]] * tuning.shape[1], [left_out[0] if len(left_out) else causes[0]]]
         return np.c_[wider.error_modes(), tuning, wider.mean - solver.weights], causes
+
+    def _allowances(self) -> Array:
+        """For each flaw, the share of its prior width that the error bars allow for."""
+        solver, flaws = self.solver, self.solver.problem.flaw_model.flaws
+        odds = solver.flaw_evidence.log_odds(solver.present)
+        shares = np.sqrt(np.minimum(2 * expit(odds), 1)) * (odds > _STILL_OPEN)
+        shares[solver.present | np.array([flaw.is_tolerated for flaw in flaws], dtype=bool)] = 1
+        return shares[[self._flaw_names.index(flaw.open_with or flaw.name) for flaw in flaws]]
 
     def _widening(self) -> Array:
         """Sources and coils bring many loosely fixed variances, whose mean lies above their likeliest
