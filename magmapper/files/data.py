@@ -1,11 +1,11 @@
 """Reading whatever holds field readings: a scan, a table or an exported grid."""
 
-import hashlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from magmapper.files.checksum import sha256_of
 from magmapper.files.tables.limits import require_table_file
 from magmapper.files.tables.options import ReadOptions
 from magmapper.files.tables.regions import cropped
@@ -86,7 +86,7 @@ def _read_scan(path: Path, options: ReadOptions) -> Readings:
 def _read_table(path: Path, options: ReadOptions) -> Readings:
     require_table_file(path)
     with ThreadPoolExecutor(1) as beside:
-        checksum = beside.submit(_sha256, path)
+        checksum = beside.submit(sha256_of, path)
         found = _opened(path, options, ("x", "y", "z", "Bx", "By", "Bz", "t"))
         found.expect_positions()
         found.expect_field()
@@ -107,11 +107,6 @@ def _read_table(path: Path, options: ReadOptions) -> Readings:
     spoilt = found.bad[abs(options.lag) :] | found.bad[: len(readings)]
     readings = _without_unmeasured(_without(readings, spoilt), options.keep_zeros)
     return _calibrated(readings, options)
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _noted(readings: Readings, note: str) -> Readings:

@@ -28,7 +28,7 @@ class StoredMap:
 
 
 def write_map(path: Path, stored: StoredMap) -> None:
-    protect_measurements(path)
+    protect_measurements(path, source=stored.readings.context.source)
     rows = {name: values for name in PER_ROW if (values := getattr(stored.readings, name)) is not None}
     rows["context"] = np.array(json.dumps(_context_to_dict(stored.readings.context)))
     with hdf5.writing(path, hdf5.MAP_FORMAT, FORMAT_VERSION) as file:

@@ -1,6 +1,5 @@
 """The scan file. A scan that is running, or was killed, is read from its journal under the same name."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -13,6 +12,7 @@ import numpy as np
 from magmapper.errors import InputError
 from magmapper.files import hdf5, journal
 from magmapper.files.calibration_file import from_stored
+from magmapper.files.checksum import sha256_of
 from magmapper.files.hdf5 import read_array, write_array
 from magmapper.files.scan_record import FORMAT_VERSION, SAMPLE, ScanRecord, dwell_dtype
 from magmapper.physics.readings import ROLES, Readings
@@ -42,8 +42,7 @@ def read_scan(path: str | PathLike[str], *, calibration: Iterable[Path | str] = 
         raise InputError(f"{scan} holds no readings yet.")
     source = {"path": str(scan)}
     if not journal.journal_path(scan).exists():
-        with scan.open("rb") as file:
-            source["sha256"] = hashlib.file_digest(file, "sha256").hexdigest()
+        source["sha256"] = sha256_of(scan)
     return record.readings(calibration, **source)
 
 

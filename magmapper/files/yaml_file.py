@@ -149,10 +149,6 @@ class Document:
         return str(self.error(keys, cause))
 
 
-def read_yaml(path: Path, model: type[Model]) -> Model:
-    return Document.read(path).validate(model)
-
-
 def to_yaml(model: BaseModel, *, defaults: bool = False) -> str:
     """Text that reads back as `model`. Keys that were never given are left out unless `defaults`."""
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()

@@ -73,8 +73,8 @@ def export(
     For multipoles, `region` is the reference sphere and `order` the highest degree.
     """
     path = Path(path)
-    chosen, source = choose_format(path, format), field_map.readings.context.source
-    protect_measurements(path, Path(source.get("path", "")))
+    chosen = choose_format(path, format)
+    protect_measurements(path, source=field_map.readings.context.source)
     require_writable(path)
     volume = parse_region(region, field_map.volume.bounds_mm) if isinstance(region, str) else region
     if chosen is MULTIPOLES:

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from magmapper.errors import InputError
 from magmapper.files.atomic import replacing, require_writable
+from magmapper.files.checksum import sha256_if_readable
 from magmapper.files.outputs import protect_measurements
 from magmapper.fit.field_map import FieldMap
 from magmapper.fit.summary import size_text, value_text
@@ -97,7 +98,7 @@ def _checksums(
     others += [("Map", Path(map_path))] if map_path else []
     return [
         *([("Data", source["path"], source.get("sha256"))] if "path" in source else []),
-        *((part, str(path), rebuilding.sha256_of(path)) for part, path in others),
+        *((part, str(path), sha256_if_readable(path)) for part, path in others),
     ]
 
 

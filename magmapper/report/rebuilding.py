@@ -1,17 +1,16 @@
 """The command that makes a map again, and whether the files at hand still bear it out."""
 
-import hashlib
 import re
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from magmapper.errors import MagmapperError
+from magmapper.files.checksum import sha256_if_readable
 from magmapper.files.data import read
 from magmapper.fit.field_map import FieldMap
 from magmapper.fit.selecting import at_setting, volume_of, with_holdout
@@ -31,7 +30,7 @@ def rebuilding(field_map: FieldMap) -> Rebuilding:
     if not source.get("path"):
         return Rebuilding(None, "The readings did not come from a file, so no command rebuilds this map.")
     command, path = [quoted(word) for word in rebuild_words(field_map)], Path(source["path"])
-    if (checksum := sha256_of(path)) is None:
+    if (checksum := sha256_if_readable(path)) is None:  # a colleague's map names their own paths
         return Rebuilding(command, "Not checked: the data file was not at hand for this report.")
     if source.get("sha256") and checksum != source["sha256"]:
         return Rebuilding(command, "The data file has changed since the fit. This needs the original.")
@@ -75,15 +74,6 @@ def quoted(word: str) -> str:
         return shlex.quote(word)
     # PowerShell also takes typographic quotes for quotes, and splits a bare option at a dot or colon.
     return word if re.fullmatch(r"[\w=-]+", word) else "'" + re.sub("(['‘’‚‛])", r"\1\1", word) + "'"
-
-
-def sha256_of(path: Path) -> str | None:
-    """None unless it is a file that can be read: a colleague's map names the colleague's paths."""
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-    return None
 
 
 def calibration_paths(field_map: FieldMap) -> list[str]:

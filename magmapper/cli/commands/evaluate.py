@@ -28,8 +28,8 @@ def evaluate(
     from magmapper.files.tables.writing import write_table
     from magmapper.fit.field_map import load_map
 
-    protect_measurements(output, map_path, data.path)
     field_map = load_map(map_path)
+    protect_measurements(output, map_path, data.path, source=field_map.readings.context.source)
     table = data.read_points(started=field_map.readings.context.source.get("started"))
     points = table.positions_mm
     if as_probe:
