@@ -95,8 +95,9 @@ def test_tables_of_a_tumble_and_of_a_flip(cli, tmp_path):
     assert outcome.status == 0 and re.search(r"gain +unknown", outcome.out)
 
 
-def test_json_that_is_not_in_microtesla_needs_its_unit(cli, tmp_path):
-    (table := tmp_path / "log.json").write_text(json.dumps({"mag": (tumble(40) / 100).tolist()}))
+@pytest.mark.parametrize("lists", [["mag"], ["mag", "grav"]])
+def test_json_that_is_not_in_microtesla_needs_its_unit(cli, tmp_path, lists):
+    (table := tmp_path / "log.json").write_text(json.dumps(dict.fromkeys(lists, (tumble(40) / 100).tolist())))
     outcome = cli("calibrate", "sensor", table)
     assert outcome.status == 2 and "--field-unit" in outcome.err
     result = json.loads(cli("calibrate", "sensor", table, "--field-unit", "G", "--json").out)

@@ -246,8 +246,9 @@ def test_damaged_workbook_is_refused(tmp_path, saved):
 def test_json_rows_and_vectors(saved):
     records = [dict(zip(HEADER, row, strict=True)) for row in np.c_[POSITIONS, FIELD].tolist()]
     assert_clean(read(saved(json.dumps(records), "map.json")))
-    tumble = saved(json.dumps({"grav": POSITIONS.tolist(), "mag": FIELD.tolist()}), "tumble.json")
-    np.testing.assert_array_equal(read_vectors(tumble).field_uT, FIELD)
+    turned = 48 * np.r_[np.eye(3), -np.eye(3)] + [1.5, -2, 7]
+    tumble = saved(json.dumps({"grav": (turned / 5).tolist(), "mag": turned.tolist()}), "tumble.json")
+    np.testing.assert_array_equal(read_vectors(tumble).field_uT, turned)
     with pytest.raises(InputError, match="not JSON that holds rows"):
         read(saved("[" * 100_000, "deep.json"))
 

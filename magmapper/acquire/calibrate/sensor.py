@@ -15,12 +15,11 @@ from magmapper.acquire.coil_response import READING_S, require_coils, rough_per_
 from magmapper.acquire.rig import Rig
 from magmapper.errors import InputError
 from magmapper.files.data import read_vectors
-from magmapper.files.tables.options import OptionNeeded
 from magmapper.physics.arrays import AXES, Array, rotation_matrix
 from magmapper.physics.current_steps import carried_over, fit_nonlinearity
 from magmapper.physics.flip import FLIPS, fit_flip, with_offset_of
 from magmapper.physics.sensor_calibration import Iron, Nonlinearity, SensorCalibration
-from magmapper.physics.tumble import EARTH_SPAN_uT, Reference, coverage_so_far, fit_tumble
+from magmapper.physics.tumble import Reference, coverage_so_far, fit_tumble
 
 STEPS = ("sweep", "tumble", "flip")
 SWEEP_UP_TO_uT = 600.0
@@ -84,7 +83,10 @@ def calibrate_sensor_from(
     """
     guide = guide or Guide()
     check_steps(["flip" if flip else "tumble"], reference)
-    raw, origin = _read_table(table, guide, options), origin_now(table.name)
+    vectors = read_vectors(table, **options)
+    for text in vectors.notes:
+        guide.note(text)
+    raw, origin = vectors.field_uT, origin_now(table.name)
     result = SensorCalibration(origin)
     if present is not None:
         result = replace(present, origin=replace(origin, simulated=present.origin.simulated))
@@ -101,22 +103,6 @@ def check_steps(steps: Collection[str], reference: Reference | None) -> None:
         raise InputError(f"There is no step {unknown.pop()}. The steps are {', '.join(STEPS)}.")
     if reference is not None and steps and "tumble" not in steps:
         raise InputError("A reference field gives the gain only with a tumble.")
-
-
-def _read_table(table: Path, guide: Guide, options: dict[str, Any]) -> Array:
-    try:
-        vectors = read_vectors(table, **options)
-    except OptionNeeded as needed:
-        if needed.options != ("field_unit",) or table.suffix.lower() != ".json":
-            raise
-        # CircuitPython prescribes µT, but some of its drivers stray, so the Earth's field must bear it out.
-        vectors = read_vectors(table, **options | {"field_unit": "uT"})
-        if not EARTH_SPAN_uT[0] < np.ptp(vectors.field_uT, axis=0).max() / 2 < EARTH_SPAN_uT[1]:
-            raise needed from None
-        guide.note("The readings are taken as µT, as CircuitPython logs them. The Earth's field fits that.")
-    for text in vectors.notes:
-        guide.note(text)
-    return vectors.field_uT
 
 
 def _with_tumble(

@@ -15,6 +15,7 @@ from magmapper.files.tables.table import Table
 from magmapper.files.tables.text import parse_text, read_text
 from magmapper.files.tables.units import Unit
 from magmapper.physics.arrays import AXES
+from magmapper.physics.tumble import EARTH_SPAN_uT
 
 
 def load_table(path: Path, options: ReadOptions) -> Table:
@@ -55,6 +56,12 @@ def _json_table(path: Path) -> Table:
             header.append(name if isinstance(name, str) else "")
             columns.append(cells)
     table = Table(path, header, [pd.DataFrame(dict(enumerate(columns)))], np.arange(len(frame)) + 1)
-    if set(frame) == {"mag", "grav"}:  # CircuitPython's mag_cal, whose sensor libraries all give µT
+    if set(frame) <= {"mag", "grav"} and "x_mag" in header and _spans_the_earths_field_in_uT(table):
         table.units["field"] = Unit("field", 1.0, "uT")
     return table
+
+
+def _spans_the_earths_field_in_uT(table: Table) -> bool:
+    """CircuitPython's mag_cal files should hold µT, but some of its sensor drivers stray."""
+    vectors = pd.DataFrame(table.numbers([table.header.index(f"{axis}_mag") for axis in AXES]))
+    return bool(EARTH_SPAN_uT[0] < (vectors.max() - vectors.min()).max() / 2 < EARTH_SPAN_uT[1])
