@@ -3,7 +3,6 @@
 import sys
 from importlib import import_module
 from io import TextIOWrapper
-from pkgutil import iter_modules
 from typing import Annotated
 
 import typer
@@ -13,11 +12,21 @@ from magmapper.cli.console import complain
 from magmapper.errors import MagmapperError
 from magmapper.version import VERSION
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+# The modules of `commands`, in the order of the job, which is how --help lists them.
+COMMANDS = (
+    *("demo", "gui", "init", "doctor", "calibrate", "field", "scan", "info", "check"),
+    *("reconstruct", "null", "evaluate", "compare", "export", "report", "paper"),
 )
-for module in iter_modules(commands.__path__):
-    app.add_typer(import_module(f"{commands.__name__}.{module.name}").app)
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+for name in COMMANDS:
+    app.add_typer(import_module(f"{commands.__name__}.{name}").app)
 
 
 def _print_version(wanted: bool) -> None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -123,7 +123,7 @@ class PointSources(Basis):
         return {"positions_mm": self.positions_mm.tolist(), "depth_mm": self.depth_mm}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CoilModes(Basis):
     """A coil's field per ampere, then for each winding the changes that one way of being miswound makes.
 
@@ -135,6 +135,21 @@ class CoilModes(Basis):
     play: ClassVar[float] = 0.005
     _step: ClassVar[float] = 1e-3
     coil: Coil
+    stand_in: tuple[Harmonics, Array] | None = None
+    """Harmonics and their coefficients for each member: the same fields inside one volume, many times
+    faster."""
+
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def within(coil: Coil, volume: Volume) -> "CoilModes":
+        """With a stand-in if harmonics can follow the coil, as they can when it is well clear of the
+        volume."""
+        exact, points = CoilModes(coil), volume.surface_points(500)
+        harmonics, design, solver = _harmonic_solver(volume)
+        wanted = exact.fields(points).reshape(-1, exact.size)
+        weights = solver @ wanted
+        is_close = np.abs(design @ weights - wanted)[:, 0].max() < 2e-5 * np.abs(wanted[:, 0]).max()
+        return CoilModes(coil, (harmonics, weights)) if is_close else exact
 
     @property
     def size(self) -> int:
@@ -144,7 +159,14 @@ class CoilModes(Basis):
     def _variants(self) -> list[list[Winding]]:
         return [_miswindings(winding, self.play * self._step) for winding in self.coil.windings]
 
+    def combine(self, points: Array, coefficients: Array) -> Array:
+        if self.stand_in is None or coefficients.shape[1] > self.size:
+            return super().combine(points, coefficients)
+        return self.stand_in[0].combine(points, self.stand_in[1] @ coefficients)
+
     def fields(self, points: Array) -> Array:
+        if self.stand_in is not None:
+            return self.stand_in[0].combine(points, self.stand_in[1])
         nominal = [winding.field_per_ampere(points) for winding in self.coil.windings]
         members = [np.sum(nominal, axis=0)]
         for own, variants in zip(nominal, self._variants, strict=True):
@@ -153,7 +175,17 @@ class CoilModes(Basis):
         return np.stack(members, axis=-1)
 
     def to_dict(self) -> dict[str, Any]:
-        return self.coil.to_dict()
+        stand_in = self.stand_in and [self.stand_in[0].to_dict(), self.stand_in[1].tolist()]
+        return {**self.coil.to_dict(), "stand_in": stand_in}
+
+
+@lru_cache(maxsize=1)
+def _harmonic_solver(volume: Volume) -> tuple[Harmonics, Array, Array]:
+    """Harmonics, their fields on the volume's surface, and the least-squares inverse of those."""
+    harmonics = Harmonics.around(volume, 15)
+    design = harmonics.fields(volume.surface_points(500)).reshape(-1, harmonics.size)
+    gram = design.T @ design
+    return harmonics, design, np.linalg.solve(gram + np.diag(1e-13 * gram.diagonal()), design.T)
 
 
 def _miswindings(winding: Winding, share: float) -> list[Winding]:
@@ -172,4 +204,6 @@ def basis_from_dict(kind: str, stored: dict[str, Any]) -> Basis:
         return Harmonics(**{**stored, "center_mm": tuple(stored["center_mm"])})
     if kind == PointSources.kind:
         return PointSources(np.array(stored["positions_mm"]), stored["depth_mm"])
-    return CoilModes(Coil.from_dict(stored))
+    if (stand_in := stored["stand_in"]) is not None:
+        stand_in = basis_from_dict(Harmonics.kind, stand_in[0]), np.array(stand_in[1])
+    return CoilModes(Coil.from_dict(stored), stand_in)

@@ -1,6 +1,7 @@
 """Coil geometry and its Biot–Savart field."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,20 +25,21 @@ class Winding:
 
     def field_per_ampere(self, points: Array) -> Array:
         """(n, 3) in µT/A."""
-        own_axes, sides = self._own_frame()
+        own_axes, sides = self._own_frame
         local = (points - self.center_mm) @ own_axes
         strength = _circle(local, sides[0] / 2) if len(sides) == 1 else _rectangle(local, sides)
         return MU0_uT_mm_PER_A * self.turns * strength @ own_axes.T
 
     def wire(self) -> Array:
         """Points along the wire, a degree apart."""
-        own_axes, sides = self._own_frame()
+        own_axes, sides = self._own_frame
         angle = np.radians(np.arange(360))
         outline = np.c_[np.cos(angle), np.sin(angle)]
         if len(sides) == 2:
             outline /= np.abs(outline).max(axis=1, keepdims=True)
         return outline * sides / 2 @ own_axes.T[:2] + self.center_mm
 
+    @cached_property
     def _own_frame(self) -> tuple[Array, tuple[float, ...]]:
         """The winding's axes as columns, and its sides along them. About y they come in the order z, x."""
         own_axes = rotation_matrix(self.tilt_rad) @ np.roll(np.eye(3), AXES.index(self.axis) + 1, axis=0)

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from magmapper.physics.arrays import AXES, Array, Mask, Vector, as_triple
+from magmapper.errors import InputError
+from magmapper.physics.arrays import AXES, Array, Mask, Vector, as_triple, as_vectors
 
 
 def even_sequence(count: int, dimensions: int) -> Array:
@@ -21,6 +22,13 @@ class Volume(ABC):
     _radial_power: ClassVar[int] = 1
     """The power of the radius that the first coordinate of `_from_unit_cube` stands for."""
     center_mm: Vector
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name in ("center_mm", "size_mm"):
+                object.__setattr__(self, name, as_triple(as_vectors(value, name)[0]))
+        if getattr(self, "axis", "z") not in tuple(AXES):
+            raise InputError("A cylinder's axis must be x, y or z.")
 
     @property
     @abstractmethod
@@ -87,8 +95,7 @@ class Volume(ABC):
     @staticmethod
     def from_dict(stored: dict[str, Any]) -> "Volume":
         shapes: dict[str, type[Volume]] = {"box": Box, "cylinder": Cylinder, "sphere": Sphere}
-        sizes = {key: as_triple(v) if np.ndim(v) else v for key, v in stored.items() if key != "shape"}
-        return shapes[stored["shape"]](**sizes)
+        return shapes[stored["shape"]](**{key: value for key, value in stored.items() if key != "shape"})
 
     def _placed(self, scaled: Array) -> Array:
         return scaled * self.half_size_mm + self.center_mm

@@ -89,6 +89,14 @@ def test_winding_matches_a_direct_biot_savart_sum(axis, size):
     assert np.linalg.norm(winding.wire()[:, None] - wire, axis=2).min(axis=1).max() < 0.3
 
 
+def test_harmonics_stand_in_only_for_a_coil_well_clear_of_the_volume():
+    coil, points = NOMINAL_COILS[2], 140 * POINTS
+    fast = CoilModes.within(coil, Box((0, 0, 0), (160, 160, 160)))
+    assert fast.stand_in is not None
+    np.testing.assert_allclose(fast.fields(points), CoilModes(coil).fields(points), atol=5e-3)
+    assert CoilModes.within(coil, Box((0, 0, 0), (160, 160, 700))).stand_in is None
+
+
 def test_dipole_has_the_textbook_field():
     field = dipole_field(np.array([[0.0, 0, 1100], [1000, 0, 100]]), (0, 0, 100), (0, 0, 1))
     np.testing.assert_allclose(field, [[0, 0, 0.2], [0, 0, -0.1]], atol=1e-12)

@@ -13,8 +13,9 @@ app = typer.Typer()
 @app.command()
 @reads_data()
 def check(data: Data, as_json: JsonOption = False) -> None:
-    """Look for wrong axes, lag, drift, probe flaws, wild readings and sources inside the volume.
+    """Look for faults in a scan or table.
 
+    These are wrong axes, lag, drift, probe flaws, wild readings and sources inside the volume.
     The exit status is 1 if there is a fault that the fit cannot correct.
     """
     import magmapper as mm

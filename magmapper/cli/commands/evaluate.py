@@ -7,14 +7,17 @@ import typer
 
 from magmapper.cli.console import note
 from magmapper.cli.data_options import POINT_OPTIONS, Data, reads_data
+from magmapper.errors import InputError
 
 app = typer.Typer()
 
+NOT_TABLES = (".h5", ".hdf5", ".nxs", ".vti", ".xlsx", ".xls", ".json", ".yaml", ".yml", ".html")
+
 
 @app.command()
-@reads_data("POINTS", "A table of positions.", only=POINT_OPTIONS)
+@reads_data("POINTS.csv", "A table of positions: x_mm, y_mm, z_mm.", only=POINT_OPTIONS)
 def evaluate(
-    map_path: Annotated[Path, typer.Argument(metavar="MAP", help="A map from `reconstruct`.")],
+    map_path: Annotated[Path, typer.Argument(metavar="MAP.h5", help="A map from `reconstruct`.")],
     data: Data,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT.csv", help="The table to write.")],
     as_probe: Annotated[
@@ -23,11 +26,13 @@ def evaluate(
     ] = False,
     extrapolate: Annotated[bool, typer.Option("--extrapolate", help="Allow points outside the map.")] = False,
 ) -> None:
-    """Write a map's field, and its errors if it has them, at given points."""
+    """Write a map's field and error bars at given points."""
     from magmapper.files.outputs import protect_measurements
     from magmapper.files.tables.writing import write_table
     from magmapper.fit.field_map import load_map
 
+    if output.suffix.casefold() in NOT_TABLES:
+        raise InputError(f"The output is a CSV table, so its name should end in .csv, unlike {output}.")
     field_map = load_map(map_path)
     protect_measurements(output, map_path, data.path, source=field_map.readings.context.source)
     table = data.read_points(started=field_map.readings.context.source.get("started"))

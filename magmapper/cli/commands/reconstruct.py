@@ -38,7 +38,10 @@ def reconstruct(
     currents: Annotated[
         str | None,
         typer.Option(
-            "--currents-A", metavar="x=1,y=0.5", help="Predict the field at these currents from all settings."
+            "--currents-A",
+            "--currents-a",
+            metavar="x=1,y=0.5",
+            help="Predict the field at these currents from all settings.",
         ),
     ] = None,
     per_ampere: Annotated[
@@ -64,6 +67,7 @@ def reconstruct(
     from magmapper.files.outputs import protect_measurements
     from magmapper.fit.summary import summary_lines
 
+    method = method.casefold()
     combinations = (currents is not None) + (per_ampere is not None) + ambient
     if combinations + (setting is not None) > 1:
         raise InputError("Give only one of --setting, --currents-A, --per-ampere and --ambient.")
@@ -71,9 +75,11 @@ def reconstruct(
         raise InputError("Only the bayes method combines coil settings.")
     currents_A = {} if currents is None else named_numbers(currents, "--currents-A")
     output = output or Path(f"{data.path.stem}-{method}.h5")
+    if picture is not None and picture.resolve() == output.resolve():
+        raise InputError(f"The map and its picture cannot both be {output}.")
     for path in filter(None, (output, picture)):
         require_writable(path)
-        protect_measurements(path, data.path)
+        protect_measurements(path, data.path, *data.options["calibration"] or ())
     if picture is not None:
         from magmapper.report.figures import require_picture_path
 

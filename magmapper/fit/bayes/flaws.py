@@ -34,6 +34,8 @@ class Flaw:
     """Of being present, before the data is seen."""
     is_tolerated: bool = False
     """Its size is stated, so it stays in the error bars even where the data does not show it."""
+    open_above: float = _RARE
+    """The log odds above which a flaw that the fit leaves out still widens the error bars."""
     open_with: str | None = None
     """It is in the error bars whenever this other flaw is."""
 
@@ -50,7 +52,9 @@ class FlawModel:
         if not self_calibration:
             return
         self.flaws += _probe_flaws(Tolerances.ideal() if self.flaws else context.tolerances, volume)
-        self.flaws += _stage_flaws(scale, float(np.quantile(np.abs(readings.field_uT), 0.95)) or 1.0)
+        self.flaws += _stage_flaws(
+            context.tolerances, scale, float(np.quantile(np.abs(readings.field_uT), 0.95)) or 1.0
+        )
         if readings.t_s is not None and np.ptp(readings.t_s) > 0:
             self._times, self._time_shapes, degrees = _time_shapes(readings.t_s, readings.segment)
             self.flaws.append(_drift_flaw(degrees, scale))
@@ -147,28 +151,24 @@ def _probe_flaws(tolerances: Tolerances, volume: Volume) -> list[Flaw]:
     ]
 
 
-def _stage_flaws(scale: FieldScale, strongest_uT: float) -> list[Flaw]:
+def _stage_flaws(tolerances: Tolerances, scale: FieldScale, strongest_uT: float) -> list[Flaw]:
+    odds = _DENIED if tolerances == Tolerances.ideal() else _RARE
     cubic = np.r_[np.ones((1, 3)), 0.3 * np.eye(3)] * _NONLINEARITY / strongest_uT**2
+    strains, turns = _STAGE_STRAIN * _traceless_symmetric(), _STAGE_STRAIN * _turns()
     flaws = [
-        Flaw("stage-skew", "stage", _STAGE_STRAIN * _traceless_symmetric(), _at_least(5), _RARE),
+        # Skew looks so like a flawed probe that the data seldom settles it, so its chance always counts.
+        Flaw("stage-skew", "stage", strains, _at_least(5), odds + 0.5, open_above=2 * _RARE),
         # No reading shows which axis of a skewed stage is the true one, so the frame may be turned by as
         # much.
-        Flaw(
-            "stage-turn",
-            "stage",
-            _STAGE_STRAIN * _turns(),
-            Prior.of(np.zeros(3)),
-            -_CERTAIN,
-            open_with="stage-skew",
-        ),
-        Flaw("nonlinearity", "cubic", cubic, _at_least(4), _RARE),
+        Flaw("stage-turn", "stage", turns, Prior.of(np.zeros(3)), -_CERTAIN, open_with="stage-skew"),
+        Flaw("nonlinearity", "cubic", cubic, _at_least(4), odds),
     ]
     powers = np.tile(np.arange(CARRIAGE_DEGREE, dtype=float), 3)
     prior = Prior.of(-1.5 * powers, np.full(len(powers), 2.0), powers)
     every = np.eye(9 * CARRIAGE_DEGREE).reshape(3, 3, CARRIAGE_DEGREE, -1) * _CARRIAGE_FIELD * scale.strength
     for axis, name in enumerate(AXES):
         flaws.append(
-            Flaw(f"carriage-{name}", "carriage", every[:, axis].reshape(len(powers), -1), prior, _RARE)
+            Flaw(f"carriage-{name}", "carriage", every[:, axis].reshape(len(powers), -1), prior, odds)
         )
     return flaws
 

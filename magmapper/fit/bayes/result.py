@@ -19,8 +19,6 @@ from magmapper.physics.volumes import Volume
 
 _DIRECTION_LIKENESS = 8 / (3 * np.pi)
 """The mean cosine between two Gaussian vectors, per unit of their correlation."""
-_STILL_OPEN = -3.0
-"""Log odds above which a flaw that the fit leaves out still widens the error bars."""
 
 
 def fit_bayes(readings: Readings, volume: Volume, *, self_calibration: bool = True) -> "BayesFit":
@@ -129,7 +127,7 @@ class BayesFit:
         """For each flaw, the share of its prior width that the error bars allow for."""
         solver, flaws = self.solver, self.solver.problem.flaw_model.flaws
         odds = solver.flaw_evidence.log_odds(solver.present)
-        shares = np.sqrt(np.minimum(2 * expit(odds), 1)) * (odds > _STILL_OPEN)
+        shares = np.sqrt(np.minimum(2 * expit(odds), 1)) * (odds > [flaw.open_above for flaw in flaws])
         shares[solver.present | np.array([flaw.is_tolerated for flaw in flaws], dtype=bool)] = 1
         return shares[[self._flaw_names.index(flaw.open_with or flaw.name) for flaw in flaws]]
 

@@ -118,7 +118,7 @@ def energised_coils(
 ) -> list[CoilModes]:
     """The described coils that carry current. One whose wire would cross the volume cannot be right."""
     return [
-        CoilModes(coil)
+        CoilModes.within(coil, volume)
         for coil in context.coils
         if any(currents.get(coil.name) for currents in currents_A)
         and not any(volume.contains(winding.wire(), slack=0.05).any() for winding in coil.windings)
