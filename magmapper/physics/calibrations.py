@@ -159,6 +159,8 @@ class Calibrations:
     def _linearity_notes(self, raw_uT: Array) -> list[str]:
         nonlinearity = self.sensor.nonlinearity if self.sensor else None
         if nonlinearity is None:
+            if self.simulated:  # a twin is linear, unless its rig file itself says otherwise
+                return []
             beyond = np.abs(raw_uT) > LINEAR_SPAN_uT
             cause = f"±{LINEAR_SPAN_uT:g} µT, and the sensor's nonlinearity has not been measured"
         else:

@@ -69,6 +69,10 @@ def calibrate_probe(
 def probe_from_scan(scan_path: Path) -> ProbeRecord:
     """From any scan with several coil settings, under the sensor calibration and mounting stored in it."""
     record = read_record(scan_path)
+    if len(record.header["settings"]) < 2:
+        raise InputError(
+            f"{scan_path} has one coil setting, and a probe calibration needs a scan of several."
+        )
     chain = from_stored(record.header["calibration"])
     calibration = probe_calibration.calibrate_probe(record.readings())
     if chain.sensor and chain.sensor.iron:

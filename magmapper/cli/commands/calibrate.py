@@ -58,7 +58,7 @@ def sensor(
     speed: SpeedOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure the sensor's offset, soft iron and nonlinearity: on a rig, by a sweep and a tumble."""
+    """Measure the sensor's offset, soft iron and nonlinearity. On a rig, by a sweep and a tumble."""
     from magmapper.acquire.calibrate.adoption import load_for, output_path
     from magmapper.acquire.calibrate.sensor import calibrate_sensor, calibrate_sensor_from, check_steps
     from magmapper.acquire.presets import BUILT_IN_RIGS
@@ -100,7 +100,7 @@ def coils(
     speed: SpeedOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure each coil's field per ampere and the ambient field, and check the wiring."""
+    """Check the wiring, and measure each coil and the ambient field."""
     from magmapper.acquire.calibrate.adoption import load_for, output_path
     from magmapper.acquire.calibrate.coils import calibrate_coils
 
@@ -127,7 +127,7 @@ def probe(
     speed: SpeedOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure the probe's tilt, gain ratios and element positions, by scanning each coil in turn."""
+    """Measure the probe's tilt, gain ratios and element positions. It scans each coil in turn."""
     from magmapper.acquire.calibrate.adoption import load_for, output_path
     from magmapper.acquire.calibrate.probe import calibrate_probe
 

@@ -14,7 +14,7 @@ def demo(
         "magmapper-demo"
     ),
 ) -> None:
-    """Scan a simulated rig, fit it three ways, and write pictures and a report."""
+    """Scan a simulated rig, fit it three ways, and report."""
     from magmapper.studies.demo import run_demo
 
     run_demo(folder, lambda line: print(line, flush=True))

@@ -22,7 +22,7 @@ _LOG_INTERVAL_S = 2.0
 
 @app.command()
 def export(
-    map_file: Annotated[Path, typer.Argument(metavar="MAP.h5")],
+    map_file: Annotated[Path, typer.Argument(metavar="MAP.h5", help="A map from `reconstruct`.")],
     output: Annotated[Path, typer.Argument(metavar="OUT", help="The file to write.")],
     format_name: Annotated[
         str | None,
@@ -50,7 +50,7 @@ def export(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write a map as a regular grid for another program, or as multipole coefficients."""
+    """Write a map as a grid or multipoles, for another program."""
     from magmapper.files.outputs import protect_measurements
     from magmapper.fit import exporting
     from magmapper.fit.field_map import load_map
@@ -95,7 +95,7 @@ def _progress() -> Iterator[Callable[[int, int], None]]:
         def show(done: int, total: int) -> None:
             nonlocal logged
             bar.update(task, completed=done, total=total)
-            if bar.disable and time.monotonic() > logged + _LOG_INTERVAL_S:
+            if bar.disable and done < total and time.monotonic() > logged + _LOG_INTERVAL_S:
                 logged = time.monotonic()
                 note(f"Exporting: {100 * done // total}% of {total:,} nodes")
 

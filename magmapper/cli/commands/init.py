@@ -8,7 +8,7 @@ app = typer.Typer()
 
 @app.command()
 def init(
-    folder: Annotated[Path, typer.Argument(help="Made if it does not exist.")] = Path(),
+    folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Made if it does not exist.")] = Path(),
     flawed: Annotated[
         bool, typer.Option("--flawed", help="Give the simulated rig a flawed probe and a drifting field.")
     ] = False,

@@ -18,7 +18,7 @@ def report(
         typer.Option("--output", "-o", metavar="REPORT.html", help="By default the map's name, with .html."),
     ] = None,
 ) -> None:
-    """Write one self-contained page about a map, to hand to a review."""
+    """Write one self-contained web page about a map."""
     import magmapper as mm
     from magmapper.files.outputs import protect_measurements
 

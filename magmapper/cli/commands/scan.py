@@ -13,10 +13,10 @@ app = typer.Typer()
 
 @app.command()
 def scan(
-    plan: Annotated[Path, typer.Argument(metavar="PLAN.yaml", show_default=False)],
+    plan: Annotated[Path, typer.Argument(metavar="PLAN.yaml", help="`magmapper init` writes one.")],
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="SCAN.h5", help="By default, the plan's name with .h5."),
+        typer.Option("--output", "-o", metavar="SCAN.h5", help="By default PLAN.h5, beside the plan."),
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check the limits, and predict the duration and the error.")
@@ -28,7 +28,7 @@ def scan(
     speed: SpeedOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure the points of a plan, and store them in a scan file."""
+    """Measure the points of a plan into a scan file."""
     from magmapper.acquire.agenda import point_numbers
     from magmapper.acquire.faults import RigBusy
     from magmapper.acquire.file_info import file_info
