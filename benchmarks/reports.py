@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,18 +10,12 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks.metering import seconds
 from magmapper.fit.comparison import compare
 from magmapper.fit.field_map import load_map
 from magmapper.fit.slices import Cut, plane
 from magmapper.report.page import write_report
 from magmapper.report.pictures import save_picture
-
-
-def seconds(job: Callable[[], object]) -> tuple[float, float]:
-    """By the clock, and of this process's CPU."""
-    clock, cpu = time.perf_counter(), time.process_time()
-    job()
-    return time.perf_counter() - clock, time.process_time() - cpu
 
 
 def show(name: str, job: Callable[[], object]) -> float:

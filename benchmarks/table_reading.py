@@ -1,6 +1,5 @@
 """A million-row table: `read` against a bare `pandas.read_csv` of the same file."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,19 +8,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
+from benchmarks.metering import seconds
 from magmapper.files.data import read
 from magmapper.files.tables.writing import write_table
 
 ROWS = 1_000_000
 TARGET_RATIO = 2.0
 REPEATS = 5
-
-
-def seconds(job: Callable[[], object]) -> tuple[float, float]:
-    """On the clock, and of the processor."""
-    wall, processor = time.perf_counter(), time.process_time()
-    job()
-    return time.perf_counter() - wall, time.process_time() - processor
 
 
 def compare(name: str, path: Path, bare: Callable[[Path], object]) -> None:
