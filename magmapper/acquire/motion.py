@@ -51,6 +51,11 @@ class Motion(Workspace):
         self._arrived = True
         return reported
 
+    def give_up_target(self) -> None:
+        """After a stop, nothing may drive on to a point that was not reached."""
+        if not self._arrived:
+            self.target_mm = None
+
     def return_to_target(self, abort: Event) -> None:
         """After a fault has cost the stage its position."""
         if self.target_mm is not None and not self.homed:

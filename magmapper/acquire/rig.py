@@ -109,6 +109,7 @@ class Rig:
                     stage.make_safe()
                 except Exception:
                     self._drop(stage)
+            self.motion.give_up_target()
             for supply in () if self._supplies_off else self._instruments.supplies.values():
                 try:
                     supply.make_safe()
@@ -160,9 +161,11 @@ class Rig:
                         self.clock.sleep(wait_s, self.abort)
                 return self._connected(action)
             except Aborted:
+                self.motion.give_up_target()
                 raise (KeyboardInterrupt if self.signals.received else Stopped("Stopped.")) from None
             except DriverError as fault:
                 self._mend(fault, reconnect=False)
+                self.motion.give_up_target()
                 tried = "" if isinstance(fault, FatalFault) else f" (Tried {len(RETRY_WAITS_S) + 1} times.)"
                 raise RigFault(f"{fault}{tried}") from None
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.simulated_scans import write_plan
+from drivers.twins import Fault
+from magmapper.acquire.faults import Stopped
 from magmapper.acquire.path import short_path
 from magmapper.acquire.rig import open_rig
 from magmapper.acquire.rig_schema import StageConfig
@@ -79,6 +81,19 @@ def test_the_rig_refuses_a_point_beyond_its_limits():
         with pytest.raises(InputError, match="beyond the stage's travel"):
             rig.move_to([0, 0, 149.5])
         assert not rig.motion.homed
+
+
+def test_nothing_drives_on_to_the_target_of_a_stopped_move():
+    with open_rig() as rig:
+        rig.move_to([0, 0, 0])
+        rig.world.faults.add(Fault("reset", "stage", at_s=rig.clock.now() + 1))
+        rig.on_note = lambda text: rig.abort.set()
+        with pytest.raises(Stopped):
+            rig.move_to([80, 0, 0])
+        rig.abort.clear()
+        stopped_at = rig.world.position_mm()
+        assert rig.dwell(0.5).position_mm is None
+        assert np.array_equal(rig.world.position_mm(), stopped_at)
 
 
 def test_a_long_path_stays_short():
