@@ -72,9 +72,7 @@ def _scan(path: Path) -> FileInfo:
         "segments": len(set(dwells["segment"].tolist())),
         "duration_s": float(dwells["t_s"].max(initial=0.0)),
         **{key: header[key] for key in ("volume", "instruments", "software_version")},
-        "calibrations": {
-            kind: part["date"] for kind, part in header["calibration"].items() if isinstance(part, dict)
-        },
+        "calibrations": {part["kind"]: part["date"] for part in header["calibration"]["records"]},
         "log": [{"t_s": t_s, "message": message} for t_s, message in record.log],
         **_extent(readings),
     }

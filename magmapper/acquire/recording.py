@@ -15,6 +15,7 @@ from magmapper.acquire.preparation import PreparedScan
 from magmapper.acquire.sampling import sample_count
 from magmapper.acquire.steps import Step
 from magmapper.errors import InputError
+from magmapper.files.atomic import require_writable
 from magmapper.files.calibration_file import to_stored
 from magmapper.files.journal import RESERVE_BYTES, CannotStore, Journal, journal_path
 from magmapper.files.scan_file import is_scan, read_record, read_samples, write_scan
@@ -65,8 +66,7 @@ def _now() -> str:
 
 def check_free(output: Path) -> None:
     """Refuse to start a new scan over anything that is worth keeping."""
-    if not output.parent.is_dir():
-        raise InputError(f"Cannot write {output}: the folder {output.parent} does not exist.")
+    require_writable(output)
     if output.suffix == ".journal":
         raise InputError(f"{output}: names that end in .journal are kept for journals. Choose another.")
     if is_scan(output):
@@ -78,7 +78,7 @@ def check_free(output: Path) -> None:
                 f"{output} already holds a scan, and scans are never overwritten.{carry_on} "
                 f"{choose} another name with -o."
             )
-    elif output.exists() and (output.is_dir() or output.stat().st_size):
+    elif output.exists() and output.stat().st_size:
         raise InputError(f"{output} already exists. Choose another name with -o.")
 
 

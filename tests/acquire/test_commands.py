@@ -112,6 +112,13 @@ def test_format_version_1_still_opens(name, rows):
     assert readings.context.settings[0].currents_A == {"x": 0.2, "y": 0.0, "z": -0.1}
 
 
+def test_a_scan_keeps_its_rigs_calibration(cli, tmp_path):
+    plain = mm.scan(write_plan(tmp_path), tmp_path / "plain.h5")
+    calibrated = mm.scan(write_plan(tmp_path, {"calibration": [str(STORED / "sensor.yaml")]}))
+    assert np.allclose(plain.field_uT - calibrated.field_uT, [1, 2, 3])
+    assert "Calibration: sensor of 2027-01-01" in cli("info", tmp_path / "plan.h5").out
+
+
 def test_a_calibration_replaces_the_stored_one_without_touching_the_scan():
     plain, calibrated = (
         read_scan(STORED / "scan.h5"),
