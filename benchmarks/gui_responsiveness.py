@@ -56,7 +56,7 @@ def scan_to_the_end(window: "Window", speed: float | None, each: Callable[[], No
 
 def stalls(window: "Window") -> None:
     """The paper's recipe trains throughout a 5×5×5 scan, while the pages are turned."""
-    analysis, fit, news = window.bench.analysis, window.fits_page.fit, []
+    analysis, fit, news = window.bench.analysis, window.fits_page.fit, list[object]()
     fit.method.put("pinn")
     fit.recipe.put("paper")
     analysis.trained.connect(news.append)

@@ -51,8 +51,8 @@ def run(application: QApplication, file: Path | None) -> int:
     with guard.installed(), guard.deferred(), opened_window(store) as window:
 
         def heed_signals() -> None:
-            if guard.received:
-                watch.stop()
+            rig = window.bench.rig
+            if guard.received and not (rig.is_closing or rig.is_unsafe):  # an alarm must be seen
                 window.leave()
 
         watch = QTimer(window, interval=SIGNAL_POLL_MS)

@@ -37,7 +37,8 @@ OPENABLE = (
 
 class Window(QMainWindow):
     def __init__(self, store: QSettings) -> None:
-        super().__init__(acceptDrops=True)
+        super().__init__()
+        self.setAcceptDrops(True)
         theme().use(str(store.value("theme", THEMES[0])))
         self.setWindowTitle(f"magmapper {VERSION}")
         self.setWindowIcon(QIcon(str(STYLE_FOLDER / "icon.svg")))

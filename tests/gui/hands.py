@@ -6,7 +6,7 @@ import numpy as np
 from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QDialog, QLineEdit, QPushButton
+from PySide6.QtWidgets import QApplication, QDialog, QLineEdit, QListView, QPushButton
 
 from magmapper.acquire.presets import built_in_rig
 from magmapper.gui.widgets.plots import colour_table
@@ -118,6 +118,7 @@ class Operator:
 
     def name_file(self, path):
         dialog = self.dialog()
+        dialog.findChild(QListView, "listView").clearSelection()  # as typing would
         dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
         dialog.accept()
 

@@ -46,7 +46,7 @@ def test_bayes_and_pinn_side_by_side_and_a_cancelled_training(operator, table):
     )
     assert painted_share(page.slice) > 0.2 and count_of(page.curves, theme().colours.series[1]) > 20
     operator.click(page.fit.cancel)
-    assert not analysis.fitting and len(analysis.entries) == 3
+    assert not analysis.fitting and len(analysis.entries) == 3 and painted_share(page.slice) == 0
     assert fit(operator, "Multipole").method == "multipole"
     operator.window.close()
     assert "table, pinn" in operator.dialog().words.text()

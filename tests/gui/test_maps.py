@@ -79,6 +79,15 @@ def test_slices_are_linked_and_the_cursor_gives_value_and_error(operator, page):
     assert count_of(page.profile.plot, theme().colours.series[0]) > 200
 
 
+def test_slices_stay_to_scale_as_the_window_shrinks(operator, page):
+    for size in ((2400, 700), (1300, 1100)):
+        operator.window.resize(*size)
+        QTest.qWait(30)
+        view = page.slices.views[2]
+        diagonal = pixel_of(view, 50, -40) - pixel_of(view, -30, 40)
+        assert diagonal.x() == pytest.approx(diagonal.y(), abs=3) and diagonal.x() > 100
+
+
 def test_export_report_picture_and_save(operator, page, table):
     def write(button, name):
         operator.press(button)

@@ -27,14 +27,16 @@ from magmapper.fit.field_map import FieldMap, load_map
 from magmapper.fit.findings import KINDS
 from magmapper.fit.pinn.settings import Progress
 from magmapper.fit.reconstruction import reconstruct
-from magmapper.fit.selecting import setting_names, volume_of
+from magmapper.fit.selecting import at_setting, setting_names, volume_of
 from magmapper.fit.slices import BareField
 from magmapper.gui.background.channel import Tell
-from magmapper.physics.arrays import Array
+from magmapper.physics.arrays import Array, spread_sample
 from magmapper.physics.readings import Readings
 from magmapper.physics.volumes import Volume
 
 TRAINING_NEWS_S = 0.25
+MOST_LIVE_READINGS = 300
+"""So that a live map takes no longer, and no more memory, as a long scan goes on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,8 +126,10 @@ def live_map(readings: Readings) -> FieldMap | None:
     # Where the coil settings take turns at each point, following them would make the map flicker.
     setting = readings.setting[-1 if len(set(readings.setting[-4:])) == 1 else 0]
     name = readings.context.settings[setting].name if len(setting_names(readings)) > 1 else None
+    readings = at_setting(readings, name)
     try:
-        return reconstruct(readings, setting=name, accept=KINDS)
+        some = readings.select(spread_sample(len(readings), MOST_LIVE_READINGS))
+        return reconstruct(some, setting=name, accept=KINDS)
     except InputError:
         return None
 

@@ -143,6 +143,7 @@ class CalibrationCard(Card):
             return
         if isinstance(message, Instruction):
             self.step.setText("Your turn")
+            self.bar.show_share(0.0)
             for_you = " This rig is simulated, so that is done for you." * self._rig.setup.simulated
             self.instruction.setText(message.text + for_you)
         else:

@@ -153,7 +153,7 @@ class ComparePage(Page):
             for cell in (*self.errors[0], *self.errors[1]):
                 cell.setText("–")
             return
-        self._previews = [Preview(one) for one in (*pair, result.difference)]
+        self._previews = [*map(Preview, pair), Preview(result.difference)]
         self.verdict.show_lines(["\n".join(result.lines()[2:])])  # the table stands for the first two
         for cells, described in zip(self.errors, result.summary["maps"], strict=True):
             for cell, text in zip(cells, _error_texts(described), strict=True):

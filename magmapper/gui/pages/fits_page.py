@@ -27,6 +27,7 @@ from magmapper.gui.widgets.basics import (
     Paragraph,
     Remarks,
     column,
+    holder,
     row,
     scrolling,
     shared,
@@ -45,8 +46,10 @@ class FitsPage(Page):
         super().__init__()
         self._analysis, self._sampler = bench.analysis, bench.sampler
         self._losses: list[dict[str, float]] = []
-        self._stage, self._described = "", list[object]()
+        self._stage = ""
+        self._described: object = None
         self._shown: Entry | None = None
+        self._drawn: Source | None = None
         self.name, self.facts, self.simulated = (
             OneLine(role="strong"),
             Paragraph(role="muted"),
@@ -73,7 +76,7 @@ class FitsPage(Page):
         )
         findings = Card("Findings", STRETCH, self.check).add(found, grow=found)
         pictures = row(self.slice, self.bar, grow=self.slice)
-        left = shared(column(self.curves, self._words), 5, 2)
+        left = holder(shared(column(self.curves, self._words), 5, 2))
         body = shared(row(left, column(self.slice_title, pictures, grow=pictures, gap=0), gap=MARGIN), 1, 1)
         result = Card("Result", self.state, STRETCH, self.show_map).add(body, grow=body)
         right = self._right = column(findings, result, gap=MARGIN)
@@ -101,7 +104,7 @@ class FitsPage(Page):
         if (described := [data, analysis.findings]) != self._described:
             self._described = described
             self._describe_data()
-        if analysis.last_fit is not self._shown:
+        if analysis.last_fit is not self._shown or (self._losses and not analysis.fitting):
             self._shown = analysis.last_fit
             self._show_result(self._shown)
         self.show_map.setEnabled(self._shown is not None)
@@ -123,7 +126,7 @@ class FitsPage(Page):
         for finding in sorted(findings or (), key=lambda one: list(SEVERITIES).index(one.severity)):
             self.findings.add(finding.message, *SEVERITIES[finding.severity], self._remedies(finding))
         if findings == []:
-            self.findings.add("Nothing is amiss: the readings obey Maxwell's equations.", "OK", "good")
+            self.findings.add("The check finds nothing amiss.", "OK", "good")
         for note in readings.context.notes:
             self.findings.add(note, "Note")
 
@@ -154,7 +157,9 @@ class FitsPage(Page):
 
     def _clear_result(self) -> None:
         self._losses = []
+        self._drawn = None
         self.curves.hide()
+        self._words.hide()
         self.summary.clear()
         self.slice.clear_sheet()
         self.slice_title.setText("")
@@ -172,6 +177,7 @@ class FitsPage(Page):
         self._clear_result()
         if entry:
             field_map = entry.field_map
+            self._words.show()
             if entry.remark:
                 self.summary.add(entry.remark, role="strong")
             for line in summary_lines({**field_map.summary, "findings": []}):
@@ -191,11 +197,14 @@ class FitsPage(Page):
 
     def _draw_slice(self, source: Source) -> None:
         def show(sheet: Sheet) -> None:
+            if self._drawn is None:
+                return
             scale = colour_range(sheet.values, is_signed=False)
             self.slice.show_sheet(sheet, scale)
             self.bar.show_scale(scale, QUANTITIES["strength"].label)
             self.slice_title.setText(f"|B| at {sheet.plane.title}")
 
+        self._drawn = source
         self._sampler.request(
             self, lambda: Sheet.of(plane(source, "z", count=SLICE_POINTS), "strength"), show
         )

@@ -31,7 +31,8 @@ MOST_BANNER_LINES, MOST_BANNER_CHARACTERS = 6, 900
 
 class Header(QFrame):
     def __init__(self, rig: RigLink, pages: list[str]) -> None:
-        super().__init__(objectName="header")
+        super().__init__()
+        self.setObjectName("header")
         self._rig = rig
         self.tabs = QTabBar(drawBase=False, usesScrollButtons=False, expanding=False)
         for page in pages:
@@ -42,7 +43,7 @@ class Header(QFrame):
             Badge(),
         )
         self.speed_title, self.speed = Label("Speed", "muted"), Choice(SPEEDS, 7)
-        self.speed.choose(rig.speed)
+
         self.speed.activated.connect(lambda: rig.set_speed(self.speed.value))
         self.stop = Button("STOP", lambda: None, "stop", "Halt the stage and switch the coils off. F12")
         self.stop.pressed.connect(rig.stop)  # not on release, which may be a while in coming
@@ -58,6 +59,7 @@ class Header(QFrame):
     def _refresh(self) -> None:
         rig = self._rig
         self.name.setText(rig.setup.config.name)
+        self.speed.choose(rig.speed)
         for widget in (self.simulated, self.speed_title, self.speed):
             widget.setVisible(rig.setup.simulated)
         if rig.is_unsafe:
@@ -72,7 +74,8 @@ class Header(QFrame):
 
 class Banner(QFrame):
     def __init__(self, messages: Messages) -> None:
-        super().__init__(objectName="banner")
+        super().__init__()
+        self.setObjectName("banner")
         self.message: Message | None = None
         self.words, self._buttons = Paragraph(), row()
         self.dismiss = Button("Dismiss", partial(self._display, None), "quiet")
@@ -104,8 +107,10 @@ class Banner(QFrame):
 
 class LogPane(QDockWidget):
     def __init__(self, messages: Messages) -> None:
-        super().__init__("Log", objectName="log pane")
-        self.text = QPlainTextEdit(objectName="log", readOnly=True, maximumBlockCount=MOST_LOG_LINES)
+        super().__init__("Log")
+        self.setObjectName("log pane")
+        self.text = QPlainTextEdit(readOnly=True, maximumBlockCount=MOST_LOG_LINES)
+        self.text.setObjectName("log")
         self.text.setMinimumHeight(60)
         self.setWidget(self.text)
         self.setFeatures(QDockWidget.DockWidgetFeature.DockWidgetClosable)

@@ -1,6 +1,7 @@
 """A form for every key of a plan. It turns boxes into plain data and back, and judges nothing."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from PySide6.QtCore import Signal
@@ -239,9 +240,7 @@ class PlanForm(QWidget):
             self.settings.append(group)
             block = column(group, gap=0)
             if len(settings) > 1:
-                block.addLayout(
-                    row(STRETCH, Button("Remove", lambda gone=group: self._remove(gone), "quiet"))
-                )  # type: ignore[misc]
+                block.addLayout(row(STRETCH, Button("Remove", partial(self._remove, group), "quiet")))
             self._settings.addWidget(holder(block))
 
     def _replace_settings(self, settings: list[Data]) -> None:

@@ -30,6 +30,7 @@ from magmapper.gui.widgets.plots import Curves
 from magmapper.physics.arrays import AXES, as_triple
 
 HISTORY = 200
+REDRAW_MS = 200
 STALE_S = 15.0
 LABEL_PX = 88
 COMPONENTS = ("Bx", "By", "Bz")
@@ -55,7 +56,9 @@ class ReadingCard(Card):
         self.chart.setMinimumHeight(120)
         self.add(grid, self.chart, grow=self.chart)
         rig.read.connect(self._note)
-        QTimer(self, interval=200, timeout=self._draw).start()  # type: ignore[call-overload]
+        redraw = QTimer(self, interval=REDRAW_MS)
+        redraw.timeout.connect(self._draw)
+        redraw.start()
         self._draw()
 
     def _note(self, reading: Reading) -> None:

@@ -6,7 +6,7 @@ from PySide6.QtGui import QShowEvent
 from magmapper.acquire.agenda import point_numbers
 from magmapper.acquire.quantities import duration_text
 from magmapper.fit.field_map import FieldMap
-from magmapper.gui.background.jobs import Course
+from magmapper.gui.background.jobs import MOST_LIVE_READINGS, Course
 from magmapper.gui.pages.plan_card import PlanCard
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.widgets.basics import (
@@ -117,7 +117,7 @@ class ScanPage(Page):
             self._draw()
 
     def _follow_scan(self) -> None:
-        self._shows_plan = False
+        self._shows_plan = not self._scan.status
         self._refresh()
         if not self._redraw.isActive():
             self._redraw.start()
@@ -129,6 +129,9 @@ class ScanPage(Page):
         if field_map:
             summary = field_map.summary
             note = ", ".join(filter(None, [f"|B| from {summary['points']} points", summary.get("field_of")]))
+            note += ", as a sample of them all" * (
+                self._scan.is_running and len(field_map.readings) >= MOST_LIVE_READINGS
+            )
             note += "; blank where they do not yet reach" * (not summary["covers_whole_volume"])
         self.map_note.setText(note)
 

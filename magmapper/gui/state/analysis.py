@@ -223,7 +223,9 @@ class Analysis(QObject):
 
     def _keep(self, data: jobs.Dataset, result: jobs.Fitted) -> None:
         field_map, stem = result.field_map, data.path.stem
-        title = ", ".join(filter(None, [stem, field_map.method, field_map.summary.get("field_of")]))
+        is_unfinished = data.readings.context.source.get("status", "complete") != "complete"
+        so_far = "unfinished" * is_unfinished
+        title = ", ".join(filter(None, [stem, so_far, field_map.method, field_map.summary.get("field_of")]))
         entry = Entry(title, field_map, data.path.with_name(f"{stem}-{field_map.method}"), result.remark)
         entry.is_at_risk = bool(field_map.history)
         if data is self.data:

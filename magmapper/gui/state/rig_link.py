@@ -161,6 +161,7 @@ class RigLink(QObject):
     def set_speed(self, speed: float | None) -> None:
         self.speed = speed
         self.tell(RigServer.set_speed, speed)
+        self.changed.emit()
 
     def _hear(self, message: Any) -> None:
         match message:

@@ -199,7 +199,9 @@ class ScanRun(QObject):
         elif self.status == "complete":
             self._messages.post("good", f"The scan is complete. {self._last_words}")
         else:
-            self._messages.post("info", self._last_words, [("Continue the scan", self.carry_on)])
+            self._messages.post(
+                "info", self._last_words.replace("\n", " "), [("Continue the scan", self.carry_on)]
+            )
         self.changed.emit()
         if self.rows and self.status and is_scan(self.output):
             self.stored.emit(self.output)

@@ -142,8 +142,8 @@ class CourseView(QWidget):
         origin = QPointF(26, self.height() - LEGEND_PX - 22)
         painter.setPen(QColor(colours.muted))
         for name, direction in zip(AXES, self._directions(), strict=True):
-            painter.drawLine(origin, origin + 20 * QPointF(*direction))
-            painter.drawText(origin + 28 * QPointF(*direction) + QPointF(-3, 3), name)
+            painter.drawLine(origin, origin + QPointF(*20 * direction))
+            painter.drawText(origin + QPointF(*28 * direction) + QPointF(-3, 3), name)
         key = [("●", colours.faint, "planned"), ("●", colours.series[0], "measured")]
         key += [("■", colours.series[2], "check")] * has_checks + [("○", colours.series[1], "probe")]
         key += [("□", colours.error, "keep out")] * bool(self.course and len(self.course.keep_out_mm))

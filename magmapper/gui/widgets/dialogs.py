@@ -39,13 +39,14 @@ def _file_dialog(parent: QWidget, title: str, start: Path, chosen: Callable[[Pat
     dialog.setOption(QFileDialog.Option.DontUseNativeDialog)  # native ones are modal on some systems
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.resize(760, 460)
+    dialog.setViewMode(QFileDialog.ViewMode.List)
     dialog.accepted.connect(lambda: chosen(Path(dialog.selectedFiles()[0])))
     return dialog
 
 
 def ask_to_open(parent: QWidget, title: str, folder: Path, kinds: str, chosen: Callable[[Path], Any]) -> None:
     dialog = _file_dialog(parent, title, folder, chosen)
-    dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    dialog.setFileMode(QFileDialog.FileMode.AnyFile)  # Qt's own word on a missing file is modal
     dialog.setNameFilter(f"{kinds};;All files (*)")
     dialog.show()
 

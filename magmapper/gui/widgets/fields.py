@@ -19,7 +19,7 @@ def _number(text: str) -> int | float | str | None:
     for kind in (int, float):
         with suppress(ValueError, OverflowError):
             if math.isfinite(number := kind(text)):
-                return number  # type: ignore[return-value]
+                return number
     return text or None
 
 

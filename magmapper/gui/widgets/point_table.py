@@ -59,7 +59,9 @@ class PointTable(QTableView):
     """The numbers of the selected points."""
 
     def __init__(self) -> None:
-        super().__init__(alternatingRowColors=True, showGrid=False, wordWrap=False, tabKeyNavigation=False)
+        super().__init__(showGrid=False, wordWrap=False)
+        self.setAlternatingRowColors(True)
+        self.setTabKeyNavigation(False)
         self._rows = _Rows()
         self.setModel(self._rows)
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
@@ -71,16 +73,23 @@ class PointTable(QTableView):
         self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag(_RIGHT))
         self.horizontalHeader().setHighlightSections(False)
         self.selectionModel().selectionChanged.connect(self._selected)
+        self._is_at_end = True
+        self.verticalScrollBar().actionTriggered.connect(self._scrolled)
+        self.verticalScrollBar().rangeChanged.connect(self._keep_up)
 
     def follow(self, rows: Sequence[Row], settings: Sequence[str]) -> None:
-        """Keeps to the newest row, unless the user has scrolled away from it."""
-        bar = self.verticalScrollBar()
-        was_at_end = bar.value() == bar.maximum() or rows is not self._rows.rows
+        self._is_at_end |= rows is not self._rows.rows
         self._rows.follow(rows, settings)
         self.setColumnHidden(HEADINGS.index("Setting"), len(settings) < 2)
         self.viewport().update()
-        if was_at_end:
-            self.scrollToBottom()
+
+    def _scrolled(self) -> None:
+        self._is_at_end = self.verticalScrollBar().sliderPosition() == self.verticalScrollBar().maximum()
+
+    def _keep_up(self, first: int, last: int) -> None:
+        """With the newest row, unless the user has scrolled away from it or is choosing points."""
+        if self._is_at_end and not self.selectionModel().hasSelection():
+            self.verticalScrollBar().setValue(last)
 
     def _selected(self) -> None:
         indices = self.selectionModel().selectedRows()

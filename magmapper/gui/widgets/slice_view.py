@@ -59,6 +59,8 @@ class SliceView(Plot):
         for item in (self.image, self.arrows, self.crosshair, self.markers):
             self.frame.addItem(item)
         self.frame.getViewBox().disableAutoRange()
+        for side in ("left", "bottom"):
+            self.frame.getAxis(side).setStyle(maxTextLevel=0)
         self.frame.getAxis("left").setWidth(_LEFT_PX)
         self.frame.getAxis("bottom").setHeight(_BOTTOM_PX)
         self._with_arrows, self._points_mm = False, np.zeros((0, 3))
@@ -123,7 +125,7 @@ class SliceView(Plot):
 
     def resizeEvent(self, event: QResizeEvent | None) -> None:
         super().resizeEvent(event)
-        if event is not None:
+        if event is not None:  # pyqtgraph also calls this by itself, before there is a frame
             self._fit_frame()
 
     def follow_theme(self) -> None:
@@ -142,6 +144,8 @@ class SliceView(Plot):
         size = np.array([extent.width(), extent.height()])
         spare_x, spare_y = (room - size * max((room / size).min(), 0)) / 2
         self.frame.layout.setContentsMargins(spare_x, _TOP_PX + spare_y, _RIGHT_PX + spare_x, 1 + spare_y)
+        self.frame.layout.activate()
+        self.frame.resize(self.width(), self.height())  # the old margins may have held it wider
         self.frame.setRange(extent, padding=0)
 
     def _draw_overlays(self) -> None:
