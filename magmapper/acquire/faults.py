@@ -1,5 +1,6 @@
 """The ways in which work on a rig ends early."""
 
+from drivers.errors import DriverError
 from magmapper.errors import MagmapperError
 
 
@@ -19,3 +20,8 @@ class Stopped(MagmapperError):
     """Someone asked for the work to stop."""
 
     exit_status = 130
+
+
+def fault_text(instrument: str, fault: Exception) -> str:
+    """A plug-in may raise errors that do not name their instrument."""
+    return str(fault) if isinstance(fault, DriverError) else f"{instrument}: {fault}"

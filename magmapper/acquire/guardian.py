@@ -12,9 +12,8 @@ from contextlib import suppress
 from typing import Any
 
 from drivers.clock import RealClock
-from drivers.errors import DriverError
-from drivers.protocols import Channel
-from magmapper.acquire.faults import RigBusy, RigFault
+from drivers.protocols import Channel, Supply
+from magmapper.acquire.faults import RigBusy, RigFault, fault_text
 from magmapper.acquire.locks import owning, turn_names
 
 PERSISTENCE_S = 60.0
@@ -65,21 +64,25 @@ def _guard() -> None:
         for supply in orders["supplies"]
     ]
     print("ready", flush=True)
-    if sys.stdin.buffer.readline() == STAND_DOWN:
-        return
-    deadline, failures = time.monotonic() + PERSISTENCE_S, dict[str, DriverError]()
+    if sys.stdin.buffer.readline() != STAND_DOWN:
+        switch_off(supplies, orders["locks"])
+
+
+def switch_off(supplies: list[Supply], lock_names: list[str]) -> None:
+    """Keep trying for `PERSISTENCE_S`. Whatever one driver raises, the other supplies get their turn."""
+    deadline, failures = time.monotonic() + PERSISTENCE_S, dict[str, str]()
     while supplies and time.monotonic() < deadline:
         # Whoever else holds the rig has ramped it down on connecting, and may be using it again.
-        with suppress(RigBusy), owning(turn_names(orders["locks"]), ""), owning(orders["locks"], ""):
+        with suppress(RigBusy), owning(turn_names(lock_names), ""), owning(lock_names, ""):
             for supply in list(supplies):
                 try:
                     supply.make_safe()
                     supplies.remove(supply)
                     failures.pop(supply.name, None)
                     _say(f"{supply.name} has been ramped down and switched off.")
-                except DriverError as fault:
-                    failures[supply.name] = fault
-                finally:
+                except Exception as fault:
+                    failures[supply.name] = fault_text(supply.name, fault)
+                with suppress(Exception):
                     supply.close()
         time.sleep(1.0 if supplies else 0.0)
     for failure in failures.values():

@@ -13,7 +13,7 @@ from drivers.errors import Aborted, DriverError, FatalFault, NeedsHoming, NeedsR
 from drivers.protocols import Counts, Instrument, Supply
 from magmapper.acquire.coil_bank import CoilBank, Currents
 from magmapper.acquire.dwelling import Dwell, check_held, take_dwell
-from magmapper.acquire.faults import RigFault, RigUnsafe, Stopped
+from magmapper.acquire.faults import RigFault, RigUnsafe, Stopped, fault_text
 from magmapper.acquire.guardian import Guardian
 from magmapper.acquire.instruments import Instruments, build_instruments, channels
 from magmapper.acquire.locks import lock_names, rig_lock
@@ -116,9 +116,7 @@ class Rig:
                 except Exception as fault:
                     # One that never answered was never switched on from here, and has been reported.
                     if supply.name in self.identities:
-                        failures.append(
-                            str(fault) if isinstance(fault, DriverError) else f"{supply.name}: {fault}"
-                        )
+                        failures.append(fault_text(supply.name, fault))
             self.coils.setpoints_A = dict.fromkeys(self.coils.names, 0.0)
             self._supplies_off = not failures
             if failures:

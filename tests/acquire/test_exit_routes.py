@@ -10,12 +10,16 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from benchmarks.simulated_scans import write_plan
-from drivers.clock import RealClock
+from drivers.clock import RealClock, SimulatedClock
+from drivers.protocols import Channel
+from drivers.scpi import ScpiSupply
 from drivers.twins import Coil, SupplyTwin, World
+from magmapper.acquire import guardian
 from magmapper.acquire.locks import rig_lock
 from magmapper.acquire.rig import open_rig
 from magmapper.acquire.rig_file import load_rig
@@ -123,6 +127,21 @@ def test_the_guardian_ramps_down_after_a_kill(scanning, supply, tmp_path, cli, m
     facts = json.loads(cli("info", tmp_path / "plan.h5", "--json").out)
     assert (facts["status"], facts["simulated"]) == ("killed", False)
     assert facts["points"] >= 1
+
+
+def test_the_guardian_is_not_put_off_by_a_broken_plug_in(monkeypatch, capsys):
+    def fail():
+        raise RuntimeError("a bug")
+
+    world = World(SimulatedClock(), lambda *_: (0, 0, 0), {"x": Coil(3, 0.003)})
+    twin = SupplyTwin(world, "kepco-bop", {1: "x"})
+    sound = ScpiSupply(twin, world.clock, model="kepco-bop", channels=[Channel(1, "x", 5, 20)])
+    sound.connect()
+    sound.ramp_to({"x": 1.0})
+    monkeypatch.setattr(guardian, "PERSISTENCE_S", 0.5)
+    guardian.switch_off([SimpleNamespace(name="plug-in", make_safe=fail, close=fail), sound], [])
+    assert not twin.is_on
+    assert "COILS MAY STILL BE ON. plug-in: a bug" in capsys.readouterr().err
 
 
 def test_a_signal_interrupts_the_users_own_code_too():
