@@ -17,9 +17,9 @@ from magmapper.acquire.coil_response import (
     setpoints_A,
 )
 from magmapper.acquire.dwelling import Dwell
-from magmapper.acquire.quantities import vector_text
 from magmapper.acquire.rig import Rig
 from magmapper.acquire.rig_file import RigSetup
+from magmapper.acquire.wording import triple_text
 from magmapper.errors import InputError, MagmapperError
 from magmapper.physics.arrays import Array, as_vectors
 
@@ -109,8 +109,8 @@ def reach_field(rig: Rig, center_uT: ArrayLike, on_note: Callable[[str], None] |
             return state
     _currents(rig.coils, per_ampere, setpoints_A(rig), state.field_uT, target, state.tolerance_uT.max())
     raise MagmapperError(
-        f"The field does not stay within {state.tolerance_uT.max():.2g} µT of {vector_text(target)} µT: the "
-        f"sensor last read {vector_text(state.field_uT)}. Look for a source nearby that moves or changes."
+        f"The field does not stay within {state.tolerance_uT.max():.2g} µT of {triple_text(target)} µT: the "
+        f"sensor last read {triple_text(state.field_uT)}. Look for a source nearby that moves or changes."
     )
 
 
@@ -153,7 +153,7 @@ def wait_until_steady(rig: Rig, limit_s: float = STEADY_LIMIT_S) -> bool:
 def _require_readable(rig: Rig, field_uT: ArrayLike) -> None:
     if np.abs(np.asarray(field_uT) @ rig.setup.mounting).max() >= (range_uT := rig.sensor.range_uT):
         raise InputError(
-            f"A field of {vector_text(field_uT)} µT is beyond the sensor, "
+            f"A field of {triple_text(field_uT)} µT is beyond the sensor, "
             f"which reads ±{range_uT:g} µT on each axis."
         )
 
@@ -221,8 +221,8 @@ def _currents(
     except InputError as refusal:
         cause = str(refusal)
     raise InputError(
-        f"The coils cannot make {vector_text(target_uT)} µT: the nearest is about "
-        f"{vector_text(nearest.round(1))}. {cause}"
+        f"The coils cannot make {triple_text(target_uT)} µT: the nearest is about "
+        f"{triple_text(nearest.round(1))}. {cause}"
     )
 
 

@@ -9,8 +9,8 @@ from magmapper.acquire.coil_bank import CoilBank
 from magmapper.acquire.field_control import estimate_currents
 from magmapper.acquire.plan_file import PlanFile
 from magmapper.acquire.plan_schema import FieldSetting
-from magmapper.acquire.quantities import vector_text
 from magmapper.acquire.rig_file import RigSetup
+from magmapper.acquire.wording import triple_text
 from magmapper.acquire.workspace import Workspace
 from magmapper.errors import InputError
 from magmapper.physics.arrays import Array, Vector
@@ -72,7 +72,7 @@ def check_sensor_range(
             if peaks.max() > range_uT:
                 raise source.document.error(
                     _keys(index, source.plan.settings[index]),
-                    f"the field at {vector_text(where[peaks.argmax()])} mm would reach {peaks.max():.4g} µT "
+                    f"the field at {triple_text(where[peaks.argmax()])} mm would reach {peaks.max():.4g} µT "
                     f"on one axis, and the sensor reads up to {range_uT:g} µT. Ask for less.",
                 )
 

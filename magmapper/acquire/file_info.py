@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from magmapper.acquire.locks import is_running
-from magmapper.acquire.quantities import duration_text, vector_text
+from magmapper.acquire.wording import duration_text, triple_text
 from magmapper.errors import InputError
 from magmapper.files import hdf5
 from magmapper.files.scan_file import is_scan, read_record, scan_path
@@ -177,6 +177,6 @@ def _extent_lines(facts: dict[str, Any]) -> list[str]:
     if facts["bounds_mm"] is None:
         return []
     return [
-        "Positions: {} to {} mm".format(*map(vector_text, facts["bounds_mm"])),
+        "Positions: {} to {} mm".format(*map(triple_text, facts["bounds_mm"])),
         "|B|: {:.6g} to {:.6g} µT".format(*facts["magnitude_uT"]),
     ]

@@ -8,7 +8,7 @@ from magmapper.acquire.agenda import Agenda
 from magmapper.acquire.layout import Layout
 from magmapper.acquire.path import interleaved_tours
 from magmapper.acquire.preparation import PreparedScan
-from magmapper.acquire.quantities import duration_text
+from magmapper.acquire.wording import duration_text
 from magmapper.errors import InputError
 from magmapper.fit.adaptive import CONFIRMING_POINTS
 from magmapper.fit.design import predicted_error_uT

@@ -3,8 +3,6 @@
 import unicodedata
 from typing import Annotated
 
-import numpy as np
-from numpy.typing import ArrayLike
 from pydantic import AfterValidator, Field
 
 LARGEST = 1e7
@@ -23,14 +21,3 @@ Triple = tuple[Number, Number, Number]
 Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_one_line)]
 FileName = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_one_line)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-
-
-def vector_text(vector: ArrayLike) -> str:
-    return "({:.6g}, {:.6g}, {:.6g})".format(*np.round(np.asarray(vector, dtype=float), 3) + 0.0)
-
-
-def duration_text(seconds: float) -> str:
-    minutes = round(seconds / 60)
-    if seconds < 100:
-        return f"{seconds:.0f} s"
-    return f"{minutes} min" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"

@@ -3,7 +3,6 @@
 import glob
 import shutil
 from dataclasses import asdict, replace
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from magmapper.acquire.events import Status
 from magmapper.acquire.preparation import PreparedScan
 from magmapper.acquire.sampling import sample_count
 from magmapper.acquire.steps import Step
+from magmapper.acquire.wording import now_text
 from magmapper.errors import InputError
 from magmapper.files.atomic import require_writable
 from magmapper.files.calibration_file import to_stored
@@ -31,7 +31,7 @@ def new_record(prepared: PreparedScan) -> ScanRecord:
     setup, context = prepared.setup, prepared.context
     header = {
         "name": prepared.source.plan.name,
-        "started": _now(),
+        "started": now_text(),
         "status": "running",
         "simulated": setup.simulated,
         "software_version": VERSION,
@@ -58,10 +58,6 @@ def new_record(prepared: PreparedScan) -> ScanRecord:
         "target": None,
     }
     return ScanRecord(header, np.zeros(0, dwell_dtype(len(setup.config.coils))))
-
-
-def _now() -> str:
-    return datetime.now().astimezone().isoformat(timespec="seconds")
 
 
 def check_free(output: Path) -> None:
@@ -118,7 +114,7 @@ class Recorder:
     def begin(self, identities: dict[str, str]) -> list[str]:
         """Mark the scan as running. Returns a note on each instrument that is not the one it began with."""
         header = self.record.header
-        first_run = {} if header["instruments"] else {"instruments": dict(identities), "started": _now()}
+        first_run = {} if header["instruments"] else {"instruments": dict(identities), "started": now_text()}
         self.update(status="running", retakes=header["retakes"], **first_run)
         known = self.record.header["instruments"].values()
         return [

@@ -14,8 +14,8 @@ from magmapper.acquire.dwelling import check_held, take_dwell
 from magmapper.acquire.instruments import Instruments, build_instruments
 from magmapper.acquire.locks import rig_lock
 from magmapper.acquire.motion import Motion
-from magmapper.acquire.quantities import vector_text
 from magmapper.acquire.rig_file import RigSetup, load_rig
+from magmapper.acquire.wording import triple_text
 from magmapper.errors import InputError
 from magmapper.physics.tumble import EARTH_SPAN_uT
 
@@ -61,7 +61,7 @@ def _sensor(instruments: Instruments, setup: RigSetup) -> Iterator[Diagnosis]:
     bad = len(faults) + dwell.spikes.sum()
     field, error = dwell.field_uT, dwell.sigma_uT.max()
     yield Diagnosis(
-        "ok", sensor.name, f"passes its self-test, and reads {vector_text(field)} µT uncalibrated"
+        "ok", sensor.name, f"passes its self-test, and reads {triple_text(field)} µT uncalibrated"
     )
     if not EARTH_SPAN_uT[0] < (strength := np.linalg.norm(field)) < EARTH_SPAN_uT[1]:
         remedy = "Unless a magnet or a shield explains that, look for magnetised parts near the sensor."
@@ -79,7 +79,7 @@ def _stage(instruments: Instruments, setup: RigSetup) -> Iterator[Diagnosis]:
     stated = motion.travel_mm
     motion.adopt_controller_limits()
     if stage.travel_mm is not None and not np.allclose(stated, motion.travel_mm):
-        low, high = map(vector_text, stage.travel_mm)
+        low, high = map(triple_text, stage.travel_mm)
         yield Diagnosis(
             "problem" if (motion.travel_mm[0] > motion.travel_mm[1]).any() else "note",
             stage.name,

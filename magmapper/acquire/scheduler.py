@@ -10,10 +10,10 @@ from magmapper.acquire.agenda import Agenda, with_retakes
 from magmapper.acquire.dwelling import Dwell
 from magmapper.acquire.field_control import reach_field, wait_until_steady
 from magmapper.acquire.preparation import PreparedScan
-from magmapper.acquire.quantities import vector_text
 from magmapper.acquire.recording import Recorder
 from magmapper.acquire.rig import Rig
 from magmapper.acquire.steps import Step
+from magmapper.acquire.wording import triple_text
 from magmapper.files.scan_record import REFERENCE_POINT
 
 PAUSE_POLL_S = 0.05
@@ -131,7 +131,7 @@ class Scheduler:
         stored, planned = list(self.recorder.record.header["settings"]), self.prepared.settings[setting]
         if stored[setting]["currents_A"] is None:
             assert planned.center_uT is not None and planned.at_mm is not None
-            self.emit(events.Activity(f"Setting the field to {vector_text(planned.center_uT)} µT"))
+            self.emit(events.Activity(f"Setting the field to {triple_text(planned.center_uT)} µT"))
             self.rig.move_to(planned.at_mm)
             state = reach_field(self.rig, planned.center_uT, on_note=self.note)
             stored[setting] = stored[setting] | {"currents_A": state.currents_A}

@@ -5,8 +5,8 @@ from itertools import product
 
 import numpy as np
 
-from magmapper.acquire.quantities import vector_text
 from magmapper.acquire.rig_schema import StageConfig
+from magmapper.acquire.wording import triple_text
 from magmapper.errors import InputError
 from magmapper.physics.arrays import AXES, Array, Mask
 
@@ -40,7 +40,7 @@ class Workspace:
 
     def unreachable(self, point: Array) -> str | None:
         """Why a point cannot be measured, in words that follow its name."""
-        points, where = np.reshape(point, (1, 3)), f"at {vector_text(point)} mm"
+        points, where = np.reshape(point, (1, 3)), f"at {triple_text(point)} mm"
         room = f", with {self._approach_mm:g} mm below it for the approach" * bool(self._approach_mm)
         for axis in np.flatnonzero(self._beyond_travel(points)):
             low, high = self.travel_mm[:, axis]
@@ -102,7 +102,7 @@ class Workspace:
                 best[other], before[other] = length[other], node
                 heapq.heappush(waiting, (length[other] + to_end[other], int(other)))
         raise InputError(
-            f"The keep-out boxes leave the stage no way from {vector_text(start)} to {vector_text(end)} mm."
+            f"The keep-out boxes leave the stage no way from {triple_text(start)} to {triple_text(end)} mm."
         )
 
     def _waypoints(self, start: Array, end: Array) -> Array:

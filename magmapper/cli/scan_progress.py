@@ -9,7 +9,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from magmapper.acquire import events
 from magmapper.acquire.preparation import PreparedScan
-from magmapper.acquire.quantities import duration_text, vector_text
+from magmapper.acquire.wording import duration_text, triple_text
 
 LOG_LINES = 10
 
@@ -61,7 +61,7 @@ class ScanProgress:
                 self._bar.update(self._task, description=text)
             case events.Heading(step):
                 name = "Reference point" if step.role == "reference" else f"Point {step.point}"
-                self._bar.update(self._task, description=f"{name} at {vector_text(step.position_mm)} mm")
+                self._bar.update(self._task, description=f"{name} at {triple_text(step.position_mm)} mm")
             case events.Measured(step=step, progress=progress):
                 self._advance(progress)
                 every = -(-progress.total // LOG_LINES) if progress.total else LOG_LINES

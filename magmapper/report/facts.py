@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from magmapper.acquire.quantities import duration_text
+from magmapper.acquire.wording import duration_text
 from magmapper.fit.field_map import FieldMap
 from magmapper.report.plots import counts_rows
 

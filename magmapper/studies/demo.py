@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from magmapper.acquire.plan_file import preset_plan
-from magmapper.acquire.quantities import duration_text
 from magmapper.acquire.scanning import scan
+from magmapper.acquire.wording import duration_text
 from magmapper.errors import InputError, MissingExtraError
 from magmapper.files.yaml_file import write_yaml
 from magmapper.fit.comparison import compare

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
 
 from magmapper.acquire.rig_file import RigSetup
+from magmapper.acquire.wording import now_text
 from magmapper.physics.sensor_calibration import Origin
 
 
@@ -24,7 +24,7 @@ class Guide:
 
 
 def origin_now(source: str, *, simulated: bool = False) -> Origin:
-    return Origin(datetime.now().astimezone().isoformat(timespec="seconds"), source, simulated)
+    return Origin(now_text(), source, simulated)
 
 
 def rig_origin(setup: RigSetup) -> Origin:

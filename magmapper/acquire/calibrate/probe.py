@@ -14,10 +14,10 @@ from magmapper.acquire.calibrate.stepping import coils_off_around, spans_A
 from magmapper.acquire.coil_response import READING_S, require_coils, rough_per_ampere
 from magmapper.acquire.plan_file import parse_plan
 from magmapper.acquire.plan_schema import Plan
-from magmapper.acquire.quantities import duration_text
 from magmapper.acquire.recording import check_free
 from magmapper.acquire.rig import Rig
 from magmapper.acquire.scanning import scan
+from magmapper.acquire.wording import duration_text
 from magmapper.errors import InputError
 from magmapper.files.calibration_file import from_stored
 from magmapper.files.scan_file import read_record

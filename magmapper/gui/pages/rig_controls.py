@@ -10,7 +10,7 @@ import numpy as np
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QGridLayout
 
-from magmapper.acquire.quantities import vector_text
+from magmapper.acquire.wording import triple_text
 from magmapper.gui.background.rig_server import Order, Reading, RigServer
 from magmapper.gui.state.rig_link import RigJob, RigLink
 from magmapper.gui.widgets.basics import (
@@ -114,7 +114,7 @@ class StageCard(Card):
         _run(self._rig, "Moving", RigServer.jog, as_triple(way * self.step.value * np.eye(3)[axis]))
 
     def _note(self, reading: Reading) -> None:
-        self._at = "" if reading.position_mm is None else f"at {vector_text(reading.position_mm)} mm"
+        self._at = "" if reading.position_mm is None else f"at {triple_text(reading.position_mm)} mm"
         self._refresh()
 
     def _refresh(self) -> None:

@@ -4,7 +4,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtGui import QShowEvent
 
 from magmapper.acquire.agenda import point_numbers
-from magmapper.acquire.quantities import duration_text
+from magmapper.acquire.wording import duration_text
 from magmapper.fit.field_map import FieldMap
 from magmapper.gui.background.jobs import MOST_LIVE_READINGS, Course
 from magmapper.gui.pages.plan_card import PlanCard

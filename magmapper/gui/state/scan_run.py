@@ -10,7 +10,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from magmapper.acquire import events
 from magmapper.acquire.faults import Stopped
 from magmapper.acquire.plan_file import PlanFile, parse_plan
-from magmapper.acquire.quantities import vector_text
+from magmapper.acquire.wording import triple_text
 from magmapper.errors import InputError, MagmapperError
 from magmapper.files.scan_file import is_scan
 from magmapper.fit.field_map import FieldMap
@@ -148,7 +148,7 @@ class ScanRun(QObject):
             case events.Heading(step):
                 name = "Reference point" if step.role == "reference" else f"Point {step.point}"
                 self.activity, self.probe_mm = (
-                    f"{name} at {vector_text(step.position_mm)} mm",
+                    f"{name} at {triple_text(step.position_mm)} mm",
                     step.position_mm,
                 )
             case events.Measured(step=step):
