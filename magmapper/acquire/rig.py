@@ -39,6 +39,7 @@ class Rig:
         self.opened_s = self.clock.now()
         self.identities: dict[str, str] = {}
         self.on_note: Callable[[str], None] = lambda message: None
+        self.on_dwell: Callable[[Dwell], None] = lambda dwell: None
         self.on_spoiled: Callable[[Dwell, str], None] = lambda dwell, cause: None
         """Gets each whole dwell that has to be taken again."""
         self._instruments = instruments
@@ -94,7 +95,9 @@ class Rig:
 
     def dwell(self, seconds: float, rate_hz: float = 10.0) -> Dwell:
         """Average the field where the probe is, and confirm that stage and currents held meanwhile."""
-        return self._patiently(lambda: self._dwell(seconds, rate_hz))
+        dwell = self._patiently(lambda: self._dwell(seconds, rate_hz))
+        self.on_dwell(dwell)
+        return dwell
 
     def sample(self) -> Counts:
         """One raw sample, with no check that anything held still."""

@@ -178,11 +178,10 @@ class Scan:
 
     def _elapsed_before_s(self) -> float:
         stored = self._stored
-        last_s = max(float(stored.dwells["t_s"].max(initial=0.0)), stored.log[-1][0] if stored.log else 0.0)
         if self._is_new or stored.header["simulated"]:
-            return last_s
+            return stored.elapsed_s
         since = datetime.now().astimezone() - datetime.fromisoformat(stored.header["started"])
-        return max(since.total_seconds(), last_s)
+        return max(since.total_seconds(), stored.elapsed_s)
 
     def _check_controller_limits(self, rig: Rig) -> None:
         prepared = self.prepared

@@ -52,6 +52,11 @@ class ScanRecord:
     """Of `dwell_dtype`, in the order taken."""
     log: tuple[LogEntry, ...] = ()
 
+    @property
+    def elapsed_s(self) -> float:
+        """The time of the last dwell or log entry."""
+        return max(float(self.dwells["t_s"].max(initial=0.0)), self.log[-1][0] if self.log else 0.0)
+
     def standing(self) -> Indices:
         """The dwells that are neither bad nor superseded by a retake."""
         good = np.flatnonzero(~self.dwells["bad"])

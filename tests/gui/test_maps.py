@@ -77,9 +77,6 @@ def test_slices_are_linked_and_the_cursor_gives_value_and_error(operator, page):
     truth = np.linalg.norm(true_field(along), axis=1)
     operator.wait(lambda: np.allclose(page.profile.curve.yData, truth, atol=0.3))
     assert count_of(page.profile.plot, theme().colours.series[0]) > 200
-
-
-def test_slices_stay_to_scale_as_the_window_shrinks(operator, page):
     for size in ((2400, 700), (1300, 1100)):
         operator.window.resize(*size)
         QTest.qWait(30)

@@ -1,10 +1,10 @@
 from pathlib import Path
 
-import pytest
 from PySide6.QtTest import QTest
 
 from magmapper.acquire.plan_file import load_plan, parse_plan
 from magmapper.acquire.plan_schema import Plan
+from magmapper.gui.pages.plan_form import PlanForm
 from magmapper.gui.theme import theme
 from tests.gui.hands import LEFT, count_of, write_plan
 
@@ -32,8 +32,8 @@ OTHERS = [
 ]
 
 
-def test_the_form_holds_any_plan(operator):
-    form = operator.window.scan_page.plan.form
+def test_the_form_holds_any_plan(qtbot):
+    qtbot.addWidget(form := PlanForm())
     plans = [
         *map(load_plan, EXAMPLES),
         *map(parse_plan, [EVERY_KEY, *("{rig: simulated, " + one[1:] for one in OTHERS)]),
@@ -77,16 +77,14 @@ def test_yaml_edits_reach_the_form_and_faults_name_their_line(operator):
     operator.wait(lambda: card.form.more.fields["tours"].get() == 2)
 
 
-@pytest.mark.parametrize("connected", [False, True])
-def test_the_header_always_names_the_rig_that_a_plan_would_run_on(operator, connected):
-    card, rig = operator.window.scan_page.plan, operator.bench.rig
-    if connected:
-        rig.connect_rig()
-    operator.drop(write_plan(operator.folder))
-    if connected:
-        assert not card.start.isEnabled() and "names another rig" in card.verdict.text()
-        operator.press("Use the chosen rig")
-    assert card.start.isEnabled() and card.plan.plan.name == "small"
-    assert (
-        rig.setup.path == card.plan.load_rig().path == (None if connected else operator.folder / "rig.yaml")
-    )
+def test_the_header_always_names_the_rig_that_a_plan_would_run_on(operator):
+    card, rig, plan = operator.window.scan_page.plan, operator.bench.rig, write_plan(operator.folder)
+    rig.connect_rig()
+    operator.drop(plan)
+    assert not card.start.isEnabled() and "names another rig" in card.verdict.text()
+    operator.press("Use the chosen rig")
+    assert card.start.isEnabled() and (card.plan.plan.name, card.plan.plan.rig) == ("small", "simulated")
+    rig.disconnect_rig()
+    operator.wait(lambda: not rig.is_open)
+    operator.drop(plan)
+    assert rig.setup.path == card.plan.load_rig().path == operator.folder / "rig.yaml"

@@ -63,6 +63,7 @@ def test_the_doctor_and_the_guided_calibrations(operator, page):
     operator.pick(operator.window.header.speed, "100×")
     operator.click(card.buttons["probe"])
     operator.wait(lambda: card.bar.value() > 0)
+    operator.wait(lambda: np.linalg.norm(shown_field(page)) > 100)
     operator.press("Cancel", card)
     operator.wait(card.finish_probe.isVisible)
     assert went_on_and_off(operator.truth)

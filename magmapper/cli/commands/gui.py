@@ -14,7 +14,7 @@ def gui(
         Path | None, typer.Argument(metavar="[FILE]", help="A scan, map, table, plan or rig file to open.")
     ] = None,
 ) -> None:
-    """Open the operator's window: run the rig, scan, fit and look at maps."""
+    """Open the window, to run the rig, scan, fit and see maps."""
     from magmapper.gui.launch import launch
 
     raise typer.Exit(launch(file))

@@ -1,5 +1,6 @@
 """Starting child processes, and bringing what they say to the window's thread."""
 
+import atexit
 import multiprocessing
 import queue
 import sys
@@ -47,10 +48,14 @@ class _Mailbox(QObject):
         super().__init__()
         self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._rung.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+        # Python ends by cutting its other threads off, which aborts the process if one is inside Qt.
+        self._ringing = threading.Lock()
+        atexit.register(self._ringing.acquire)
 
     def post(self, call: Callable[..., None], *arguments: Any) -> None:
         self._calls.put(partial(call, *arguments))
-        self._rung.emit()
+        with self._ringing:
+            self._rung.emit()
 
     def _deliver(self) -> None:
         self._calls.get()()

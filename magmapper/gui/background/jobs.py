@@ -19,7 +19,6 @@ from magmapper.files import hdf5
 from magmapper.files.data import read
 from magmapper.files.outputs import protect_measurements
 from magmapper.files.scan_file import is_scan, read_record, scan_path
-from magmapper.files.scan_record import ScanRecord
 from magmapper.files.tables.regions import parse_region
 from magmapper.fit.coil_maps import CoilMaps, coil_maps
 from magmapper.fit.exporting import export
@@ -151,10 +150,6 @@ def first_request(data: Dataset) -> FitRequest:
     return FitRequest(own={"setting": data.settings[0]} if len(data.settings) > 1 else {})
 
 
-def elapsed_s(record: ScanRecord) -> float:
-    return max([float(record.dwells["t_s"].max(initial=0.0)), *(t_s for t_s, _ in record.log)])
-
-
 def stored_scan(path: Path) -> StoredScan:
     record = read_record(path)
     header, readings = record.header, record.readings()
@@ -162,7 +157,7 @@ def stored_scan(path: Path) -> StoredScan:
     course = Course(Layout.from_dict(header["layout"]), readings.context.volume, names)
     plan_path = header["plan_path"] and Path(header["plan_path"])
     return StoredScan(
-        path, header["plan"], plan_path, course, readings, file_info(path).facts, elapsed_s(record)
+        path, header["plan"], plan_path, course, readings, file_info(path).facts, record.elapsed_s
     )
 
 

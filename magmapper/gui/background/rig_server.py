@@ -9,7 +9,6 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from drivers.clock import SimulatedClock
 from magmapper.acquire import events
 from magmapper.acquire.calibrate.adoption import adopt, load_for
 from magmapper.acquire.calibrate.guide import Guide
+from magmapper.acquire.dwelling import Dwell
 from magmapper.acquire.faults import RigFault, Stopped
 from magmapper.acquire.field_control import FieldState, hold_field, set_field
 from magmapper.acquire.plan_file import parse_plan
@@ -30,62 +30,23 @@ from magmapper.errors import InputError, MagmapperError
 from magmapper.files.calibration_file import write_calibration
 from magmapper.files.scan_file import read_record
 from magmapper.gui.background.channel import Outcome, explained, forward, received
-from magmapper.gui.background.jobs import Course, Snapshot, elapsed_s
-from magmapper.physics.arrays import Array, Vector
+from magmapper.gui.background.jobs import Course, Snapshot
+from magmapper.gui.background.rig_messages import (
+    Advance,
+    Closed,
+    Connected,
+    Instruction,
+    Order,
+    Reading,
+    RigState,
+)
+from magmapper.physics.arrays import Vector
 from magmapper.physics.calibration_summary import describe
 from magmapper.physics.calibrations import Calibration
 
 GLANCE_S = 0.3
 """The length of a live reading, and the rest between two."""
 STATE_POLL_S = 0.1
-
-
-@dataclass(frozen=True)
-class Order:
-    call: Callable[..., Any]
-    """A method of `RigServer`."""
-    arguments: tuple[Any, ...] = ()
-    at_once: bool = False
-    """Carried out even in the middle of a job. Any other order is a job, and ends in an `Outcome`."""
-
-
-@dataclass(frozen=True)
-class Connected:
-    identities: dict[str, str]
-
-
-@dataclass(frozen=True)
-class RigState:
-    coils_on: bool = False
-    homed: bool = False
-
-
-@dataclass(frozen=True, eq=False)
-class Reading:
-    field_uT: Array
-    position_mm: Array | None
-    currents_A: dict[str, float]
-    held: FieldState | None = None
-
-
-@dataclass(frozen=True)
-class Advance:
-    step: str
-    share: float
-
-
-@dataclass(frozen=True)
-class Instruction:
-    """The job waits for `go_on`."""
-
-    text: str
-
-
-@dataclass(frozen=True)
-class Closed:
-    """The rig is safe, unless the error says otherwise."""
-
-    error: MagmapperError | None
 
 
 def serve_rig(
@@ -117,6 +78,7 @@ class RigServer:
         self._stops_waiting, self._stopping = 0, threading.Lock()
         self._clock: SimulatedClock | None = None
         self._holding: Iterator[FieldState] | None = None
+        self._on_target, self._reading_told_s = True, 0.0
         self._scan: Scan | None = None
         self._state, self._telling_state = RigState(), threading.Lock()
 
@@ -136,7 +98,7 @@ class RigServer:
 
     def run(self, speed: float | None, after: Path | None) -> None:
         """A simulated rig's time goes on from where the scan `after` ended, and so does its drift."""
-        start_s = elapsed_s(read_record(after)) if after else 0.0
+        start_s = read_record(after).elapsed_s if after else 0.0
         try:
             setup = load_rig(self._source)
         except InputError:  # a stale calibration bars scans, but not its own renewal
@@ -144,6 +106,7 @@ class RigServer:
         speed = speed if setup.simulated else None
         with open_rig(setup, speed, self._note, abort=self._abort, start_s=start_s) as self.rig:
             self._clock = self.rig.clock if isinstance(self.rig.clock, SimulatedClock) else None
+            self.rig.on_dwell = self._tell_reading
             self._tell(Connected(self.rig.identities))
             threading.Thread(target=self._watch_state, daemon=True).start()
             while True:
@@ -272,10 +235,13 @@ class RigServer:
 
     def _glance(self) -> None:
         if self._holding:
-            held = next(self._holding)
-            self._tell(Reading(held.field_uT, self.rig.motion.target_mm, held.currents_A, held))
+            self._on_target = next(self._holding).on_target
         else:
-            dwell = self.rig.dwell(GLANCE_S)
+            self.rig.dwell(GLANCE_S)
+
+    def _tell_reading(self, dwell: Dwell) -> None:
+        if time.monotonic() > self._reading_told_s + STATE_POLL_S:
+            self._reading_told_s = time.monotonic()
             self._tell(Reading(dwell.field_uT, dwell.position_mm, dwell.currents_A))
 
     def _note(self, text: str) -> None:
@@ -294,7 +260,11 @@ class RigServer:
 
     def _tell_state(self) -> None:
         with self._telling_state:
-            state = RigState(any(self.rig.coils.setpoints_A.values()), self.rig.motion.homed)
+            state = RigState(
+                any(self.rig.coils.setpoints_A.values()),
+                self.rig.motion.homed,
+                self._on_target if self._holding else None,
+            )
             if state != self._state:
                 self._state = state
                 self._tell(state)

@@ -15,7 +15,8 @@ from magmapper.acquire.calibrate.sensor import SWEEP_UP_TO_uT, calibrate_sensor
 from magmapper.acquire.events import Note
 from magmapper.errors import InputError, MagmapperError
 from magmapper.files.scan_file import is_scan
-from magmapper.gui.background.rig_server import Advance, Instruction, Order, RigServer
+from magmapper.gui.background.rig_messages import Advance, Instruction, Order
+from magmapper.gui.background.rig_server import RigServer
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.state.rig_link import RigJob
 from magmapper.gui.widgets.basics import (

@@ -11,7 +11,8 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QGridLayout
 
 from magmapper.acquire.wording import triple_text
-from magmapper.gui.background.rig_server import Order, Reading, RigServer
+from magmapper.gui.background.rig_messages import Order, Reading
+from magmapper.gui.background.rig_server import RigServer
 from magmapper.gui.state.rig_link import RigJob, RigLink
 from magmapper.gui.widgets.basics import (
     STRETCH,
@@ -132,7 +133,7 @@ class FieldCard(Card):
         self.null = Button("Null the field", lambda: self._set_field((0.0, 0.0, 0.0)))
         self.off = Button("Coils off", rig.stop)
         super().__init__("Coils", self.state, STRETCH, self.null, self.off)
-        self._rig, self._is_held = rig, False
+        self._rig = rig
         self.at, self.target, self.currents = Triple((0, 0, 0)), Triple((0, 0, 100)), Currents()
         self.set_field = Button("Set", lambda: self._set_field(self.target.vector()))
         self.set_currents = Button("Set", self._set_currents)
@@ -163,16 +164,12 @@ class FieldCard(Card):
     def _note(self, reading: Reading) -> None:
         currents = ", ".join(f"{name} {value:z.4f} A" for name, value in reading.currents_A.items())
         self.measured.setText(f"Now: {currents}" * bool(currents))
-        self._is_held = reading.held is not None
-        if held := reading.held:
-            self.state.say(*(("Held", "good") if held.on_target else ("Off target", "warning")))
-        self._refresh()
 
     def _refresh(self) -> None:
         rig, coils = self._rig, list(self._rig.setup.config.coils)
         self.currents.name_coils(coils)
-        self._is_held &= rig.state.coils_on
-        self.state.setVisible(self._is_held)
+        self.state.say(*(("Held", "good") if rig.state.on_target else ("Off target", "warning")))
+        self.state.setVisible(rig.state.on_target is not None)
         if not rig.identities or not coils:
             self.measured.setText("The coils go off on disconnecting." if coils else "This rig has no coils.")
         for button in (self.null, self.set_field, self.set_currents):

@@ -17,15 +17,8 @@ from magmapper.acquire.rig_file import RigSetup, load_rig
 from magmapper.errors import InputError, MagmapperError
 from magmapper.gui.background.channel import Outcome
 from magmapper.gui.background.children import Child, Failed
-from magmapper.gui.background.rig_server import (
-    Closed,
-    Connected,
-    Order,
-    Reading,
-    RigServer,
-    RigState,
-    serve_rig,
-)
+from magmapper.gui.background.rig_messages import Closed, Connected, Order, Reading, RigState
+from magmapper.gui.background.rig_server import RigServer, serve_rig
 from magmapper.gui.state.messages import Messages
 from magmapper.gui.state.preferences import Preferences
 

@@ -16,7 +16,8 @@ from magmapper.files.scan_file import is_scan
 from magmapper.fit.field_map import FieldMap
 from magmapper.gui.background import jobs
 from magmapper.gui.background.children import Worker
-from magmapper.gui.background.rig_server import Order, Reading, RigServer
+from magmapper.gui.background.rig_messages import Order
+from magmapper.gui.background.rig_server import RigServer
 from magmapper.gui.state.messages import Messages
 from magmapper.gui.state.preferences import Preferences
 from magmapper.gui.state.rig_link import RigJob, RigLink, source_of
@@ -154,7 +155,7 @@ class ScanRun(QObject):
             case events.Measured(step=step):
                 self.progress, self._is_map_stale = message.progress, True
                 self._add(Row(step.point, step.setting, step.role, step.position_mm, message.field_uT))
-                self._rig.read.emit(Reading(message.field_uT, step.position_mm, message.currents_A))
+
             case events.Paused():
                 self.status, self.activity = "paused", "The stage stands still, and the coils stay on"
             case events.Resumed():

@@ -1,0 +1,57 @@
+"""What passes between the window and the rig's process, besides a scan's own events."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from magmapper.errors import MagmapperError
+from magmapper.physics.arrays import Array
+
+
+@dataclass(frozen=True)
+class Order:
+    call: Callable[..., Any]
+    """A method of `RigServer`."""
+    arguments: tuple[Any, ...] = ()
+    at_once: bool = False
+    """Carried out even in the middle of a job. Any other order is a job, and ends in an `Outcome`."""
+
+
+@dataclass(frozen=True)
+class Connected:
+    identities: dict[str, str]
+
+
+@dataclass(frozen=True)
+class RigState:
+    coils_on: bool = False
+    homed: bool = False
+    on_target: bool | None = None
+    """None unless a field is being held."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    field_uT: Array
+    position_mm: Array | None
+    currents_A: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Advance:
+    step: str
+    share: float
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """The job waits for `go_on`."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Closed:
+    """The rig is safe, unless the error says otherwise."""
+
+    error: MagmapperError | None
