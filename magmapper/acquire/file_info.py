@@ -13,7 +13,6 @@ from magmapper.files import hdf5
 from magmapper.files.scan_file import is_scan, read_record, scan_path
 from magmapper.files.scan_record import REFERENCE_POINT
 from magmapper.physics.readings import Readings
-from magmapper.physics.volumes import Volume
 
 if TYPE_CHECKING:
     from magmapper.files.map_file import StoredMap
@@ -33,6 +32,8 @@ def file_info(path: Path, **options: Any) -> FileInfo:
     """`options` are those of `magmapper.read`, for a table."""
     if is_scan(path):
         info = _scan(scan_path(path))
+    elif path.is_dir():
+        raise InputError(f"{path} is a folder, not a file.")
     elif not path.is_file():
         raise InputError(f"{path}: no such file.")
     elif hdf5.format_of(path) == hdf5.MAP_FORMAT:
@@ -108,6 +109,8 @@ def _currents_text(currents_A: dict[str, float] | None) -> str:
 
 
 def _map(stored: "StoredMap") -> FileInfo:
+    from magmapper.fit.summary import summary_lines
+
     description, readings = stored.description, stored.readings
     facts = {
         "kind": "map",
@@ -118,8 +121,7 @@ def _map(stored: "StoredMap") -> FileInfo:
         **_extent(readings),
     }
     lines = [
-        f"Method: {facts['method']}",
-        f"Volume: {Volume.from_dict(description['volume']).describe()}",
+        *summary_lines(description["summary"]),
         f"Points: {facts['points']}" + f", from {facts['source']}" * bool(facts["source"]),
         *_extent_lines(facts),
     ]

@@ -57,6 +57,10 @@ def load_plan(source: PlanSource) -> PlanFile:
     if isinstance(source, Plan):
         return parse_plan(to_yaml(source))
     document = Document.read(Path(source))
+    if document.has("stage") and not document.has("rig"):
+        raise InputError(
+            f"{source} is a rig file. Give a plan that names it, as in `rig: {Path(source).name}`."
+        )
     return PlanFile(document.validate(Plan), document, Path(source))
 
 

@@ -58,6 +58,8 @@ def load_rig(source: str | PathLike[str] = "simulated", *, calibrated: bool = Tr
     name = str(source).casefold()
     path = None if name in BUILT_IN_RIGS else Path(source)
     document = Document.read(path) if path else Document.parse(built_in_rig(name), f"the {name} rig")
+    if document.has("rig") and not document.has("stage"):
+        raise document.error(["rig"], "this is a plan. Give the rig file that it names on this line.")
     config = document.validate(RigConfig)
     sensor = create_driver(document, ["sensor"], config.sensor, RealClock())
     nominal = Calibrations(

@@ -61,6 +61,7 @@ def run(arguments: list[str]) -> int:
 
 def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):
-        # Not every console can show µ.
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # Not every console can show µ. Whole lines keep their order with standard error's in a log, and meet
+        # a closed pipe while typer can still handle that.
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     sys.exit(run(sys.argv[1:]))

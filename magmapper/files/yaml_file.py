@@ -86,6 +86,10 @@ class Document:
                 content = file.read(MAX_BYTES + 1)
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}.") from None
+        if content.startswith(b"\x89HDF"):
+            raise InputError(f"{path} is an HDF5 file, such as a scan or a map. A YAML file is needed here.")
+        if not content.strip():
+            raise InputError(f"{path} is empty.")
         if len(content) > MAX_BYTES:
             raise InputError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a YAML file.")
         try:
@@ -110,6 +114,10 @@ class Document:
             raise
         except (YAMLError, ValueError, TypeError, KeyError, AssertionError) as error:
             raise InputError(f"{name} is not valid YAML: {str(error).splitlines()[0]}") from None
+
+    def has(self, key: str) -> bool:
+        """Whether the top level has this key, in any letter case."""
+        return _folded(key) in map(_folded, self.data)
 
     def validate(self, model: type[Model]) -> Model:
         try:

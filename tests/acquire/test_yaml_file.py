@@ -32,7 +32,8 @@ def test_a_name_stays_text(name):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"", "key: value"),
+        (b"", "is empty"),
+        (b"just words", "key: value"),
         (b"a: 1\nb: \xb5T\n", "line 2: this is not UTF-8"),
         (b"a:\n\tb: 1\n", "line 2: YAML allows no tab"),
         (b"a: [1, 2\nb: 3\n", "line 2: this is not valid YAML"),

@@ -27,6 +27,8 @@ def load_table(path: Path, options: ReadOptions) -> Table:
         return parse_text(path, io.StringIO(sheet_text(path, options.sheet)), options.decimal)
     if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
         raise InputError(f"{path}: {suffix} workbooks are not read. Save it as xlsx or CSV.")
+    if suffix in (".yaml", ".yml"):
+        raise InputError(f"{path} is a YAML file, such as a plan. Give a scan (.h5) or a table.")
     if suffix == ".json":
         return _json_table(path)
     if vti.is_vti(path):
