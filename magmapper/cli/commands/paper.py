@@ -17,7 +17,7 @@ def paper(
         int | None, typer.Option(min=1, max=61, help="Fits to run at once. By default, one per core.")
     ] = None,
 ) -> None:
-    """Make the paper's tables and figures again, from simulated data."""
+    """Make the paper's tables and figures again. The data is simulated."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
