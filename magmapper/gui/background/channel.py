@@ -67,10 +67,13 @@ def serve_jobs(orders: Connection, replies: Connection) -> None:
         os.nice(WORKER_NICENESS)
     jobs: queue.SimpleQueue[tuple[Callable[..., Any], bool] | None] = queue.SimpleQueue()
 
+    at_work = threading.Event()
+
     def listen() -> None:
         for job in received(orders):
             jobs.put(job)
-        signal.raise_signal(signal.SIGINT)  # unlike a kill, this lets a job remove its half-written file
+        if at_work.is_set():  # unlike a kill, this lets the job remove its half-written file
+            signal.raise_signal(signal.SIGINT)
         jobs.put(None)
         time.sleep(CANCEL_GRACE_S)
         os._exit(1)
@@ -78,10 +81,12 @@ def serve_jobs(orders: Connection, replies: Connection) -> None:
     try:
         threading.Thread(target=listen, daemon=True).start()
         for function, wants_tell in iter(jobs.get, None):
+            at_work.set()
             try:
                 outcome = Outcome(function(*[replies.send] * wants_tell))
             except Exception as error:
                 outcome = Outcome(error=explained(error))
+            at_work.clear()
             replies.send(outcome)
     finally:
         os._exit(0)  # nobody is listening any more, and the interrupt needs no traceback

@@ -87,9 +87,11 @@ class ProfileCard(Card):
             edges = np.r_[values - 2 * errors, np.nan, values + 2 * errors]
             self.band.setData(np.r_[along, along[-1], along], edges, connect="finite")
         self.plot.name_axis(
-            "bottom", f"{axis or 'Distance'} (mm)" + ". Dashed: ± 2 standard errors" * (errors is not None)
+            "bottom",
+            f"{QUANTITIES[quantity].name} against {axis or 'distance'} (mm)"
+            + ". Dashed: ± 2 standard errors" * (errors is not None),
         )
-        self.plot.name_axis("left", QUANTITIES[quantity].label)
+        self.plot.name_axis("left", QUANTITIES[quantity].unit)
 
     def _follow_theme(self) -> None:
         self.curve.setPen(pg.mkPen(theme().colours.series[0], width=2))

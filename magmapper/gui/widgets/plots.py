@@ -46,6 +46,8 @@ class _Axis(pg.AxisItem):
     def tickStrings(self, values: Sequence[float], scale: float, spacing: float) -> list[str]:
         if self.logMode:
             return [f"1e{value:.0f}".replace("-", "−") if value == round(value) else "" for value in values]
+        if spacing >= 1e5:
+            return [f"{value / 1e6:z.6g}e6".replace("-", "−") if value else "0" for value in values]
         places = max(0, math.ceil(-math.log10(spacing) - 1e-9))
         places += abs(round(spacing, places) - spacing) > 1e-6 * spacing
         return [f"{value:z.{places}f}".replace("-", "−") for value in values]
