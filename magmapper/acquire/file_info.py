@@ -180,5 +180,5 @@ def _extent_lines(facts: dict[str, Any]) -> list[str]:
         return []
     return [
         "Positions: {} to {} mm".format(*map(triple_text, facts["bounds_mm"])),
-        "|B|: {:.6g} to {:.6g} µT".format(*facts["magnitude_uT"]),
+        "|B|: {:.7g} to {:.7g} µT".format(*facts["magnitude_uT"]),
     ]

@@ -26,7 +26,7 @@ def paper(
 
     scope = QUICK if quick else FULL
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True)) as bar:
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Scanning", total=None)
         outputs = reproduce_paper(
             folder,
