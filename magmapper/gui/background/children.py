@@ -100,6 +100,8 @@ class Child:
             for message in received(replies):
                 self._post(self._if_heard, self._on_message, message)
             process.join()
+        except (EOFError, OSError):
+            pass  # it could not be started, which ends it like any other loss
         finally:
             self._outbox.put(None)
             if self._is_heard:

@@ -207,7 +207,7 @@ class RigLink(QObject):
             then()
 
     def _lost(self) -> MagmapperError:
-        cause = "The process that ran the rig was killed."
+        cause = "The rig's process was killed, or could not be started."
         if self.setup.simulated or not self.setup.config.coils:
             return MagmapperError(f"{cause} Connect again.")
         return RigUnsafe(f"{cause} Its guardian ramps the coils down. Connect again to make sure of that.")
