@@ -40,14 +40,12 @@ def guided_rig(setup: "RigSetup", speed: float | None) -> Iterator[tuple["Rig", 
 @contextmanager
 def terminal_guide(*, attended: bool) -> Iterator["Guide"]:
     """A progress bar on standard error. If `attended`, each instruction waits for Enter."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+    from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 
     from magmapper.acquire.calibrate.guide import Guide
+    from magmapper.cli.progress_bar import progress_bar
 
-    console = Console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    bar = progress_bar(TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
     task = bar.add_task("", total=1.0)
 
     def show(step: str, share: float) -> None:

@@ -4,20 +4,14 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Self
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
+from rich.progress import BarColumn, TextColumn
 
 from magmapper.acquire import events
 from magmapper.acquire.preparation import PreparedScan
 from magmapper.acquire.wording import duration_text, triple_text
+from magmapper.cli.progress_bar import progress_bar
 
 LOG_LINES = 10
-
-
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        """A lost listener is no reason to end a scan."""
-        self.quiet = True
 
 
 class ScanProgress:
@@ -26,15 +20,10 @@ class ScanProgress:
         self._title = (
             f"Scanning {prepared.source.plan.name}" + " on a simulated rig" * prepared.setup.simulated
         )
-        self._console = _Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-        self._bar = Progress(
-            BarColumn(bar_width=24),
-            TextColumn("{task.fields[count]}  {task.description}", markup=False),
-            console=self._console,
-            transient=True,
-            refresh_per_second=4,
-            disable=not self._console.is_terminal,
+        self._bar = progress_bar(
+            BarColumn(bar_width=24), TextColumn("{task.fields[count]}  {task.description}", markup=False)
         )
+        self._console = self._bar.console
         self._task = self._bar.add_task("Connecting", total=None, count="")
 
     def __enter__(self) -> Self:

@@ -1,7 +1,6 @@
 """`magmapper export`."""
 
 import re
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -85,11 +84,10 @@ def _numbers(text: str | None, option: str) -> list[float] | None:
 @contextmanager
 def _progress() -> Iterator[Callable[[int, int], None]]:
     """A bar in a terminal; in a log, a line every few seconds."""
-    from rich.console import Console
-    from rich.progress import Progress
+    from magmapper.cli.progress_bar import progress_bar
 
     logged = time.monotonic()
-    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+    with progress_bar() as bar:
         task = bar.add_task("Exporting", total=None)
 
         def show(done: int, total: int) -> None:

@@ -18,15 +18,14 @@ def paper(
     ] = None,
 ) -> None:
     """Make the paper's tables and figures again. The data is simulated."""
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+    from rich.progress import BarColumn, MofNCompleteColumn, TimeElapsedColumn
 
+    from magmapper.cli.progress_bar import progress_bar
     from magmapper.studies.paper.scope import FULL, QUICK
     from magmapper.studies.paper.study import reproduce_paper
 
     scope = QUICK if quick else FULL
-    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+    with progress_bar("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()) as bar:
         task = bar.add_task("Scanning", total=None)
         outputs = reproduce_paper(
             folder,

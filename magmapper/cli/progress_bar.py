@@ -1,0 +1,18 @@
+"""The bar that long commands show on standard error."""
+
+from rich.console import Console
+from rich.progress import Progress, ProgressColumn
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """A lost listener is no reason to end the work."""
+        self.quiet = True
+
+
+def progress_bar(*columns: str | ProgressColumn) -> Progress:
+    """It shows only on a terminal, and leaves no trace. Its console takes no text for markup."""
+    console = _Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    return Progress(
+        *columns, console=console, transient=True, refresh_per_second=4, disable=not console.is_terminal
+    )
