@@ -194,7 +194,7 @@ def print_header(*titles: str) -> None:
 
 def start_up(inputs: Inputs) -> None:
     print_header("Start-up", "Time, s", "CPU, s", "Peak MB", "Time against torch (target < 1)", "Loads")
-    commands = {
+    commands: dict[str, list[object]] = {
         'python -c "import torch"': ["-c", "import torch"],
         "magmapper --help": ["-m", "magmapper", "--help"],
         "magmapper info SCAN": ["-m", "magmapper", "info", inputs.coil_scan],
