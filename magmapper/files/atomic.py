@@ -14,6 +14,10 @@ def require_writable(path: Path) -> None:
         raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
     if path.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder.")
+    if path.exists() and not path.is_file():  # the draft would take its place
+        raise InputError(f"Cannot write {path}: it is a device or a pipe, not a file.")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: the folder {path.parent} is read-only.")
 
 
 @contextmanager

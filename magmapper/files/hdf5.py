@@ -65,7 +65,7 @@ def read_array(dataset: h5py.Dataset) -> np.ndarray:
 @contextmanager
 def _opened(path: Path) -> Iterator[h5py.File]:
     if not path.is_file():
-        raise InputError(f"{path}: no such file.")
+        raise InputError(f"{path} is a folder, not a file." if path.is_dir() else f"{path}: no such file.")
     try:
         # Published files never change, and locks fail on network drives.
         with h5py.File(path, "r", locking=False) as file:
@@ -75,4 +75,6 @@ def _opened(path: Path) -> Iterator[h5py.File]:
     except PermissionError:
         raise InputError(f"{path}: permission denied.") from None
     except (OSError, KeyError, ValueError, TypeError, RuntimeError, IndexError) as error:
-        raise InputError(f"{path} is damaged, cut short or not an HDF5 file: {error}") from None
+        if not h5py.is_hdf5(path):
+            raise InputError(f"{path} is not an HDF5 file, so it is no scan and no map.") from None
+        raise InputError(f"{path} is damaged, cut short or half written: {error}") from None

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from magmapper.files import hdf5
-from magmapper.files.outputs import protect_measurements
+from magmapper.files.outputs import require_map_path
 from magmapper.physics.coils import Coil
 from magmapper.physics.probe import CommonErrors, Probe, ProbeCalibration, Tolerances
 from magmapper.physics.readings import PER_ROW, Context, Readings, Setting
@@ -28,7 +28,7 @@ class StoredMap:
 
 
 def write_map(path: Path, stored: StoredMap) -> None:
-    protect_measurements(path, source=stored.readings.context.source)
+    require_map_path(path, source=stored.readings.context.source)
     rows = {name: values for name in PER_ROW if (values := getattr(stored.readings, name)) is not None}
     rows["context"] = np.array(json.dumps(_context_to_dict(stored.readings.context)))
     with hdf5.writing(path, hdf5.MAP_FORMAT, FORMAT_VERSION) as file:

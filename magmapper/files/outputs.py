@@ -1,12 +1,12 @@
 """The guard that keeps results from being written over measurements."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from magmapper.errors import InputError
 from magmapper.files import hdf5
+from magmapper.files.atomic import require_writable
 from magmapper.files.checksum import sha256_if_readable
 
 
@@ -22,8 +22,24 @@ def protect_measurements(output: Path, *inputs: Path, source: Mapping[str, Any] 
         source.get("sha256") and source["sha256"] == sha256_if_readable(output)
     ):
         raise InputError(f"{output} is also the input. Choose another name for the output.")
-    holds_scan = output.suffix == ".journal" or Path(f"{output}.journal").exists()
-    with suppress(InputError):
-        holds_scan = holds_scan or hdf5.format_of(output) == hdf5.SCAN_FORMAT
-    if holds_scan:
+    if (
+        output.suffix.startswith(".journal")
+        or Path(f"{output}.journal").exists()
+        or _format_of(output) == hdf5.SCAN_FORMAT
+    ):
         raise InputError(f"{output} holds a scan, and scans are never overwritten. Choose another name.")
+
+
+def require_map_path(output: Path, *inputs: Path, source: Mapping[str, Any] | None = None) -> None:
+    """A map replaces nothing but a map, so that a slip in its name costs no table, plan or calibration."""
+    require_writable(output)
+    protect_measurements(output, *inputs, source=source)
+    if output.exists() and output.stat().st_size and _format_of(output) != hdf5.MAP_FORMAT:
+        raise InputError(f"{output} exists, and is not a map. Choose another name.")
+
+
+def _format_of(output: Path) -> str | None:
+    try:
+        return hdf5.format_of(output) if output.is_file() else None
+    except InputError:
+        raise InputError(f"{output} is unreadable: it may be a damaged scan. Choose another name.") from None

@@ -109,7 +109,7 @@ def test_json_that_is_not_in_microtesla_needs_its_unit(cli, tmp_path, lists):
     [
         ("sensor t.csv -o t.csv", "also the input"),
         ("sensor t.csv -o rig.yaml", "not a sensor calibration"),
-        ("coils rig.yaml -o nowhere/c.yaml", "missing"),
+        ("coils rig.yaml -o nowhere/c.yaml", "does not exist"),
         ("sensor t.csv --sweep", "needs the rig"),
         ("sensor t.csv --flip --reference-uT 48", "only with a tumble"),
         ("sensor t.csv --reference-uT -48", "above zero"),

@@ -30,6 +30,7 @@ def originals(tmp_path_factory):
     (folder / "small.yaml").write_text(SMALL_PLAN)
     mm.reconstruct(mm.scan(folder / "small.yaml", folder / "scan.h5")).save(folder / "map.h5")
     (folder / "points.csv").write_text("x_mm,y_mm,z_mm\n0,0,0\n")
+    (folder / "cut.h5").write_bytes((folder / "scan.h5").read_bytes()[:5000])
     (folder / "empty.yaml").touch()
     shutil.copy(Path(__file__).parents[2] / "calibration" / "simulated-sensor.yaml", folder / "sensor.yaml")
     return folder
@@ -57,7 +58,11 @@ def contents():
         ("reconstruct plan.yaml", "Give a scan"),
         ("reconstruct map.h5", "already fitted"),
         ("reconstruct scan.h5 -o scan.h5", "also the input"),
-        ("reconstruct scan.h5 --calibration sensor.yaml -o sensor.yaml", "also the input"),
+        ("reconstruct scan.h5 --calibration sensor.yaml -o sensor.yaml", "is not a map"),
+        ("reconstruct scan.h5 -o points.csv", "is not a map"),
+        ("reconstruct scan.h5 -o other.h5.journal-wal", "holds a scan"),
+        ("export map.h5 cut.h5 --format nexus", "may be a damaged scan"),
+        ("evaluate points.csv map.h5 -o field.csv", "not an HDF5 file"),
         ("reconstruct scan.h5 -o both.png --picture both.png", "cannot both be"),
         ("evaluate map.h5 points.csv -o points.csv", "also the input"),
         ("evaluate map.h5 points.csv -o field.xlsx", "should end in .csv"),
@@ -73,6 +78,21 @@ def test_a_slip_is_named_and_harmless(cli, lab, line, cause):
     assert (outcome.status, outcome.out) == (2, "")
     assert cause in outcome.err
     assert contents() == before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a named pipe in a folder")
+def test_a_pipe_is_not_replaced_by_a_file(cli, lab):
+    os.mkfifo("pipe")
+
+    assert "a device or a pipe" in cli("evaluate", "map.h5", "points.csv", "-o", "pipe").err
+    assert Path("pipe").is_fifo()
+
+
+def test_a_read_only_folder_is_refused_before_the_fit(cli, lab, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)  # chmod does not bind root
+    monkeypatch.setattr(mm, "reconstruct", None)
+
+    assert "read-only" in cli("reconstruct", "scan.h5").err
 
 
 def test_a_simulated_sensor_gets_no_warning_of_nonlinearity(lab):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from magmapper.acquire.rig_file import RigSetup, load_rig
 from magmapper.errors import InputError
-from magmapper.files.atomic import replacing
+from magmapper.files.atomic import replacing, require_writable
 from magmapper.files.calibration_file import read_calibration
 from magmapper.files.outputs import protect_measurements
 from magmapper.files.yaml_file import Document
@@ -46,8 +46,7 @@ def output_path(kind: str, given: Path | None, beside: Path | None) -> Path:
             f"{name}.yaml" for name in names if not any(folder.glob(f"{glob.escape(name)}.*"))
         )
     protect_measurements(given, *filter(None, [beside]))
-    if not given.parent.is_dir() or not os.access(given.parent, os.W_OK):
-        raise InputError(f"Cannot write {given}: the folder {given.parent} is missing or read-only.")
+    require_writable(given)
     if given.exists():
         try:
             read_calibration(given, kind)

@@ -63,8 +63,7 @@ def reconstruct(
     """Fit a field map to a scan or table."""
     import magmapper as mm
     from magmapper.cli.fit_progress import training_progress
-    from magmapper.files.atomic import require_writable
-    from magmapper.files.outputs import protect_measurements
+    from magmapper.files.outputs import protect_measurements, require_map_path
     from magmapper.fit.summary import summary_lines
 
     method = method.casefold()
@@ -77,13 +76,12 @@ def reconstruct(
     output = output or Path(f"{data.path.stem}-{method}.h5")
     if picture is not None and picture.resolve() == output.resolve():
         raise InputError(f"The map and its picture cannot both be {output}.")
-    for path in filter(None, (output, picture)):
-        require_writable(path)
-        protect_measurements(path, data.path, *data.options["calibration"] or ())
+    require_map_path(output, data.path)
     if picture is not None:
         from magmapper.report.figures import require_picture_path
 
         require_picture_path(picture)
+        protect_measurements(picture, data.path)
     readings = data.read()
     shared: dict[str, Any] = {
         "self_calibration": self_calibration,
