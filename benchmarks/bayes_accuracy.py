@@ -17,7 +17,7 @@ from benchmarks.simulated_scans import write_plan
 from magmapper.acquire.plan_file import load_plan
 from magmapper.acquire.simulation import true_rig
 from magmapper.fit.multipole import fit_multipole
-from magmapper.fit.probe_calibration import calibrate_probe
+from magmapper.fit.probe_calibration import fit_probe
 from magmapper.physics import patterns
 from magmapper.physics.loop_fields import UNIT_CUBE, eight_loops
 from magmapper.physics.volumes import Box, Cylinder
@@ -25,7 +25,7 @@ from magmapper.physics.volumes import Box, Cylinder
 
 def calibrated(seed: int) -> Case:
     """The calibration is from another scan, of each coil pair in turn."""
-    calibration = calibrate_probe(cases.coil_scan(seed, 0.6 * np.eye(3), cases.paper_points(98), flawed=True))
+    calibration = fit_probe(cases.coil_scan(seed, 0.6 * np.eye(3), cases.paper_points(98), flawed=True))
     case = cases.rig(seed, 30, flawed=True)
     return replace(case, readings=case.readings.with_probe_calibration(calibration))
 

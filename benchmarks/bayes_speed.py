@@ -1,22 +1,16 @@
 """The default fit's time against the DeepXDE baseline's, its growth, and a map's speed against Magpylib's."""
 
 import tracemalloc
-from collections.abc import Callable
-from time import perf_counter
+from functools import partial
 
 import numpy as np
 
 import magmapper as mm
 from benchmarks import cases
 from benchmarks.deepxde_baseline import run_deepxde
+from benchmarks.metering import seconds
 from magmapper.fit.adaptive import next_step
 from magmapper.physics.arrays import Array
-
-
-def seconds(work: Callable[[], object]) -> float:
-    started = perf_counter()
-    work()
-    return perf_counter() - started
 
 
 def magpylib_rig_seconds(points_mm: Array) -> float:
@@ -37,7 +31,7 @@ def magpylib_rig_seconds(points_mm: Array) -> float:
         )
         coils.add(current.Polyline(vertices=corners, current=1, position=(0, 0, side * 0.179)))
     # In parts, which is faster for Magpylib than all at once.
-    return seconds(lambda: [coils.getB(part / 1000) for part in np.array_split(points_mm, 100)])
+    return seconds(lambda: [coils.getB(part / 1000) for part in np.array_split(points_mm, 100)])[0]
 
 
 def main() -> None:
@@ -66,17 +60,17 @@ def main() -> None:
     peer = magpylib_rig_seconds(points)
     for method in ("bayes", "multipole"):
         field_map = mm.reconstruct(case.readings, method)
-        ours = seconds(lambda field_map=field_map: field_map.field(points))
+        ours = seconds(partial(field_map.field, points))[0]
         print(
             f"10⁶ points, {method}: {ours:.2f} s; Magpylib {peer:.2f} s, "
             f"{peer / ours:.1f} times as long (target 2)"
         )
     candidates = cases.CUBE.surface_points(600)
-    for count in (12, 30, 60):
+    for count in (12, 30, 60, 120):
         so_far = cases.rig(
             0, np.random.default_rng(0).permutation(candidates)[:count], nominal_coils=True
         ).readings
-        taken = seconds(lambda so_far=so_far: next_step(so_far, candidates, 0.01, noise_uT=0.03))
+        taken = seconds(partial(next_step, so_far, candidates, 0.01, noise_uT=0.03))[0]
         print(f"Choosing the point after {count}: {taken:.2f} s (target 1)")
 
 

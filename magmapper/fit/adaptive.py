@@ -27,7 +27,7 @@ _NOTHING = np.array([], dtype=np.intp)
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class Advice:
     point_mm: Array | None
     """None when the scan should end."""
     role: str = "map"
@@ -37,7 +37,7 @@ class Step:
 
 def next_step(
     readings: Readings, candidates: Array, target_uT: float, *, noise_uT: float, field_uT: float = 0.0
-) -> Step:
+) -> Advice:
     """`target_uT` is for the mean vector error over the volume, apart from the sensor's common errors."""
     volume, measured = readings.context.volume, readings.select(readings.roles != "reference")
     assert volume is not None
@@ -45,13 +45,13 @@ def next_step(
     if len(measured):
         fresh = fresh[cdist(fresh, measured.positions_mm).min(axis=1) > 0.01 * volume.half_size_mm.min()]
     if not len(fresh):
-        return Step(None, message=f"The target of {target_uT:g} µT is not met, and no fresh point is left.")
+        return Advice(None, message=f"The target of {target_uT:g} µT is not met, and no fresh point is left.")
     count = int(np.sum(measured.roles == "map"))
     if count < _FIRST_FIT:
         design = design_before_measuring(
             readings.context, np.r_[fresh, measured.positions_mm], noise_uT, field_uT
         )
-        return Step(fresh[design.choose(1, len(fresh) + np.arange(len(measured)))[0]])
+        return Advice(fresh[design.choose(1, len(fresh) + np.arange(len(measured)))[0]])
     fit = fit_bayes(readings.select(readings.roles != "check"), volume)
     design = _design_after(fit, fresh)
     predicted = design.error_uT(_NOTHING)
@@ -60,7 +60,7 @@ def next_step(
     was_refuted = not len(checks) and is_check[-_POINTS_BETWEEN_CHECKS:].any()
     if _MARGIN * predicted <= target_uT and not was_refuted:
         if len(checks) < CONFIRMING_POINTS:
-            return Step(fresh[_sternest(design, fresh, checks)], "check")
+            return Advice(fresh[_sternest(design, fresh, checks)], "check")
         chi_square = _chi_square(fit, checks)
         if chdtrc(3 * len(checks), chi_square) > _LEAST_CHANCE:
             message = (
@@ -68,10 +68,10 @@ def next_step(
                 f"{predicted:.2g} µT is predicted, "
                 f"and {len(checks)} fresh points agree (χ² = {chi_square:.1f} for {3 * len(checks)} values)."
             )
-            return Step(None, met=True, message=message)
+            return Advice(None, met=True, message=message)
     elif count >= _FIRST_VERDICT and _MARGIN * (best := design.error_uT(np.arange(len(fresh)))) > target_uT:
-        return Step(None, message=_out_of_reach(fit, design, target_uT, predicted, best))
-    return Step(fresh[design.choose(1)[0]])
+        return Advice(None, message=_out_of_reach(fit, design, target_uT, predicted, best))
+    return Advice(fresh[design.choose(1)[0]])
 
 
 def _design_after(fit: BayesFit, candidates: Array) -> Design:

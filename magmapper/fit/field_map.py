@@ -21,6 +21,7 @@ from magmapper.physics.volumes import Volume
 if TYPE_CHECKING:
     from magmapper.files.map_file import StoredMap
 
+_WORTH_FEWER_MODES = 20_000
 _INSTRUMENT_ARRAYS = [part.name for part in fields(Instrument) if part.name != "probe"]
 
 
@@ -76,6 +77,9 @@ class FieldMap:
     def std(self, points: ArrayLike, *, extrapolate: bool = False) -> Array:
         """(n, 3) standard errors in µT, with the sensor's gain, offset and shift errors where known."""
         model, positions = self._posterior(), self._accepted(points, extrapolate)
+        if len(positions) > _WORTH_FEWER_MODES and self.volume.contains(positions, slack=1e-3).all():
+            # An error that is small all over the surface is smaller still inside.
+            model = model.with_fewer_modes(self.volume.surface_points(1000))
         return np.sqrt(model.variance(positions) + np.sum(self._common_modes(positions) ** 2, axis=2))
 
     def draws(

@@ -1,6 +1,7 @@
 """What the data check reports, in plain words."""
 
 from dataclasses import dataclass
+from math import hypot
 from typing import Any
 
 import numpy as np
@@ -93,8 +94,10 @@ def fit_findings(fit: BayesFit) -> list[Finding]:
 def _instrument_findings(fit: BayesFit) -> list[Finding]:
     fitted, probe, findings = fit.flaws_fitted, describe_probe(fit), []
     if {"tilt", "gain"} & set(fitted):
-        tilt, gain = np.linalg.norm(probe["tilt_deg"]), np.abs(probe["gain_percent"]).max()
-        message = f"The probe is tilted by {tilt:.2f}°, with gain and skew errors of up to {gain:.2f} %."
+        tilt, gain = hypot(*probe["tilt_deg"]), np.abs(probe["gain_percent"]).max()
+        parts = [f"is tilted by {size_text(tilt, 3)}°"] * ("tilt" in fitted)
+        parts += [f"has gain and skew errors of up to {size_text(gain)} %"] * ("gain" in fitted)
+        message = f"The probe {', and '.join(parts)}."
         findings.append(Finding("tilt", "info", f"{message} The fit corrects this."))
         if gain > _DOUBTFUL_GAIN_PERCENT:
             message = (

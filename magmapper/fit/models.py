@@ -1,7 +1,7 @@
 """What a fitting method hands to a field map, and the form that the linear methods share."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Protocol, Self
 
 import numpy as np
@@ -59,6 +59,15 @@ class Expansion:
             modes = self.combine(points[part], self.error_modes)
             variance[part] = np.einsum("nik,nik->ni", modes, modes)
         return variance
+
+    def with_fewer_modes(self, sample: Array) -> "Expansion":
+        """Without the error modes that make next to no field at the points `sample`."""
+        assert self.error_modes is not None
+        fields = self.combine(sample, self.error_modes).reshape(3 * len(sample), -1)
+        variances, directions = np.linalg.eigh(fields.T @ fields)
+        return replace(
+            self, error_modes=self.error_modes @ directions[:, np.cumsum(variances) >= 1e-6 * variances.sum()]
+        )
 
     def combine(self, points: Array, coefficients: Array) -> Array:
         """(n, 3, m): the fields for (size, m) coefficients."""

@@ -10,7 +10,7 @@ from magmapper.physics.probe import ProbeCalibration, Tolerances
 from magmapper.physics.readings import Readings
 
 
-def calibrate_probe(readings: Readings) -> ProbeCalibration:
+def fit_probe(readings: Readings) -> ProbeCalibration:
     """Fit one probe, and one field per coil setting, so that nothing rests on the supplies being linear."""
     volume, context = volume_of(readings), readings.context
     # What the scan leaves open must stay in the covariance, so every flaw needs a tolerance.

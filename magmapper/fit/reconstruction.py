@@ -13,7 +13,7 @@ from magmapper.fit.checking import check_wiring, stop_at_faults
 from magmapper.fit.field_map import FieldMap
 from magmapper.fit.findings import KINDS, Finding, fit_findings
 from magmapper.fit.instrument_summary import describe_drift, describe_probe
-from magmapper.fit.multipole import fit_multipole
+from magmapper.fit.multipole import HIGHEST_ORDER, fit_multipole
 from magmapper.fit.pinn.settings import PinnSettings, Progress
 from magmapper.fit.selecting import at_setting, training_part, volume_of, with_holdout, without_repeats
 from magmapper.fit.summary import summarise, summarise_bayes
@@ -53,14 +53,19 @@ def reconstruct(
     network = PinnSettings(recipe, seed, device, physics=method != "nn")
     volume = volume_of(readings)
     if is_network:
-        from magmapper.fit.pinn.training import load_trainer
+        from magmapper.fit.pinn.training import load_trainer, require_trainable
 
+        require_trainable(readings)
         load_trainer()
     started = perf_counter()
     readings = with_holdout(at_setting(readings, setting), volume, holdout)
     if tolerances is not None:
         readings = readings.with_context(tolerances=tolerances)
     training = training_part(readings)
+    if order is not None and order <= HIGHEST_ORDER and (order + 1) ** 2 - 1 > 3 * len(training):
+        raise InputError(
+            f"A multipole of order {order} has more terms than {len(training)} readings can fix."
+        )
     findings = check_wiring(training)
     stop_at_faults(findings, accepted)
     training = without_repeats(training)

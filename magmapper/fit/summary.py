@@ -126,7 +126,7 @@ def _budget_lines(budget: Mapping[str, float | None] | None) -> list[str]:
     if unknown := [cause for cause in budget if cause not in known]:
         lines.append(
             f"Unknown, and not in the error bars: {', '.join(unknown)}. No fit can find them; "
-            "a calibration can."
+            "they come from the sensor calibration and the rig file."
         )
     return lines
 

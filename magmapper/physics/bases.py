@@ -185,7 +185,7 @@ def _harmonic_solver(volume: Volume) -> tuple[Harmonics, Array, Array]:
     harmonics = Harmonics.around(volume, 15)
     design = harmonics.fields(volume.surface_points(500)).reshape(-1, harmonics.size)
     gram = design.T @ design
-    return harmonics, design, np.linalg.solve(gram + np.diag(1e-13 * gram.diagonal()), design.T)
+    return harmonics, design, np.linalg.solve(gram + np.diag(1e-13 * gram.diagonal()), design.T).astype(float)
 
 
 def _miswindings(winding: Winding, share: float) -> list[Winding]:

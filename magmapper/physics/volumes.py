@@ -14,7 +14,7 @@ def even_sequence(count: int, dimensions: int) -> Array:
     """The first `count` points of a low-discrepancy sequence in the unit square or cube."""
     generalised_golden_ratio = {2: 1.324717957244746, 3: 1.2207440846057596}[dimensions]
     steps = generalised_golden_ratio ** -np.arange(1.0, dimensions + 1)
-    return (0.5 + np.arange(1, count + 1)[:, None] * steps) % 1
+    return np.mod(0.5 + np.outer(np.arange(1, count + 1), steps), 1)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import pytest
 import magmapper as mm
 from benchmarks import cases
 from benchmarks.measured_maps import percent_error
-from magmapper.fit.probe_calibration import calibrate_probe
+from magmapper.fit.probe_calibration import fit_probe
 from magmapper.physics import patterns
 from magmapper.physics.coils import dipole_field
 from magmapper.physics.loop_fields import UNIT_CUBE, eight_loops
@@ -106,7 +106,7 @@ def test_the_fit_does_not_depend_on_the_size_of_the_field():
 def test_a_stored_calibration_rescues_a_sparse_scan():
     scan = cases.coil_scan(0, np.eye(3), cases.paper_points(54), flawed=True)
     case = cases.rig(0, 30, flawed=True)
-    field_map = mm.reconstruct(case.readings.with_probe_calibration(calibrate_probe(scan)))
+    field_map = mm.reconstruct(case.readings.with_probe_calibration(fit_probe(scan)))
     assert case.error_uT(field_map.field) < min(0.35, case.error_uT(mm.reconstruct(case.readings).field))
     assert np.abs(field_map.residuals()).max() < 0.3
 

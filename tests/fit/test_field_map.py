@@ -39,6 +39,7 @@ def test_a_saved_map_is_the_same_map(field_map, tmp_path):
 
 @pytest.mark.parametrize("method", ["bayes", "pinn"])
 def test_maps_of_format_version_1_open(method):
+    """The bayes sample is cut down to a few error modes, and given every kind of basis."""
     folder = Path(__file__).parent / "version_1"
     stored, expected = mm.load_map(folder / f"{method}.h5"), mm.read(folder / f"{method}.csv")
     np.testing.assert_allclose(
@@ -73,6 +74,11 @@ def test_points_outside_are_refused_unless_extrapolating(case, field_map):
     with pytest.raises(mm.InputError, match=r"1 of the 2 points.*\(0, 0, 85\).*outside"):
         field_map.field(outside)
     np.testing.assert_allclose(field_map.field(outside, extrapolate=True), case.truth(outside), atol=0.5)
+
+
+def test_errors_of_many_points_are_those_of_few(case, field_map):
+    points = case.test_points(21_000)
+    np.testing.assert_allclose(field_map.std(points)[:500], field_map.std(points[:500]), rtol=1e-3)
 
 
 def test_half_a_scan_does_not_cover_the_other_half():

@@ -123,6 +123,7 @@ def test_wrong_axes_stop_the_commands_until_mended(cli, table):
         (["--tolerances", "tilt_deg=-1"], "from 0 up to"),
         (["--tolerances", "tilt=1"], "--tolerances takes"),
         (["--order", "5"], "only be given for the multipole"),
+        (["--method", "multipole", "--order", "12"], "more terms"),
         (["--ambient"], "several coil settings"),
     ],
 )

@@ -74,7 +74,7 @@ def probe_from_scan(scan_path: Path) -> ProbeRecord:
             f"{scan_path} has one coil setting, and a probe calibration needs a scan of several."
         )
     chain = from_stored(record.header["calibration"])
-    calibration = probe_calibration.calibrate_probe(record.readings())
+    calibration = probe_calibration.fit_probe(record.readings())
     if chain.sensor and chain.sensor.iron:
         calibration = _blurred(calibration, chain.mounting @ chain.sensor.iron.matrix @ chain.mounting.T)
     origin = Origin(record.header["started"], scan_path.name, chain.simulated)

@@ -89,7 +89,7 @@ def _coil_prior(basis: CoilModes, current_A: float) -> Prior:
     """The strength is open, and so is the size of the winding errors, so a wrong description fades out."""
     base = np.full(basis.size, 2 * np.log(abs(current_A)) if current_A else -np.inf)
     is_error = np.arange(basis.size) > 0
-    return Prior.of(base, np.full(basis.size, 1.5), 1.0 * is_error)
+    return Prior.of(base, np.full(basis.size, 1.5), is_error.astype(float))
 
 
 def sources_around(volume: Volume, depth_mm: float, most: int) -> PointSources:

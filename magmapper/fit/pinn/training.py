@@ -33,11 +33,7 @@ def train(
 
     The loss at `held_out` is recorded and has no effect. An exception raised by `progress` ends the training.
     """
-    if len(readings) > MOST_READINGS:
-        raise InputError(
-            f"A network takes up to {MOST_READINGS} readings, not {len(readings)}. "
-            "Use the method bayes, or a smaller region."
-        )
+    require_trainable(readings)
     recipe = load_trainer(settings.recipe)
     import torch
 
@@ -74,3 +70,11 @@ def choose_device(settings: PinnSettings, readings: int, *, has_gpu: bool) -> st
         return settings.device
     is_long = settings.recipe == "paper" or readings >= _READINGS_WORTH_A_GPU
     return "cuda" if has_gpu and is_long else "cpu"
+
+
+def require_trainable(readings: Readings) -> None:
+    if len(readings) > MOST_READINGS:
+        raise InputError(
+            f"A network takes up to {MOST_READINGS} readings, not {len(readings)}. "
+            "Use the method bayes, or a smaller region."
+        )
