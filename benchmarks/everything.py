@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from benchmarks.gui_driving import Driver
 
 HEAVY = ("torch", "PySide6")
-STARTS = 3
+STARTS = 2
 PLAN = """
 rig: rig.yaml
 volume: {{size_mm: {size_mm}}}
@@ -55,7 +55,7 @@ class Inputs:
             mm.Cylinder((0, 0, 0), radius_mm, size_mm[2]),
         ]
         self.volume = shapes[seed % 3]
-        readings = cases.scattered_magnets(seed, self.volume, 60 * scale, flawed=True).readings
+        readings = cases.scattered_magnets(seed, self.volume, 40 * scale, flawed=True).readings
         self.table, self.points, self.tumble = (folder / f"{name}.csv" for name in ("few", "many", "tumble"))
         write_table(self.table, readings.positions_mm, readings.field_uT, simulated=True)
         self.readings = mm.read(self.table)
@@ -96,20 +96,10 @@ class Feature:
 def _fit(method: str) -> Feature:
     return Feature(
         f"reconstruct, {method}",
-        "60 readings",
+        "40 readings",
         lambda on: ["reconstruct", on.table, "--method", method, "-o", on.new(".h5")],
         lambda on: mm.reconstruct(on.readings, method),
         lambda gui, on: gui.opening(on.table) if method == "bayes" else gui.fitting(on.table, method),
-    )
-
-
-def _export(name: str) -> Feature:
-    return Feature(
-        f"export, {name}",
-        "10⁵ nodes",
-        lambda on: ["export", on.small.map_file, on.new(""), "--format", name, "--shape", on.nodes],
-        lambda on: mm.export(on.small.field_map, on.new(""), name, shape=on.nodes),
-        lambda gui, on: gui.exporting(on.small.map_file, on.new(""), format=name, shape=on.nodes),
     )
 
 
@@ -138,7 +128,7 @@ FEATURES = [
     *map(_fit, ("bayes", "multipole", "pinn")),
     Feature(
         "check",
-        "60 readings",
+        "40 readings",
         lambda on: ["check", on.table],
         lambda on: mm.check(on.readings),
         lambda gui, on: gui.checking(on.table),
@@ -157,15 +147,21 @@ FEATURES = [
     ),
     Feature(
         "compare",
-        "60 readings",
+        "40 readings",
         lambda on: ["compare", on.map_file, on.other_file],
         lambda on: mm.compare(on.field_map, on.other_map),
         lambda gui, on: gui.comparing(on.map_file, on.other_file),
     ),
-    *map(_export, ("csv", "nexus")),
+    Feature(
+        "export to CSV",
+        "10⁵ nodes",
+        lambda on: ["export", on.small.map_file, on.new(".csv"), "--shape", on.nodes],
+        lambda on: mm.export(on.small.field_map, on.new(".csv"), shape=on.nodes),
+        lambda gui, on: gui.exporting(on.small.map_file, on.new(".csv"), shape=on.nodes),
+    ),
     Feature(
         "report",
-        "60 readings",
+        "40 readings",
         lambda on: ["report", on.map_file, "-o", on.new(".html")],
         lambda on: mm.write_report(on.field_map, on.new(".html")),
         lambda gui, on: gui.reporting(on.map_file, on.new(".html")),

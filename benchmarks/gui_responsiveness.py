@@ -3,26 +3,23 @@
 It drives the real window on the simulated rig. With no display, Qt draws off the screen.
 """
 
-import os
 import sys
-import tempfile
 import time
-from collections.abc import Callable
 from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import psutil
-from PySide6.QtCore import QEvent, QEventLoop, QObject, QSettings, Qt, QTimer
+from PySide6.QtCore import QEvent, QObject, QTimer
 from PySide6.QtWidgets import QApplication
 
+from benchmarks.gui_driving import SIZE, benchmark_window, run_until, scan_to_the_end
 from magmapper.fit.slices import QUANTITIES
 
 if TYPE_CHECKING:
     from magmapper.gui.window import Window
 
-SIZE = (1920, 1050)
 HEARTBEAT_MS = 2
 PAGE_TURN_MS = 1500
 DRAG_S = 3.0
@@ -34,24 +31,6 @@ volume: {size_mm: [160, 160, 160]}
 points: {pattern: grid, shape: [20, 10, 10]}
 field: {center_uT: [231, 231, 231]}
 """
-
-
-def run_until(condition: Callable[[], object], each: Callable[[], None] = lambda: None, ms: int = 20) -> None:
-    loop, timer, deadline = QEventLoop(), QTimer(interval=ms), time.monotonic() + 600
-    timer.setTimerType(Qt.TimerType.PreciseTimer)
-    timer.timeout.connect(lambda: loop.quit() if condition() or time.monotonic() > deadline else each())
-    timer.start()
-    loop.exec()
-    timer.stop()
-    if time.monotonic() > deadline:
-        raise TimeoutError
-
-
-def scan_to_the_end(window: "Window", speed: float | None, each: Callable[[], None], ms: int) -> None:
-    window.bench.rig.set_speed(speed)
-    window.scan_page.plan.start.click()
-    run_until(lambda: not window.bench.scan.is_running, each, ms)
-    assert window.bench.scan.status == "complete"
 
 
 def stalls(window: "Window") -> None:
@@ -140,27 +119,20 @@ def memory(window: "Window", folder: Path) -> None:
 
 
 def main() -> None:
-    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
-        os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
-    application = QApplication([])
-    from magmapper.gui.application import opened_window
-
-    print(f"SIMULATED rig; a window of {SIZE[0]}×{SIZE[1]} on Qt's {application.platformName()} platform")
-    with tempfile.TemporaryDirectory() as folder:
-        store = QSettings(str(Path(folder, "settings.ini")), QSettings.Format.IniFormat)
-        store.setValue("folder", folder)
-        with opened_window(store) as window:
-            window.resize(*SIZE)
-            wanted = sys.argv[1:] or ["drag", "stalls", "memory"]
-            scan_to_the_end(window, None, lambda: None, 20)
+    with benchmark_window() as window:
+        print(
+            f"SIMULATED rig; a window of {SIZE[0]}×{SIZE[1]} on Qt's {QApplication.platformName()} platform"
+        )
+        wanted = sys.argv[1:] or ["drag", "stalls", "memory"]
+        scan_to_the_end(window, None)
+        run_until(lambda: window.bench.analysis.last_fit)
+        for quantity in ("uncertainty", "strength") * ("drag" in wanted):
+            dragging(window, quantity)
+        if "stalls" in wanted:
+            stalls(window)
             run_until(lambda: window.bench.analysis.last_fit)
-            for quantity in ("uncertainty", "strength") * ("drag" in wanted):
-                dragging(window, quantity)
-            if "stalls" in wanted:
-                stalls(window)
-                run_until(lambda: window.bench.analysis.last_fit)
-            if "memory" in wanted:
-                memory(window, Path(folder))
+        if "memory" in wanted:
+            memory(window, window.bench.preferences.folder)
 
 
 if __name__ == "__main__":

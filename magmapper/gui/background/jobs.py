@@ -17,7 +17,6 @@ from magmapper.acquire.preparation import PreparedScan, prepare
 from magmapper.errors import InputError
 from magmapper.files import hdf5
 from magmapper.files.data import read
-from magmapper.files.outputs import protect_measurements
 from magmapper.files.scan_file import is_scan, read_record, scan_path
 from magmapper.files.tables.regions import parse_region
 from magmapper.fit.coil_maps import CoilMaps, coil_maps
@@ -210,7 +209,6 @@ def write_export(field_map: FieldMap, path: Path, options: dict[str, Any], tell:
 
 
 def write_map(field_map: FieldMap, path: Path, tell: Tell) -> list[str]:
-    protect_measurements(path, Path(field_map.readings.context.source.get("path", "")))
     field_map.save(path)
     return [f"Wrote {path}."]
 
