@@ -42,9 +42,7 @@ def simulated(name: str, make: Callable[[int], cases.Case], target: float, seeds
         field = fitted(case, seed).field
         seconds += (time.perf_counter() - start) / seeds
         errors.append(case.relative_error(field) if make is loops else case.error_uT(field))
-    print(
-        f"{name}: mean {np.mean(errors):.3g}, worst {max(errors):.3g} (target {target:g}); {seconds:.1f} s"
-    )
+    print(f"{name}: mean {np.mean(errors):.3g}, worst {max(errors):.3g} (target {target:g}); {seconds:.1f} s")
 
 
 def measured(seeds: int) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+import magmapper as mm
 from benchmarks import cases
 from benchmarks.deepxde_baseline import Run, Stopwatch, run_deepxde
 from magmapper.fit.pinn.settings import PinnSettings
@@ -30,18 +31,18 @@ def compare(points: int, seeds: int, clock: Callable[[], float]) -> None:
         case = cases.rig(seed, points)
         ours, peer = run_pinn(case, seed, clock), run_deepxde(case, seed, clock)
         times = (peer.seconds_to(peer.error_uT), ours.seconds_to(peer.error_uT))
-        figures.append((ours.seconds, ours.error_uT, peer.seconds, peer.error_uT, *times))
-    seconds, error, peer_seconds, peer_error, peer_reaches, reaches = np.mean(figures, axis=0)
+        whole = mm.reconstruct(case.readings, "pinn", seed=seed).summary["fit_seconds"]
+        figures.append((whole, ours.seconds, ours.error_uT, peer.seconds, peer.error_uT, *times))
+    whole, seconds, error, peer_seconds, peer_error, peer_reaches, reaches = np.mean(figures, axis=0)
     is_dense = points == 98
     print(f"Simulated rig, {points} points, mean of {seeds} seed(s)")
     print(f"  DeepXDE       {peer_error:.4f} µT in {peer_seconds:.1f} s")
     print(f"  default pinn  {error:.4f} µT in {seconds:.2f} s")
     print(f"  error ratio   {error / peer_error:.2f} (target: at most {0.5 if is_dense else 1.15})")
     print(f"  ends          {peer_seconds / seconds:.0f} times sooner (target: {10 if is_dense else 30})")
+    print(f"  reconstruct   {whole:.2f} s with the data check, {peer_seconds / whole:.0f} times sooner")
     if is_dense:
-        print(
-            f"  reaches DeepXDE's error {peer_reaches / reaches:.0f} times sooner (target: 30, aim: 100)"
-        )
+        print(f"  reaches DeepXDE's error {peer_reaches / reaches:.0f} times sooner (target: 30, aim: 100)")
 
 
 def main() -> None:

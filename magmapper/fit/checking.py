@@ -8,6 +8,7 @@ from magmapper.fit.arrangement import better_arrangements
 from magmapper.fit.bayes.result import fit_bayes
 from magmapper.fit.findings import DataFaultError, Finding, arrangement_findings, fit_findings
 from magmapper.fit.selecting import at_setting, setting_names, volume_of, without_repeats
+from magmapper.physics.outline import require_three_dimensions
 from magmapper.physics.readings import Readings
 from magmapper.physics.repairs import axes_text, with_axes, with_lag
 
@@ -40,8 +41,10 @@ def check_arrangement(readings: Readings) -> tuple[list[Finding], Readings]:
 
 def check_wiring(readings: Readings) -> list[Finding]:
     """The arrangement findings of the first coil setting that shows any: one wiring serves them all."""
-    each = (check_arrangement(at_setting(readings, name))[0] for name in setting_names(readings))
-    return next(filter(None, each), [])
+    each = [at_setting(readings, name) for name in setting_names(readings)]
+    for own in each:
+        require_three_dimensions(own.positions_mm)
+    return next(filter(None, (check_arrangement(own)[0] for own in each)), [])
 
 
 def stop_at_faults(findings: list[Finding], accepted: set[str]) -> None:

@@ -102,7 +102,11 @@ class CoilMaps:
                 f"The scan's coil settings do not fix the field {field_of}. "
                 "Measure with the coils off, and with each coil alone."
             )
-        coverage = Coverage.of(fit.volume, fit.readings.positions_mm)
+        # A setting that was measured over half the volume leaves the other half open for all.
+        each = (
+            fit.readings.positions_mm[fit.readings.setting == own] for own in np.unique(fit.readings.setting)
+        )
+        coverage = Coverage(fit.volume, np.concatenate([Coverage.of(fit.volume, own).planes for own in each]))
         field_map = FieldMap(
             "bayes", fit.model(shares), coverage, readings, fit.instrument, fit.instrument_errors
         )

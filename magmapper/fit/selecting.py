@@ -38,18 +38,16 @@ def without_repeats(readings: Readings) -> Readings:
     Such rows share their error of position and of the moment, so as separate readings they would claim too
     much.
     """
-    where = np.c_[readings.positions_mm, readings.setting]
-    whole_rows = np.c_[where, readings.field_uT, readings.segment if readings.t_s is None else readings.t_s]
-    kept = np.sort(np.unique(whole_rows, axis=0, return_index=True)[1])
-    readings = readings.select(kept)
-    starts = np.flatnonzero(np.r_[True, np.diff(np.c_[where[kept], readings.segment], axis=0).any(axis=1)])
-    counts = np.diff(starts, append=len(readings))[:, None]
-    sigma = readings.sigma_uT
-    return replace(
+    where = np.c_[readings.positions_mm, readings.setting, readings.segment]
+    starts = np.flatnonzero(np.r_[True, np.diff(where, axis=0).any(axis=1)])
+    counts, sigma = np.diff(starts, append=len(readings))[:, None], readings.sigma_uT
+    means = replace(
         readings.select(starts),
         field_uT=np.add.reduceat(readings.field_uT, starts) / counts,
         sigma_uT=None if sigma is None else np.sqrt(np.add.reduceat(sigma**2, starts)) / counts,
     )
+    whole_rows = np.c_[where[starts], means.field_uT, means.segment if means.t_s is None else means.t_s]
+    return means.select(np.sort(np.unique(whole_rows, axis=0, return_index=True)[1]))
 
 
 def with_holdout(readings: Readings, volume: Volume, holdout: str | None) -> Readings:

@@ -73,3 +73,11 @@ def test_currents_that_the_settings_do_not_span_are_refused():
         maps.per_ampere("x")
     with pytest.raises(mm.InputError, match="no current in coil 'z'"):
         maps.at({"z": 1})
+
+
+def test_a_half_measured_setting_leaves_half_the_volume_open():
+    scan = cases.coil_scan(0, np.array([[0, 0, 0], [1.0, 0, 0]]), cases.paper_points(30))
+    half = mm.coil_maps(scan.select((scan.setting == 0) | (scan.positions_mm[:, 2] <= 0)))
+    assert half.per_ampere("x").covers([[0, 0, -40], [0, 0, 60]]).tolist() == [True, False]
+    with pytest.raises(mm.InputError, match="Too few points"):
+        mm.coil_maps(scan.select(slice(0, 33)))
