@@ -71,7 +71,7 @@ def main() -> None:
         print(f"Simulated, {probe} probe{calibrated}, nominal coils, target {TARGETS_uT[probe]} µT")
         print(f"  points: {each['points']}; said to be met in {each['claimed'].sum()} of {len(runs)}")
         print(
-            f"  rig time / the 5×5×5 scan's (target ≤ 0.33): {(each['rig_s'] / rig_time_s(dense)).round(2)}"
+            f"  rig time / the 5×5×5 scan's (target ≤ 0.333): {(each['rig_s'] / rig_time_s(dense)).round(3)}"
         )
         print(f"  true error in µT: {each['error_uT'].round(3)}")
         print(

@@ -7,10 +7,11 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.spatial.distance import cdist
 from scipy.special import chdtrc
+from threadpoolctl import threadpool_limits
 
 from magmapper.fit.bayes.result import BayesFit, fit_bayes
 from magmapper.fit.design import VOLUME_POINTS, Design, design_before_measuring
-from magmapper.physics.arrays import Array, Indices, spread_sample
+from magmapper.physics.arrays import Array, spread_sample
 from magmapper.physics.readings import Readings
 
 CONFIRMING_POINTS = 3
@@ -22,6 +23,8 @@ _MARGIN = 1.35
 """The true error scatters about the predicted one, so the prediction must beat the target by this factor."""
 _LEAST_CHANCE = 0.01
 _POINTS_BETWEEN_CHECKS = 4
+_AS_GOOD = 0.85
+"""A point that gains this share of the best one's will do, if it saves the stage a journey."""
 _MOST_CANDIDATES = 400
 _NOTHING = np.array([], dtype=np.intp)
 
@@ -35,6 +38,7 @@ class Advice:
     message: str = ""
 
 
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def next_step(
     readings: Readings, candidates: Array, target_uT: float, *, noise_uT: float, field_uT: float = 0.0
 ) -> Advice:
@@ -51,7 +55,7 @@ def next_step(
         design = design_before_measuring(
             readings.context, np.r_[fresh, measured.positions_mm], noise_uT, field_uT
         )
-        return Advice(fresh[design.choose(1, len(fresh) + np.arange(len(measured)))[0]])
+        return Advice(_handiest(fresh, design.gains(len(fresh) + np.arange(len(measured))), readings))
     fit = fit_bayes(readings.select(readings.roles != "check"), volume)
     design = _design_after(fit, fresh)
     predicted = design.error_uT(_NOTHING)
@@ -60,7 +64,9 @@ def next_step(
     was_refuted = not len(checks) and is_check[-_POINTS_BETWEEN_CHECKS:].any()
     if _MARGIN * predicted <= target_uT and not was_refuted:
         if len(checks) < CONFIRMING_POINTS:
-            return Advice(fresh[_sternest(design, fresh, checks)], "check")
+            # Where a wrong map would show most, away from the check points already taken.
+            taken = cdist(checks.positions_mm, fresh).argmin(axis=1)
+            return Advice(_handiest(fresh, design.gains(taken), readings), "check")
         chi_square = _chi_square(fit, checks)
         if chdtrc(3 * len(checks), chi_square) > _LEAST_CHANCE:
             message = (
@@ -71,7 +77,7 @@ def next_step(
             return Advice(None, met=True, message=message)
     elif count >= _FIRST_VERDICT and _MARGIN * (best := design.error_uT(np.arange(len(fresh)))) > target_uT:
         return Advice(None, message=_out_of_reach(fit, design, target_uT, predicted, best))
-    return Advice(fresh[design.choose(1)[0]])
+    return Advice(_handiest(fresh, design.gains(_NOTHING), readings))
 
 
 def _design_after(fit: BayesFit, candidates: Array) -> Design:
@@ -84,10 +90,10 @@ def _design_after(fit: BayesFit, candidates: Array) -> Design:
     return Design(in_map, np.linalg.inv(np.linalg.cholesky(noise)) @ modes)
 
 
-def _sternest(design: Design, candidates: Array, checks: Readings) -> int:
-    """Where a wrong map would show most, away from the check points already taken."""
-    taken: Indices = cdist(checks.positions_mm, candidates).argmin(axis=1)
-    return int(design.choose(1, taken)[0])
+def _handiest(candidates: Array, gains: Array, readings: Readings) -> Array:
+    """Of the most informative candidates, the one nearest to where the probe is."""
+    good = candidates[gains[: len(candidates)] >= _AS_GOOD * gains.max()]
+    return good[cdist(readings.positions_mm[-1:], good).argmin() if len(readings) else 0]
 
 
 def _chi_square(fit: BayesFit, checks: Readings) -> float:

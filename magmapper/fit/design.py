@@ -48,11 +48,16 @@ class Design:
         """The expected mean vector error over the volume."""
         return float(_MEAN_OVER_RMS * np.linalg.norm(self.remaining(taken), axis=(1, 2)).mean())
 
-    def choose(self, count: int, taken: Indices | None = None) -> Indices:
-        """The `count` further candidates that leave the least mean square error, the most useful first."""
-        search, chosen = _Search(self), []
-        for index in () if taken is None else taken:
+    def gains(self, taken: Indices) -> Array:
+        """How much a reading at each candidate would take off the square error, after those `taken`."""
+        search = _Search(self)
+        for index in taken:
             search.change(index, +1)
+        return search.gains()
+
+    def choose(self, count: int) -> Indices:
+        """The `count` candidates that leave the least mean square error."""
+        search, chosen = _Search(self), []
         for _ in range(count):
             chosen.append(search.best())
             search.change(chosen[-1], +1)
@@ -84,10 +89,13 @@ class _Search:
         self._is_taken[index] = sign > 0
 
     def best(self) -> int:
+        return int(np.argmax(self.gains()))
+
+    def gains(self) -> Array:
         weighted = self._covariance * self._importance
         surprise = np.eye(3) + self._covariance @ self._rows.transpose(0, 2, 1)
         gains = np.einsum("nii->n", np.linalg.solve(surprise, weighted @ weighted.transpose(0, 2, 1)))
-        return int(np.argmax(np.where(self._is_taken, -np.inf, gains)))
+        return np.where(self._is_taken, -np.inf, gains)
 
 
 def design_before_measuring(
