@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+# Parallel workers, and the processes that they start, would starve each other with spinning threads.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 
