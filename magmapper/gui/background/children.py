@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from multiprocessing.connection import Connection
 from typing import Any
+from weakref import WeakSet
 
 from PySide6.QtCore import QObject, Qt, Signal
 
@@ -26,6 +27,7 @@ PRELOADED = [
     "scipy.spatial",
     "scipy.special",
 ]
+LONGEST_END_S = 10.0
 
 Failed = Callable[[MagmapperError], None]
 
@@ -48,9 +50,11 @@ class _Mailbox(QObject):
         super().__init__()
         self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._rung.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
-        # Python ends by cutting its other threads off, which aborts the process if one is inside Qt.
+        # Python ends by cutting its other threads off, which aborts the process if one is inside Qt, or is
+        # loading a compiled module to unpickle a reply.
         self._ringing = threading.Lock()
         atexit.register(self._ringing.acquire)
+        atexit.register(_end_children)
 
     def post(self, call: Callable[..., None], *arguments: Any) -> None:
         self._calls.put(partial(call, *arguments))
@@ -62,6 +66,14 @@ class _Mailbox(QObject):
 
 
 _mailbox = cache(_Mailbox)
+_children: "WeakSet[Child]" = WeakSet()
+
+
+def _end_children() -> None:
+    for child in (children := list(_children)):
+        child.close()
+    for child in children:
+        child.wait(LONGEST_END_S)
 
 
 class Child:
@@ -78,6 +90,7 @@ class Child:
         self._is_heard = True
         self._thread = threading.Thread(target=self._attend, args=(_context(), serve), daemon=True)
         self._thread.start()
+        _children.add(self)
 
     def send(self, message: Any) -> None:
         self._outbox.put(message)
@@ -87,8 +100,8 @@ class Child:
         self._is_heard = listen
         self._outbox.put(None)
 
-    def wait(self) -> None:
-        self._thread.join()
+    def wait(self, timeout_s: float | None = None) -> None:
+        self._thread.join(timeout_s)
 
     def _attend(self, context: Any, serve: Callable[[Connection, Connection], None]) -> None:
         (its_orders, orders), (replies, its_replies) = context.Pipe(False), context.Pipe(False)
