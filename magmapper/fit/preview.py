@@ -7,7 +7,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from magmapper.fit.slices import Plane, Source, plane
-from magmapper.physics.arrays import AXES, Array
+from magmapper.physics.arrays import AXES, Array, nodes_of
 
 _NODES = np.sin(np.linspace(-1.2, 1.2, 17)) / np.sin(1.2)
 """They crowd towards the surface, where the field and its error change fastest."""
@@ -27,7 +27,7 @@ class Preview:
     def __init__(self, source: Source) -> None:
         self.source = source
 
-        scaled = np.stack(np.meshgrid(_NODES, _NODES, _NODES, indexing="ij"), axis=-1).reshape(-1, 3)
+        scaled = nodes_of([_NODES] * 3)
         self._points_mm = scaled * source.volume.half_size_mm + source.volume.center_mm
 
     def prepare(self, quantity: str) -> None:

@@ -69,3 +69,8 @@ def absurd_rows(vectors: Array) -> Mask:
     """Rows so far from the rest that they would swamp any fit, such as a logger's 9999999."""
     distances = np.linalg.norm(vectors - np.median(vectors, axis=0), axis=1)
     return distances > 30 * (np.quantile(distances, 0.85) or np.inf)
+
+
+def nodes_of(ticks: list[Array]) -> Array:
+    """(n, 3), with the last axis running fastest."""
+    return np.stack(np.meshgrid(*ticks, indexing="ij"), axis=-1).reshape(-1, 3)

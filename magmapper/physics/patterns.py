@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from magmapper.physics.arrays import Array, Mask
+from magmapper.physics.arrays import Array, Mask, nodes_of
 from magmapper.physics.volumes import Volume, even_sequence
 
 
 def grid(volume: Volume, shape: tuple[int, int, int]) -> Array:
     """A grid over the volume's bounding box, z fastest. An axis with one point has it at the centre."""
     ticks = [np.linspace(-1, 1, count) if count > 1 else np.zeros(1) for count in shape]
-    scaled = np.stack(np.meshgrid(*ticks, indexing="ij"), axis=-1).reshape(-1, 3)
+    scaled = nodes_of(ticks)
     return scaled * volume.half_size_mm + volume.center_mm
 
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from magmapper.errors import InputError
-from magmapper.physics.arrays import AXES, Array, Mask, Vector, as_triple, as_vectors
+from magmapper.physics.arrays import AXES, Array, Mask, Vector, as_triple, as_vectors, nodes_of
 
 
 def even_sequence(count: int, dimensions: int) -> Array:
@@ -123,10 +123,7 @@ class Box(Volume):
         size = np.array(self.size_mm)
         step = np.sqrt(2 * (size @ np.roll(size, 1)) / count)
         ticks = [np.linspace(-1, 1, max(round(side / step), 1) + 1) for side in size]
-        faces = [
-            np.stack(np.meshgrid(*ticks[:axis], [-1.0, 1.0], *ticks[axis + 1 :]), axis=-1).reshape(-1, 3)
-            for axis in range(3)
-        ]
+        faces = [nodes_of([*ticks[:axis], np.array([-1.0, 1.0]), *ticks[axis + 1 :]]) for axis in range(3)]
         return self._placed(np.unique(np.concatenate(faces), axis=0))
 
     def describe(self) -> str:

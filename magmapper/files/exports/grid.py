@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from magmapper.errors import InputError
-from magmapper.physics.arrays import AXES, Array, Mask, Vector, as_triple, chunks
+from magmapper.physics.arrays import AXES, Array, Mask, Vector, as_triple, chunks, nodes_of
 
 MAX_NODES = 400**3
 MAX_NODES_PER_AXIS = 10_000
@@ -79,11 +79,6 @@ def _positive_triple(values: ArrayLike, name: str) -> Array:
     if not (np.isfinite(triple) & (triple > 0)).all():
         raise InputError(f"{name} must be one positive number, or three.")
     return triple
-
-
-def nodes_of(ticks: list[Array]) -> Array:
-    """(n, 3), with the last axis running fastest."""
-    return np.stack(np.meshgrid(*ticks, indexing="ij"), axis=-1).reshape(-1, 3)
 
 
 @dataclass(frozen=True, eq=False)

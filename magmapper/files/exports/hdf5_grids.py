@@ -8,9 +8,9 @@ import numpy as np
 
 from magmapper.errors import InputError
 from magmapper.files import hdf5
-from magmapper.files.exports.grid import BLOCK_NODES, GridField, nodes_of
+from magmapper.files.exports.grid import BLOCK_NODES, GridField
 from magmapper.files.exports.text_grids import TESLA_PER_UT
-from magmapper.physics.arrays import AXES, Array
+from magmapper.physics.arrays import AXES, Array, nodes_of
 from magmapper.version import VERSION
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from magmapper.files.exports.grid import Grid, nodes_of
-from magmapper.physics.arrays import Array, FieldFunction, Indices, Mask, chunks
+from magmapper.files.exports.grid import Grid
+from magmapper.physics.arrays import Array, FieldFunction, Indices, Mask, chunks, nodes_of
 
 _TERMS = (20, 40)
 """Along each axis. The first serves most maps, and the second the variance of harmonics up to order 20."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from magmapper.errors import InputError
 from magmapper.files.atomic import replacing
-from magmapper.files.exports.grid import GridField, nodes_of
-from magmapper.physics.arrays import Array
+from magmapper.files.exports.grid import GridField
+from magmapper.physics.arrays import Array, nodes_of
 
 if TYPE_CHECKING:
     from magmapper.files.tables.table import Table
