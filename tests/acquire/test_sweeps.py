@@ -140,8 +140,10 @@ def test_a_fault_in_mid_leg_leaves_no_wrong_reading(tmp_path, kind, instrument, 
     assert kind == "spike" or len(record.legs) > len(ended_legs(record))
 
 
-def test_a_supply_that_fails_spoils_its_leg_and_ends_the_scan(tmp_path):
-    plan = sweep_plan(tmp_path, {"faults": [{"kind": "compliance", "instrument": "supply_x", "at_s": 18.3}]})
+@pytest.mark.parametrize("kinds", [["compliance"], ["reset", "unplugged"]], ids=["compliance", "power cut"])
+def test_a_supply_that_fails_spoils_its_leg_and_ends_the_scan(tmp_path, kinds):
+    faults = [{"kind": kind, "instrument": "supply_x", "at_s": 18.3} for kind in kinds]
+    plan = sweep_plan(tmp_path, {"faults": faults})
     with pytest.raises(RigFault, match="The coils are off"):
         scan(plan)
     assert read_record(tmp_path / "plan.h5").legs[-1].row["bad"]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from drivers.errors import DriverError, OutOfCompliance, PassingFault, StuckSensor
+from drivers.errors import DriverError, PassingFault, StuckSensor
 from drivers.protocols import Magnetometer, sheet_of
 from magmapper.acquire.plans.sweep_path import STILL_S, SweepPath
 from magmapper.acquire.rig import Rig
@@ -141,7 +141,7 @@ class LegTaker:
     def _confirm_currents(self) -> None:
         try:
             self._row["measured_A"] = list(self._rig.coils.measure().values())
-        except OutOfCompliance:
+        except DriverError:  # a supply that does not answer may well have lost its power
             self._row["bad"] = True
             raise
 
