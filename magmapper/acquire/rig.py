@@ -52,6 +52,8 @@ class Rig:
         """Gets each whole dwell that has to be taken again."""
         self._instruments = instruments
         self._unconnected = instruments.all
+        self._maybe_left_on = {supply.name for supply in instruments.supplies.values()}
+        """Each is looked at, and ramped down if need be, when it is next connected."""
         self._guardian: Guardian | None = None
         self._supplies_off = False
 
@@ -143,6 +145,8 @@ class Rig:
                 try:
                     supply.make_safe()
                 except Exception as fault:
+                    self._maybe_left_on.add(supply.name)
+                    self._drop(supply)
                     # One that never answered was never switched on from here, and has been reported.
                     if supply.name in self.identities:
                         failures.append(fault_text(supply.name, fault))
@@ -200,14 +204,15 @@ class Rig:
         self._check_guardian()
         while self._unconnected:
             instrument = self._unconnected[0]
-            known = instrument.name in self.identities
             with withholding(is_connection):
                 identity = instrument.connect()
-            if isinstance(instrument, Supply) and not known and instrument.is_energised():
+            is_doubted = instrument.name in self._maybe_left_on
+            if isinstance(instrument, Supply) and is_doubted and instrument.is_energised():
                 self.identities[instrument.name] = identity
                 instrument.make_safe()
                 self.on_note(f"{instrument.name} had been left on. It has been ramped down.")
             self.identities[instrument.name] = identity
+            self._maybe_left_on.discard(instrument.name)
             self._unconnected.pop(0)
         return action()
 

@@ -87,6 +87,18 @@ def test_a_dead_supply_is_named_and_the_others_are_switched_off(tmp_path):
     assert np.allclose(rig.world.currents_A(), [0.2, 0, 0])
 
 
+def test_a_coil_that_could_not_be_switched_off_goes_off_once_its_supply_is_back(tmp_path):
+    plan = write_plan(tmp_path, points=[[0, 0, 0]], field=None)
+    with open_rig() as rig:
+        rig.set_currents({"x": 1.0})
+        rig.world.faults.add(Fault("unplugged", "supply_x", duration_s=60))
+        with pytest.raises(RigUnsafe):
+            rig.make_safe()
+        rig.clock.sleep(60)
+        assert reading_errors_uT(plan, scan(plan, rig=rig)).max() < 0.25
+    assert any("supply_x had been left on" in text for _, text in read_record(tmp_path / "plan.h5").log)
+
+
 def test_a_lasting_fault_stops_the_scan_says_why_and_can_be_resumed(cli, tmp_path):
     faults = [{"kind": "compliance", "instrument": "supply_x", "at_s": 60}]
     plan = write_plan(tmp_path, {"simulation": {"faults": faults}})
