@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,9 @@ from magmapper.acquire.faults import Stopped
 from magmapper.acquire.plans.forecast import forecast
 from magmapper.acquire.plans.preparation import prepare
 from magmapper.acquire.rigs.simulation import true_rig
+from magmapper.acquire.running.agenda import Agenda, with_retakes
 from magmapper.acquire.scanning import Scan, scan
+from magmapper.files.scan_record import REFERENCE_POINT
 from magmapper.fit.reconstruction import reconstruct
 from magmapper.studies.simulated.scans import write_plan
 
@@ -41,6 +44,19 @@ def test_a_scan_to_a_target_resumes_and_meets_it(tmp_path):
     retaken = scan(plan, retake=[2])
     assert np.array_equal(retaken.positions_mm[retaken.rows == 2], readings.positions_mm[readings.rows == 2])
     assert sorted(retaken.rows[retaken.rows > 0]) == numbers.tolist()
+
+
+def test_chosen_points_keep_their_numbers_when_a_damaged_journal_has_lost_some(tmp_path):
+    plan = write_plan(tmp_path, points={"pattern": "optimal", "count": 6}, target_uT=0.001)
+    job = Scan(plan)
+    with pytest.raises(Stopped):
+        job.run(lambda event: isinstance(event, events.Measured) and event.progress.done == 5 and job.abort())
+    dwells = job.record.dwells
+    damaged = replace(job.record, dwells=dwells[~np.isin(dwells["point"], [3, 4])])
+    retaking = replace(damaged, header=damaged.header | {"retakes": with_retakes(damaged, [5])})
+    for record, only_retakes, wanted in ((damaged, False, 6), (retaking, True, 5)):
+        agenda = Agenda(job.prepared, record, only_retakes=only_retakes)
+        assert [agenda.next_step(record).point for _ in range(2)] == [REFERENCE_POINT, wanted]
 
 
 def test_a_missed_target_is_said_and_the_readings_are_kept(cli, tmp_path):

@@ -69,8 +69,11 @@ class Agenda:
         if not self._prepared.is_adaptive:
             return self._prepared.layout
         dwells = record.dwells[record.standing()]
-        dwells = np.sort(dwells[dwells["point"] != REFERENCE_POINT], order="point")
-        return Layout(dwells["commanded_mm"], dwells["role"] == ROLES.index("check"), np.arange(len(dwells)))
+        dwells = dwells[dwells["point"] != REFERENCE_POINT]
+        # A point that a damaged journal has lost keeps its row, and is not visited.
+        by_number = np.zeros(dwells["point"].max(initial=0), dwells.dtype)
+        by_number[rows := dwells["point"].astype(np.intp) - 1] = dwells
+        return Layout(by_number["commanded_mm"], by_number["role"] == ROLES.index("check"), np.sort(rows))
 
     def _choose(self, record: ScanRecord) -> Step | None:
         from magmapper.fit.design.adaptive import next_step
@@ -91,7 +94,7 @@ class Agenda:
             )
             self.target = {"uT": plan.target_uT, "met": False, "message": message}
         else:
-            return Step(len(layout.order) + 1, advice.role, 0, np.array(advice.point_mm))
+            return Step(len(layout.points_mm) + 1, advice.role, 0, np.array(advice.point_mm))
         return None
 
 
