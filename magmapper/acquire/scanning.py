@@ -53,7 +53,7 @@ def scan(
     `output` defaults to the plan's path with the suffix .h5, and is never overwritten. `rig` replaces the
     plan's. `resume` measures what a stored scan lacks, and `retake` measures those numbered points again.
     A simulated rig runs at `speed` times real time, or else as fast as it can. `on_ask` answers what is
-    asked of the operator, as by instruments that are worked by hand.
+    asked of the operator, as by instruments that are worked by hand. Setting `abort` stops the scan.
     """
     return Scan(plan, output, rig=rig, resume=resume, retake=retake, speed=speed, abort=abort).run(
         on_event, on_ask
@@ -87,6 +87,8 @@ class Scan:
         source = load_plan(plan)
         self.output = Path(output) if output else default_output(source)
         self._rig = rig if isinstance(rig, Rig) else None
+        if self._rig and abort not in (None, self._rig.abort):
+            raise InputError("An opened rig heeds only its own `abort` event. Give this one to open_rig.")
         setup = rig.setup if isinstance(rig, Rig) else rig or source.load_rig()
         check_speed(setup, speed)
         self._is_new = not (resume or retake)

@@ -89,6 +89,18 @@ def test_several_settings_survive_an_interruption(tmp_path, one_pass):
     assert reading_errors_uT(plan, readings).max() < 0.25
 
 
+def test_a_closed_loop_inherits_no_current_from_the_setting_before_it(tmp_path):
+    pair = {"axis": "z", "diameter_mm": 300, "spacing_mm": 260, "turns": 20, "opposed": True}
+    rig = {
+        "supplies": {"supply_g": {"driver": "scpi", "options": {"model": "kepco-bop", "address": "G"}}},
+        "coils": {"g": {"supply": "supply_g", "max_current_A": 1, "max_voltage_V": 20, "geometry": pair}},
+    }
+    field = [{"currents_A": {"g": 1}}, {"center_uT": [0, 0, 0]}]
+    readings = scan(write_plan(tmp_path, rig, points=[[0, 0, 0], [0, 0, 50]], field=field, one_pass=False))
+    assert [setting.currents_A["g"] for setting in readings.context.settings] == [1, 0]
+    assert reading_errors_uT(tmp_path / "plan.yaml", readings).max() < 0.25
+
+
 @pytest.mark.parametrize(("name", "field"), [("bench", {"center_uT": [100, 100, 100]}), ("magnet", None)])
 def test_the_example_real_rigs_can_be_rehearsed(tmp_path, name, field):
     plan = write_plan(tmp_path, field=field)
@@ -180,6 +192,13 @@ def test_another_thread_pauses_reads_retakes_and_resumes(tmp_path):
         worker.join()
     assert sorted(result[0].rows[result[0].rows > 0]) == [1, 2, 3, 4, 5, 6]
     assert np.sum(job.record.dwells["point"] == so_far.rows[1]) == 2
+
+
+def test_an_abort_event_that_an_open_rig_would_not_heed_is_refused(tmp_path):
+    with open_rig() as rig:
+        assert len(Scan(write_plan(tmp_path), rig=rig, abort=rig.abort).agenda)
+        with pytest.raises(InputError, match="open_rig"):
+            Scan(tmp_path / "plan.yaml", rig=rig, abort=threading.Event())
 
 
 def test_an_abort_at_each_event_leaves_an_open_rig_off_and_usable(tmp_path):

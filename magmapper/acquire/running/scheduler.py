@@ -184,6 +184,8 @@ class Scheduler(ABC, Generic[AnyAgenda]):
         if stored[setting]["currents_A"] is None:
             assert planned.center_uT is not None and planned.at_mm is not None
             self.emit(events.Activity(f"Setting the field to {triple_text(planned.center_uT)} µT"))
+            # The loop leaves alone what it does not need, such as the last setting's gradient coil.
+            self.rig.set_currents(dict.fromkeys(self.rig.coils.names, 0.0))
             self.rig.move_to(planned.at_mm)
             state = reach_field(self.rig, planned.center_uT, on_note=self.note)
             stored[setting] = stored[setting] | {"currents_A": state.currents_A}
