@@ -22,14 +22,20 @@ def edited(text: str, data: dict[str, Any]) -> str:
     A key that goes takes the comments on and directly above it along. Text that cannot be edited in place,
     such as a value shared through an alias, is written anew.
     """
+    return edited_in_place(text, data) or "".join(_entry(key, value, 0) for key, value in data.items())
+
+
+def edited_in_place(text: str, data: dict[str, Any]) -> str | None:
+    """As `edited`, but None where the text would have to be written anew."""
+    newline, text = "\r\n" if "\r\n" in text else "\n", text.replace("\r\n", "\n").rstrip() + "\n"
     with suppress(InputError):
-        document = Document.parse(text := text.rstrip() + "\n", "")
-        if _is_block(document.root):
+        document = Document.parse(text, "")
+        if document.data:
             for start, end, new in reversed(list(_splices(text, document.root, document.data, data))):
                 text = text[:start] + new + text[end:]
             if Document.parse(text, "").data == data:
-                return text
-    return "".join(_entry(key, value, 0) for key, value in data.items())
+                return text.replace("\n", newline)
+    return None
 
 
 def flow_text(value: Any) -> str:

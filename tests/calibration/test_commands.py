@@ -7,8 +7,10 @@ import pytest
 
 import magmapper as mm
 from magmapper.acquire.calibrate.adoption import adopt
+from magmapper.acquire.rigs.rig_editing import save_rig
 from magmapper.acquire.rigs.rig_file import load_rig
 from magmapper.files.calibration_file import read_calibration
+from magmapper.files.yaml_file import Document
 from tests.calibration.rigs import FLAWED_SENSOR, write_rig
 from tests.calibration.test_chain import STORED
 from tests.calibration.test_iron import OFFSET, flips, tumble
@@ -82,6 +84,16 @@ def test_a_calibration_is_listed_however_the_rig_file_is_written(tmp_path, entry
     adopt(rig, shutil.copy(STORED / "sensor.yaml", tmp_path / "a #1: µ.yaml"))
     assert load_rig(rig).config.calibration == ("a #1: µ.yaml", *["coils.yaml"] * ("coils" in entry))
     assert all(comment + newline.encode() in rig.read_bytes() for comment in comments)
+
+
+@pytest.mark.parametrize("name", ["rig.yaml", "rig.json"])
+def test_a_rig_file_that_does_not_look_like_one_can_be_changed(tmp_path, name):
+    text = write_rig(tmp_path).read_text(encoding="utf-8")
+    text = json.dumps(Document.parse(text, name).data) if name == "rig.json" else "# History\n" * 500 + text
+    (rig := tmp_path / name).write_text(text, encoding="utf-8")
+    save_rig(text, rig, replaces=load_rig(rig))
+    adopt(rig, shutil.copy(STORED / "sensor.yaml", tmp_path / "sensor.yaml"))
+    assert load_rig(rig).calibration.sensor and rig.read_text(encoding="utf-8").startswith(text[:500])
 
 
 def test_tables_of_a_tumble_and_of_a_flip(cli, tmp_path):

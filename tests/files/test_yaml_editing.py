@@ -37,6 +37,11 @@ def test_only_what_changes_is_rewritten():
         assert kept in text
 
 
+def test_windows_line_ends_stay():
+    data = Document.parse(TEXT, "").data | {"name": "new", "notes": "added"}
+    assert edited(TEXT.replace("\n", "\r\n"), data) == edited(TEXT, data).replace("\n", "\r\n")
+
+
 @pytest.mark.parametrize("text", ["", "a: [", "{a: 1}", "a: &one {b: 1}\nc: *one\n", "a: |\n  x\n  y\nc: 2"])
 def test_any_text_can_be_edited(text):
     data = {"a": {"b": 2}, "c": {"b": 1}}

@@ -2,21 +2,19 @@
 
 import glob
 import itertools
-import json
 import os
-import shutil
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
 
+from magmapper.acquire.rigs.rig_editing import save_rig
 from magmapper.acquire.rigs.rig_file import RigSetup, load_rig
 from magmapper.errors import InputError
-from magmapper.files.atomic import replacing
 from magmapper.files.calibration_file import read_calibration
 from magmapper.files.outputs import Content, require_output
+from magmapper.files.yaml_editing import edited_in_place, flow_text
 from magmapper.files.yaml_file import Document
 from magmapper.physics.calibration.calibrations import KINDS, Calibration, Calibrations
 
@@ -68,10 +66,7 @@ def adopt(rig_path: Path, calibration_path: Path) -> list[str]:
             if part is new:
                 raise
             changes.append(f"{entry} is no longer used. {refusal}")
-    text = _with_list(setup.document, names)
-    with replacing(rig_path.resolve()) as draft:
-        draft.write_text(text, encoding="utf-8", newline="")
-        shutil.copymode(rig_path, draft)
+    save_rig(_with_list(setup.document, names), rig_path, replaces=setup)
     return changes
 
 
@@ -94,23 +89,8 @@ def _relative(path: Path, folder: Path) -> str:
 
 
 def _with_list(document: Document, names: list[str]) -> str:
-    """The text with only its `calibration:` entry changed. Dumping it anew would disturb its layout."""
-    text, listed = document.text, json.dumps(names, ensure_ascii=False)
-    entries = {key.value.casefold(): (key, value) for key, value in document.root.value}
-    if "calibration" in entries:
-        key, value = entries["calibration"]
-        in_block = isinstance(value.value, list) and not value.flow_style
-        end = (value.value[-1] if in_block else value).end_mark.index
-        if value.value == "":  # an absent value is marked where the next key begins
-            end = text.index(":", key.end_mark.index) + 1
-        edited = f"{text[: key.end_mark.index]}: {listed}{text[end:]}"
-    else:
-        newline = "\r\n" if "\r\n" in text else "\n"
-        edited = f"{text.rstrip()}{newline}{newline}calibration: {listed}{newline}"
-    wanted = document.data | {
-        entries["calibration"][0].value if "calibration" in entries else "calibration": names
-    }
-    with suppress(InputError):
-        if Document.parse(edited, document.name).data == wanted:
-            return edited
-    raise InputError(f"{document.name} could not be edited. Give it the line  calibration: {listed}")
+    """The text with only its `calibration:` entry changed."""
+    key = next((key for key in document.data if key.casefold() == "calibration"), "calibration")
+    if text := edited_in_place(document.text, document.data | {key: names}):
+        return text
+    raise InputError(f"{document.name} could not be edited. Give it the line  {key}: {flow_text(names)}")

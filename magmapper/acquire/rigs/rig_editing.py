@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drivers.clock import RealClock
-from magmapper.acquire.rigs.instruments import create_driver
+from magmapper.acquire.rigs.driver_set import create_driver
 from magmapper.acquire.rigs.rig_file import RigSetup, rig_from
 from magmapper.acquire.rigs.rig_writing import rig_text
 from magmapper.acquire.rigs.workspace import Workspace
@@ -59,8 +59,9 @@ def with_origin_at(setup: RigSetup, point_mm: ArrayLike) -> str:
 
 def save_rig(text: str, path: Path, *, replaces: RigSetup | None = None) -> None:
     """Write a rig file. `replaces` is the version that was edited: a file that has changed since is kept."""
-    require_output(path, Content.RIG)
-    if replaces and path.exists() and Document.read(path).text != replaces.document.text:
+    if not (replaces and path.exists()):
+        require_output(path, Content.RIG)
+    elif Document.read(path).text != replaces.document.text:
         raise InputError(f"{path} has changed since it was read, so it has been left as it is.")
     with replacing(path.resolve()) as draft:
         draft.write_text(text, encoding="utf-8", newline="")
