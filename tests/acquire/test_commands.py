@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import h5py
@@ -9,8 +8,9 @@ import numpy as np
 import pytest
 
 import magmapper as mm
+from drivers.clock import SimulatedClock
 from magmapper.acquire.plans.plan_file import load_plan
-from magmapper.files.scan_file import read_scan
+from magmapper.files.scan_file import read_record, read_scan
 from magmapper.studies.simulated.scans import write_plan
 
 STORED = Path(__file__).parent / "stored"
@@ -64,10 +64,11 @@ def test_a_dry_run_says_when_the_points_will_give_no_map(shape, is_mapped, cli, 
     assert "Predicted error" not in printed
 
 
-def test_speed_paces_a_simulated_scan(cli, tmp_path):
-    start = time.perf_counter()
+def test_speed_paces_a_simulated_scan(cli, tmp_path, monkeypatch):
+    waits_s = []
+    monkeypatch.setattr(SimulatedClock, "_pace", lambda clock, real_s: waits_s.append(real_s))
     assert cli("scan", write_plan(tmp_path), "--speed", 200).status == 0
-    assert time.perf_counter() - start > read_scan(tmp_path / "plan.h5").t_s[-1] / 200
+    assert sum(waits_s) == pytest.approx(read_record(tmp_path / "plan.h5").elapsed_s / 200)
     assert cli("scan", tmp_path / "plan.yaml", "--speed", 0).status == 2
 
 

@@ -42,7 +42,8 @@ def wait_for(condition):
 
 @pytest.fixture
 def supply():
-    world = World(RealClock(), lambda *_: (0, 0, 0), {"x": Coil(3, 0.003)})
+    # With no inductance, `history` holds each step of a ramp, however late the server reads it.
+    world = World(RealClock(), lambda *_: (0, 0, 0), {"x": Coil(3, 0)})
     twin, history = SupplyTwin(world, "kepco-bop", {1: "x"}), [0.0]
     twin.open()
 
@@ -121,11 +122,19 @@ def assert_ramped_off(supply):
 
 @pytest.mark.parametrize("names", [["SIGINT", "SIGINT", "SIGTERM"], ["SIGTERM"], ["SIGHUP"]], ids="+".join)
 def test_signals_ramp_the_coils_down_and_store_the_scan(scanning, supply, tmp_path, names):
-    for name in names:
-        os.killpg(scanning.pid, getattr(signal, name))
-        wait_for(lambda: supply[1][-1] < 0.55)
+    (twin, history, _), (first, *later) = supply, (getattr(signal, name) for name in names)
+    write = twin.write
+
+    def signal_in_mid_ramp(line):
+        """From the server, so that the command cannot have ended: it still needs the supply's answers."""
+        if later and history[-1] < 0.55:
+            os.killpg(scanning.pid, later.pop(0))
+        write(line)
+
+    twin.write = signal_in_mid_ramp
+    os.killpg(scanning.pid, first)
     said = scanning.communicate(timeout=60)[1]
-    assert scanning.returncode == 130
+    assert scanning.returncode == 130 and not later
     assert "The coils are off. To carry on, give --resume." in said
     assert "guardian" not in said
     assert_ramped_off(supply)
