@@ -219,6 +219,15 @@ def test_measured_currents_are_grouped_into_settings(table, order, jitter, digit
     np.testing.assert_allclose(found, wanted, atol=jitter + 1e-12)
 
 
+@pytest.mark.parametrize("arranged", [np.repeat, np.tile])
+def test_each_of_many_small_coils_has_its_setting_but_a_flicker_has_none(table, arranged):
+    rng, truth = np.random.default_rng(0), arranged(np.arange(13), 20)
+    columns = {name: rng.normal(size=260) for name in HEADER} | {"I_main_A": 10}
+    columns |= {f"I_trim{coil}_A": 0.1 * (truth == coil) for coil in range(1, 13)}
+    flicker = 0.001 * np.isin(range(260), rng.choice(260, 8))
+    np.testing.assert_array_equal(read(table(**columns, I_idle_A=flicker)).setting, truth)
+
+
 def test_small_steps_are_settings_and_a_ramp_is_not(table):
     columns = {name: np.arange(1.0, 201) for name in HEADER}
     assert len(read(table(**columns, I_a_A=100, I_b_A=np.repeat([0, 0.002], 100))).context.settings) == 2

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from magmapper.errors import InputError
-from magmapper.physics.arrays import Array, Indices
+from magmapper.physics.arrays import Array, Indices, Mask
 from magmapper.physics.readings import Readings, Setting
 from magmapper.remedies import Remedy
 
@@ -16,7 +16,10 @@ _WORST_JITTER, _WORST_JITTER_A = 0.02, 0.005
 _LONGEST_CYCLE = 32
 """Settings may take turns from row to row. Rows one cycle apart then differ by jitter alone."""
 _STRAYS = 0.1
-"""A level that has less than this share of its neighbour's rows is a flicker of the last digit."""
+"""A level that has less than this share of its neighbour's rows is a flicker of the last digit.
+
+Where n coils take turns, each is on in n times fewer rows. Those rows are regular, which a flicker's are not.
+"""
 _SAMPLE_ROWS = 20_000
 
 
@@ -26,7 +29,9 @@ def with_settings(readings: Readings) -> Readings:
     if not currents:
         return readings
     worst = max(_WORST_JITTER * max(np.abs(values).max() for values in currents.values()), _WORST_JITTER_A)
-    levels = np.column_stack([_levels(coil, values, worst) for coil, values in currents.items()])
+    levels = np.column_stack(
+        [_levels(coil, values, worst, len(currents)) for coil, values in currents.items()]
+    )
     _, first, inverse = np.unique(levels, axis=0, return_index=True, return_inverse=True)
     setting = np.argsort(np.argsort(first))[inverse.ravel()]
     # A level's current is the mean of all its rows, so it is the same in each setting that has it.
@@ -44,7 +49,7 @@ def with_settings(readings: Readings) -> Readings:
     return replace(readings, setting=setting).with_context(settings=tuple(settings))
 
 
-def _levels(coil: str, values: Array, worst: float) -> Indices:
+def _levels(coil: str, values: Array, worst: float, coils: int) -> Indices:
     """Each row's level, counted from the lowest."""
     sample = values[:_SAMPLE_ROWS]
     cycles = range(1, min(_LONGEST_CYCLE, len(sample) // 2) + 1)
@@ -54,8 +59,11 @@ def _levels(coil: str, values: Array, worst: float) -> Indices:
     gaps = np.diff(ordered)
     cuts = np.flatnonzero(gaps > min(max(jitter, _STABILITY * np.abs(values).max()), worst))
     sizes = np.diff([-1, *cuts, len(gaps)])
-    is_balanced = np.minimum(sizes[:-1], sizes[1:]) >= _STRAYS * np.maximum(sizes[:-1], sizes[1:])
-    cuts = cuts[is_balanced | (gaps[cuts] > worst)]
+    shares = np.minimum(sizes[:-1], sizes[1:]) / np.maximum(sizes[:-1], sizes[1:])
+    is_step, level = (shares >= _STRAYS) | (gaps[cuts] > worst), np.searchsorted(ordered[cuts], values)
+    for cut in np.flatnonzero(~is_step & (shares >= _STRAYS / coils)):
+        is_step[cut] = _are_regular(level == cut + sizes[cut : cut + 2].argmin(), cycles)
+    cuts = cuts[is_step]
     lowest, highest = ordered[np.r_[0, cuts + 1]], ordered[np.r_[cuts, -1]]
     if (widths := highest - lowest).max() > 2 * worst:
         raise InputError(
@@ -64,3 +72,8 @@ def _levels(coil: str, values: Array, worst: float) -> Indices:
             remedies=[Remedy("ignore that current", columns=f"I_{coil}_A=none")],
         )
     return np.searchsorted(lowest, values, side="right") - 1
+
+
+def _are_regular(rows: Mask, cycles: range) -> bool:
+    """Whether they come in blocks, or once in each cycle."""
+    return any(2 * np.sum(rows[k:] & rows[:-k]) > rows.sum() for k in cycles)
