@@ -3,7 +3,8 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, replace
-from itertools import pairwise
+from functools import partial
+from itertools import combinations, pairwise
 from pathlib import PurePath
 from typing import Any, TypeVar
 
@@ -196,8 +197,10 @@ def _with_joined_settings(readings: Readings, parts: Sequence[Readings]) -> Read
     if _shared(coils):
         return with_settings(readings)
     settings: list[Setting] = []
+    steps_A = [_apart_A(*pair) for part in parts for pair in combinations(part.context.settings, 2)]
+    is_same = partial(_is_same_setting, finest_step_A=min(filter(None, steps_A), default=np.inf))
     indices = [
-        _merged(settings, part.context.settings, _is_same_setting)[part.setting]
+        _merged(settings, part.context.settings, is_same)[part.setting]
         for part in parts
         if part.context.settings
     ]
@@ -217,10 +220,16 @@ def _with_joined_settings(readings: Readings, parts: Sequence[Readings]) -> Read
     return replace(readings, setting=np.concatenate(indices)).with_context(settings=tuple(named))
 
 
-def _is_same_setting(one: Setting, other: Setting) -> bool:
-    """A current found by feedback differs a little from scan to scan, and the fit has a gain for that."""
-    coils = [*one.currents_A, *other.currents_A]
-    mine, theirs = (
-        np.array([setting.currents_A.get(coil, 0.0) for coil in coils]) for setting in (one, other)
-    )
-    return bool(np.abs(mine - theirs).max(initial=0) <= _SAME_CURRENT * np.abs(mine).max(initial=0))
+def _is_same_setting(one: Setting, other: Setting, finest_step_A: float) -> bool:
+    """A current found by feedback differs a little from scan to scan, and the fit has a gain for that.
+
+    It is another setting if a coil is switched on, or changes by a step like those within one file.
+    """
+    mine, theirs = ({coil for coil, current in own.currents_A.items() if current} for own in (one, other))
+    largest_A = max(map(abs, one.currents_A.values()), default=0.0)
+    return mine == theirs and _apart_A(one, other) <= min(_SAME_CURRENT * largest_A, finest_step_A / 2)
+
+
+def _apart_A(one: Setting, other: Setting) -> float:
+    mine, theirs = one.currents_A, other.currents_A
+    return max((abs(mine.get(coil, 0.0) - theirs.get(coil, 0.0)) for coil in {*mine, *theirs}), default=0.0)

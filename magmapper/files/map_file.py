@@ -1,7 +1,7 @@
 """The map file: groups of named arrays, the readings behind them, and a JSON description."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import chain, count
 from pathlib import Path
@@ -18,6 +18,7 @@ from magmapper.files.instrument_arrays import (
     instrument_to_arrays,
 )
 from magmapper.files.outputs import Content, require_output
+from magmapper.files.sources import files_of
 from magmapper.files.tables.options import stored_options
 from magmapper.physics.arrays import as_triple
 from magmapper.physics.fields.coils import Coil
@@ -77,19 +78,19 @@ def read_map(path: Path, build: Callable[[StoredMap], Built]) -> Built:
         return build(StoredMap(description, groups, readings, instrument))
 
 
-def default_map_path(data: Path, method: str) -> Path:
-    """NAME-METHOD.h5, or the next numbered name if that holds anything but a map of the same file."""
+def default_map_path(data: Sequence[Path], method: str) -> Path:
+    """NAME-METHOD.h5, or the next numbered name if that holds anything but a map of the same files."""
     endings = chain([""], (f"-{number}" for number in count(2)))
-    paths = (Path(f"{data.stem}-{method}{ending}.h5") for ending in endings)
+    paths = (Path(f"{data[0].stem}-{method}{ending}.h5") for ending in endings)
     return next(path for path in paths if not path.exists() or _is_map_of(path, data))
 
 
-def _is_map_of(path: Path, data: Path) -> bool:
+def _is_map_of(path: Path, data: Sequence[Path]) -> bool:
     try:
         source = read_map(path, lambda stored: stored.readings.context.source)
     except InputError:
         return False
-    return Path(source.get("path", "")).resolve() == data.resolve()
+    return [Path(one["path"]).resolve() for one in files_of(source)] == [one.resolve() for one in data]
 
 
 def _context_to_dict(context: Context) -> dict[str, Any]:

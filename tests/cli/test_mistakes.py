@@ -109,6 +109,11 @@ def test_info_repeats_the_summary_of_a_fit(cli, lab):
     assert summary in cli("info", "scan-multipole.h5").out
 
 
+def test_the_picture_of_a_fit_is_in_the_unit_asked_for(cli, lab):
+    cli("reconstruct", "scan.h5", "--method", "multipole", "--unit", "G", "--picture", "map.svg")
+    assert "|B| (G)" in Path("map.svg").read_text(encoding="utf-8")
+
+
 def test_help_lists_every_command_in_the_order_of_the_job(cli):
     listed = [line.split()[0] for line in cli("-h").out.partition("Commands:\n")[2].splitlines()]
 

@@ -90,6 +90,19 @@ def test_scans_join_with_each_other_and_with_tables(saved, tmp_path):
     assert mixed.context.volume is None and mixed.context.tolerances is None
 
 
+@pytest.mark.parametrize(
+    ("trims_A", "settings"),
+    [([[0], [0.001]], [0, 1]), ([[0.001, 0.002], [0.002]], [0, 1, 1]), ([[0.101], [0.102]], [0, 0])],
+)
+def test_scans_that_differ_in_a_small_current_keep_their_settings(saved, tmp_path, trims_A, settings):
+    paths = [tmp_path / "one.h5", tmp_path / "two.h5"]
+    for path, trims in zip(paths, trims_A, strict=True):
+        field = [{"currents_A": {"x": 2, "y": trim}} for trim in trims]
+        plan = {"rig": "simulated", "points": [[0, 0, 0]], "field": field, "reference": {"every": 0}}
+        mm.scan(saved(str(plan | {"dwell_s": 1}), "plan.yaml"), output=path)
+    assert read(paths).setting.tolist() == settings
+
+
 def test_a_map_of_several_files_protects_and_names_them_all(cli, files, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cube = 10.0 * np.indices((4, 4, 4)).reshape(3, -1).T
@@ -104,3 +117,16 @@ def test_a_map_of_several_files_protects_and_names_them_all(cli, files, tmp_path
         require_output(
             tmp_path / paths[1], Content.EXPORT, source=field_map.readings.context.source, overwrite=True
         )
+
+
+def test_the_map_of_one_file_and_that_of_several_do_not_replace_each_other(cli, files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cube = 10.0 * np.indices((4, 4, 4)).reshape(3, -1).T
+    rows = np.c_[cube, cube * [1, 1, -2] + 50].astype(str).tolist()
+    paths = files(text(rows=rows), text(rows=rows[::2]))
+    for some in (paths[:1], paths, paths):
+        assert cli("reconstruct", *some, "--method=multipole", "--no-self-calibration").status == 0
+    assert {path.name: len(mm.load_map(path).readings) for path in tmp_path.glob("*.h5")} == {
+        "run1-multipole.h5": 64,
+        "run1-multipole-2.h5": 96,
+    }

@@ -93,7 +93,7 @@ def reconstruct(
     if combinations and method != "bayes":
         raise InputError("Only the bayes method combines coil settings.")
     currents_A = {} if currents is None else named_numbers(currents, "--currents-A")
-    output = output or default_map_path(data.path, method)
+    output = output or default_map_path(data.paths, method)
     if picture is not None and picture.resolve() == output.resolve():
         raise InputError(f"The map and its picture cannot both be {output}.")
     require_output(output, Content.MAP, inputs=data.paths, overwrite=overwrite)
@@ -122,7 +122,7 @@ def reconstruct(
     if picture is not None:
         from magmapper.report.pictures import save_picture
 
-        save_picture(field_map, picture)
+        save_picture(field_map, picture, unit=unit)
     if as_json:
         findings = findings_json(map(Finding.from_json, field_map.summary["findings"]))
         print_json({**field_map.summary, "findings": findings, "output": str(output)})
