@@ -20,7 +20,7 @@ from magmapper.cli.spelling import flag
 from magmapper.files.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from magmapper.files.data import Points, Vectors
+    from magmapper.files.data import Points
     from magmapper.physics.readings import Readings
 
 Command = Callable[..., None]
@@ -48,37 +48,26 @@ class Data:
 
     def read(self) -> "Readings":
         from magmapper.files.data import read
-        from magmapper.files.sources import summary_of
 
-        readings = read(self.paths, **self.options)
-        _tell(summary_of(readings), readings.context.notes)
+        tell_how_read(readings := read(self.paths, **self.options))
         return readings
 
-    def read_points(self, started: str | None = None, source: Mapping[str, Any] | None = None) -> "Points":
+    def read_points(self, source: Mapping[str, Any]) -> "Points":
         from magmapper.files.data import read_points
 
-        points = read_points(self.path, started=started, source=source, **self.options)
+        points = read_points(self.path, source=source, **self.options)
         _tell(points.summary, points.notes)
         return points
-
-    def read_vectors(self) -> "Vectors":
-        from magmapper.files.data import read_vectors
-
-        vectors = read_vectors(self.path, **self.options)
-        _tell(vectors.summary, vectors.notes)
-        return vectors
 
 
 def reads_data(
     metavar: str = "DATA...",
     meaning: str = "Scans, tables or exported grids. Several are the runs of one measurement.",
     only: Collection[str] | None = None,
-    required: bool = True,
 ) -> Callable[[Command], Command]:
     """Turn a command's parameter `data` into an argument and its options: all of them, or `only` these.
 
-    A `metavar` that ends in ... takes several files. Unless `required`, the argument may be left out, and
-    `data` is then None.
+    A `metavar` that ends in ... takes several files.
     """
     options = [option for option in fields(ReadOptions) if only is None or option.name in only]
     described = typer.Argument(metavar=metavar, help=meaning, show_default=False)
@@ -86,17 +75,15 @@ def reads_data(
 
     def decorate(command: Command) -> Command:
         @wraps(command)
-        def run(data: Path | list[Path] | None, **values: Any) -> None:
+        def run(data: Path | list[Path], **values: Any) -> None:
             given = {option.name: values.pop(option.name) for option in options}
             paths = [data] if isinstance(data, Path) else data
-            command(data=Data(paths[0], given, tuple(paths[1:])) if paths else None, **values)
+            command(data=Data(paths[0], given, tuple(paths[1:])), **values)
 
         parameters = [
             own.replace(kind=own.KEYWORD_ONLY)
             if own.name != "data"
-            else own.replace(
-                kind=own.KEYWORD_ONLY, annotation=argument, default=own.empty if required else None
-            )
+            else own.replace(kind=own.KEYWORD_ONLY, annotation=argument)
             for own in inspect.signature(command).parameters.values()
         ] + [_parameter(option) for option in options]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -117,6 +104,12 @@ def _parameter(option: Field[Any]) -> inspect.Parameter:
     return inspect.Parameter(
         option.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, described]
     )
+
+
+def tell_how_read(readings: "Readings") -> None:
+    from magmapper.files.sources import summary_of
+
+    _tell(summary_of(readings), readings.context.notes)
 
 
 def _tell(summary: str, notes: Collection[str]) -> None:

@@ -10,13 +10,22 @@ from rich.progress import BarColumn, TextColumn
 from drivers.asking import Question
 from magmapper.acquire import events
 from magmapper.acquire.plans.preparation import PreparedScan
+from magmapper.acquire.scanning import Scan
 from magmapper.acquire.wording import duration_text, triple_text
 from magmapper.cli.asking import Keyboard
 from magmapper.cli.progress_bar import progress_bar
 from magmapper.cli.spelling import advised
+from magmapper.physics.readings import Readings
 from magmapper.progress import on_progress
 
 LOG_LINES = 10
+
+
+def run_in_terminal(job: Scan) -> tuple[Readings, str]:
+    """With its last words. A real rig's questions are put to whoever is at the keyboard."""
+    with ScanProgress(job.prepared) as progress:
+        readings = job.run(progress.show, None if job.prepared.setup.simulated else progress.ask)
+    return readings, progress.last_words
 
 
 class ScanProgress:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from magmapper.cli.console import JsonOption, note
-from magmapper.cli.data_options import Data, reads_data
+from magmapper.cli.data_options import Data, reads_data, tell_how_read
 from magmapper.cli.fit_options import named_numbers
 from magmapper.cli.result_options import ReportOption, UnitOption, add_to_report, show
 
@@ -49,9 +49,7 @@ def compare(
     currents_A = None if currents is None else named_numbers(currents, "--currents-A")
     other = mm.load_model(data.path, currents_A=currents_A, measured=measured, **data.options)
     if isinstance(other, mm.Readings):
-        from magmapper.files.sources import summary_of
-
-        note("\n".join([summary_of(other), *(f"Note: {text}" for text in other.context.notes)]))
+        tell_how_read(other)
     comparison = mm.compare(measured, other, align=align, background=background)
     if picture is not None:
         from magmapper.report.pictures import save_picture

@@ -33,7 +33,7 @@ def scan(
     from magmapper.acquire.file_info import file_info
     from magmapper.acquire.running.agenda import point_numbers
     from magmapper.acquire.scanning import Scan
-    from magmapper.cli.scan_progress import ScanProgress
+    from magmapper.cli.scan_progress import run_in_terminal
 
     job = Scan(
         plan, output, resume=resume, retake=() if retake is None else point_numbers(retake), speed=speed
@@ -51,12 +51,11 @@ def scan(
         except (InputError, RigBusy) as refusal:
             note(f"Note: {refusal}")
         return
-    with ScanProgress(job.prepared) as progress:
-        job.run(progress.show, None if job.prepared.setup.simulated else progress.ask)
+    _, last_words = run_in_terminal(job)
     if as_json:
         print_json(file_info(job.output).facts)
     else:
-        print(progress.last_words)
+        print(last_words)
         if job.record.legs:
             from magmapper.fit.checks.motion import motion_verdict
 

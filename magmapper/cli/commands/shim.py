@@ -137,11 +137,10 @@ def shim(
 
 
 def _run_with_progress(job: "Scan") -> "Readings":
-    from magmapper.cli.scan_progress import ScanProgress
+    from magmapper.cli.scan_progress import run_in_terminal
 
-    with ScanProgress(job.prepared) as progress:
-        readings = job.run(progress.show)
-    note(progress.last_words)
+    readings, last_words = run_in_terminal(job)
+    note(last_words)
     return readings
 
 
