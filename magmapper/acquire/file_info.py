@@ -1,5 +1,6 @@
 """What a file holds: a scan, a map, a calibration or a table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,7 +30,7 @@ class NoCalibration(InputError):
 @dataclass(frozen=True)
 class FileInfo:
     facts: dict[str, Any]
-    """JSON values. `kind` is scan, map, calibration or table."""
+    """JSON values. `kind` is scan, map, calibration, table or joined."""
     lines: list[str]
     can_resume: bool = False
     """It is a scan that lacks points, and is not running."""
@@ -55,6 +56,27 @@ def file_info(path: Path, **options: Any) -> FileInfo:
         info = _table(read(path, **options))
     kind = f"SIMULATED {info.facts['kind']}" if info.facts["simulated"] else info.facts["kind"]
     return replace(info, lines=[f"{path}: a {kind}", *info.lines])
+
+
+def joined_info(paths: Sequence[Path], **options: Any) -> FileInfo:
+    """Of several scans or tables, as `magmapper.read` joins them with these `options`."""
+    from magmapper.files.data import read
+
+    readings = read(paths, **options)
+    context, whole = readings.context, _table(readings)
+    runs = [{"name": name, "readings": int(np.sum(readings.run == n))} for n, name in enumerate(context.runs)]
+    probes = [one.name for one in context.probes]
+    settings = [{"name": one.name, "currents_A": dict(one.currents_A)} for one in context.settings]
+    lines = [
+        f"{len(paths)} files: one {'SIMULATED ' if context.simulated else ''}measurement",
+        *["Run {}: {name}, {readings} readings".format(n, **run) for n, run in enumerate(runs, 1)],
+        *([f"Probes: {', '.join(name or 'unnamed' for name in probes)}"] if len(probes) > 1 else []),
+        *_setting_lines(settings),
+        *whole.lines,
+    ]
+    return FileInfo(
+        whole.facts | {"kind": "joined", "runs": runs, "probes": probes, "settings": settings}, lines
+    )
 
 
 def _scan(path: Path) -> FileInfo:
@@ -103,10 +125,7 @@ def _scan(path: Path) -> FileInfo:
         *(["Sweep: {legs} legs, with {leg_samples} samples".format(**facts)] if record.legs else []),
         *[f"Volume: {volume.describe()}" for volume in [readings.context.volume] if volume],
         *_extent_lines(facts),
-        *[
-            f"Setting {setting['name']}: {_currents_text(setting['currents_A'])}"
-            for setting in facts["settings"]
-        ],
+        *_setting_lines(facts["settings"]),
         *[f"Target: {target['message']}" for target in [facts["target"]] if target],
         "Calibration: "
         + (", ".join(f"{kind} of {date[:10]}" for kind, date in facts["calibrations"].items()) or "none"),
@@ -114,6 +133,10 @@ def _scan(path: Path) -> FileInfo:
         *[f"Log at {t_s:.0f} s: {message}" for t_s, message in record.log[-LOG_LINES_SHOWN:]],
     ]
     return FileInfo(facts, lines, can_resume=facts["status"] in _UNFINISHED)
+
+
+def _setting_lines(settings: list[dict[str, Any]]) -> list[str]:
+    return [f"Setting {one['name']}: {_currents_text(one['currents_A'])}" for one in settings]
 
 
 def _currents_text(currents_A: dict[str, float] | None) -> str:

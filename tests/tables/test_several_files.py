@@ -1,5 +1,7 @@
 """Several files as the runs of one measurement."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -63,6 +65,15 @@ def test_probes_and_settings_are_matched_across_files(files):
     coils = read(files(*(with_column("I_x_A", [current] * 5) for current in ("1.0001", "0", "0.9999"))))
     assert coils.setting.tolist() == [0] * 5 + [1] * 5 + [0] * 5
     assert [one.name for one in coils.context.settings] == ["x=1", "x=0"]
+
+
+def test_info_shows_how_files_are_joined(cli, files):
+    paths = files(with_column("probe", "ababa"), with_column("t_s", "01234"))
+    told = cli("info", *paths, "--leave-out", "2:6").out
+    assert "Run 2: run2.csv, 4 readings" in told and "Probes: a, b, unnamed" in told
+    assert "Only some of the files have times" in told
+    facts = json.loads(cli("info", *files(*(with_column("I_x_A", 5 * on) for on in "01")), "--json").out)
+    assert facts["points"] == 10 and [one["currents_A"] for one in facts["settings"]] == [{"x": 0}, {"x": 1}]
 
 
 def test_planes_take_a_height_each(files):
