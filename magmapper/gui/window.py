@@ -1,5 +1,6 @@
 """The main window: its pages, menus, files and the way out."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -38,8 +39,13 @@ FIRST_SIZE = QSize(1440, 900)
 LOG_PX = 130
 OPENABLE = (
     "Scans, maps, tables and plans (*.h5 *.journal *.csv *.tsv *.txt *.dat *.xlsx *.table *.fld "
-    "*.npy *.npz *.mat *.gz *.zip *.yaml *.yml)"
+    "*.json *.nxs *.vti *.npy *.npz *.mat *.gz *.zip *.yaml *.yml)"
 )
+
+
+def _as_counted(path: Path) -> list[str | int]:
+    """Puts run2 before run10. Undated files follow one another, and take their planes, in this order."""
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path))]
 
 
 class Window(QMainWindow):
@@ -110,7 +116,7 @@ class Window(QMainWindow):
             described = [path for path in paths if path.suffix.lower() in (".yaml", ".yml")]
             for path in described:
                 self._open_description(path)
-            if data := sorted(path.absolute() for path in paths if path not in described):
+            if data := sorted((path.absolute() for path in paths if path not in described), key=_as_counted):
                 self.bench.analysis.open(Recipe(tuple(data)))
                 if self.page not in PAGES_WITH_DATA:
                     self.show_page("Map")

@@ -4,7 +4,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLabel
 
 import magmapper as mm
+from magmapper.files.scan_samples import samples_of
 from magmapper.files.tables.writing import write_table
+from magmapper.gui.background.jobs import samples_behind
 from magmapper.gui.theme import theme
 from tests.gui.fields import true_field
 from tests.gui.hands import PLAN, count_of, microtesla, painted_share, pixels, value_drawn, write_plan
@@ -141,3 +143,36 @@ def test_several_files_make_one_map_and_a_question_offers_its_other_remedies(ope
     page = operator.window.readings_page
     operator.wait(lambda: page.misfit.tables)
     assert {row[0] for row in page.misfit.tables[0].table.rows} == {"monday.csv", "tuesday.csv"}
+
+
+def test_numbered_files_are_read_in_the_order_that_the_dialog_shows(operator):
+    plane = np.indices((4, 4)).reshape(2, -1).T * 10.0
+    paths = {z: operator.folder / f"z{z}.csv" for z in (10, 0, 5)}
+    for z, path in paths.items():
+        rows = np.c_[plane, true_field(np.insert(plane, 2, z, axis=1))]
+        np.savetxt(path, rows, delimiter=",", header="x_mm,y_mm,Bx_uT,By_uT,Bz_uT", comments="")
+    operator.drop(*paths.values())
+    dialog = operator.dialog()
+    operator.type(dialog.options["fixed_mm"].box, "z=0/5/10")
+    shown = [label.text() for label in dialog.findChildren(QLabel)]
+    operator.press("Read", dialog)
+    operator.wait(lambda: operator.bench.analysis.data)
+    readings = operator.bench.analysis.data.readings
+    assert readings.field_uT == pytest.approx(true_field(readings.positions_mm))
+    assert "In this order: z0.csv, z5.csv, z10.csv" in shown
+
+
+def test_a_scan_and_a_table_are_read_together(operator):
+    plan = "{rig: simulated, points: [[0, 0, 0], [9, 0, 0]], dwell_s: 1, reference: {every: 0}}"
+    mm.scan(write_plan(operator.folder, plan=plan), scan := operator.folder / "a.h5")
+    (table := operator.folder / "b.csv").write_text("x;y;z;Bx_uT;By_uT;Bz_uT\n0;0;9;1,234;2;3\n")
+    operator.drop(scan, table)
+    for answer in ("comma", "mm"):
+        dialog = operator.dialog()
+        operator.pick(dialog.answers[0][1].box, answer)
+        operator.press("Read", dialog)
+    operator.wait(lambda: operator.bench.analysis.data or operator.dialogs())
+    data = operator.bench.analysis.data
+    assert data and data.readings.field_uT[2].tolist() == [1.234, 2, 3]
+    samples_uT = samples_behind(data.readings.select(np.array([1])), data.recipe)[1]
+    assert samples_uT.tolist() == samples_of(scan, 1)[1].tolist()

@@ -41,6 +41,7 @@ from magmapper.gui.background.channel import Tell
 from magmapper.gui.background.recipes import FIT_KEYWORDS, Recipe
 from magmapper.physics.arrays import Array, spread_sample
 from magmapper.physics.geometry.volumes import Volume
+from magmapper.physics.measurement.model import channel_values
 from magmapper.physics.readings import Readings
 from magmapper.physics.units import field_text
 
@@ -181,9 +182,18 @@ def samples_behind(one: Readings, recipe: Recipe) -> tuple[Array, Array]:
     """Those of one reading of a map, which may have been made from only part of its scan."""
     path = recipe.paths[one.run[0]]
     every, shift_s = read(path), files_of(one.context.source)[one.run[0]].get("shift_s", 0.0)
-    assert every.t_s is not None and one.t_s is not None
-    apart_s = np.abs(every.t_s + shift_s - one.t_s[0])
-    return samples_of(path, int(np.where(every.probe == one.probe[0], apart_s, np.inf).argmin()))
+    is_own = _probe_names(every) == _probe_names(one)
+    if one.t_s is not None and every.t_s is not None:
+        apart = every.t_s + shift_s - one.t_s
+    else:  # it was joined with a table that has no times
+        is_own &= every.rows == one.rows
+        apart = np.nansum(channel_values(every) ** 2, axis=1) - np.nansum(channel_values(one) ** 2)
+    return samples_of(path, int(np.where(is_own, np.abs(apart), np.inf).argmin()))
+
+
+def _probe_names(readings: Readings) -> np.ndarray:
+    """Each reading's. Joining files numbers their probes anew."""
+    return np.array([sheet.name for sheet in readings.context.probes] or [""])[readings.probe]
 
 
 def stored_plan(path: Path) -> PlanFile:

@@ -88,6 +88,8 @@ class ReadDialog(Dialog):
         self.answers: list[tuple[Question, Field]] = []
         self.options: dict[str, Field] = {}
         top, body = column(OneLine(recipe.name, "title")), column(gap=10)
+        if recipe.paths[1:]:
+            body.addWidget(Paragraph(f"In this order: {', '.join(path.name for path in recipe.paths)}"))
         self.preview = None
         if isinstance(error, OptionNeeded):
             if error.preview.rows:
@@ -124,7 +126,7 @@ class ReadDialog(Dialog):
                 forms[question.text].add("Or", holder(row(*buttons, STRETCH)))
 
     def _options_form(self, given: dict[str, Any]) -> Form:
-        form, for_scan = Form(LABEL_PX), is_scan(self._recipe.path)
+        form, for_scan = Form(LABEL_PX), all(map(is_scan, self._recipe.paths))
         asked = {question.option for question, _ in self.answers} - set(JOINED)
         for option in fields(ReadOptions):
             if option.name in asked or (for_scan and not option.metadata["scans"]):
