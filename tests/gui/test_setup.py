@@ -4,6 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 import magmapper as mm
+from magmapper.acquire.plans.plan_file import load_plan
 from magmapper.acquire.rigs.rig_editing import checked_rig, rewritten, save_rig, with_origin_at
 from magmapper.acquire.rigs.rig_file import load_rig
 from magmapper.acquire.rigs.workspace import Workspace
@@ -77,6 +78,22 @@ def test_a_printer_and_a_serial_sensor_are_set_up_on_their_twins_and_scan(operat
     assert (
         np.abs(readings.positions_mm).max() == pytest.approx(30, abs=0.1) and np.ptp(readings.field_uT) > 100
     )
+
+
+def test_a_halbach_magnet_gets_the_rig_and_plan_that_init_writes(operator, cli):
+    page, folder = operator.window.setup_page, operator.folder
+    cli("init", folder / "init", "--rig", "thm1176", "--magnet", "halbach")
+    written = load_plan(folder / "init" / "plan.yaml")
+    operator.turn_to("Setup")
+    assert not page.magnets.isVisible()
+    page.starters.showPopup()
+    QTest.keyClicks(page.starters.view(), "New, thm")
+    QTest.keyClick(page.starters.view(), Qt.Key.Key_Return)
+    operator.pick_like(page.magnets, "A Halbach")
+    operator.press("Save and use")
+    operator.name_file(folder / "mine.yaml")
+    assert operator.bench.rig.setup.config == written.load_rig().config
+    assert operator.window.scan_page.plan.plan.plan.model_copy(update={"rig": "rig.yaml"}) == written.plan
 
 
 def test_a_rig_that_is_worked_by_hand_asks_in_the_window(operator):

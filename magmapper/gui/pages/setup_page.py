@@ -10,12 +10,13 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QTabBar
 from shiboken6 import isValid
 
+from magmapper.acquire.presets import BUILT_IN_RIGS
 from magmapper.acquire.rigs.rig_editing import checked_rig, rewritten, save_rig
 from magmapper.acquire.rigs.rig_file import RigSetup
 from magmapper.acquire.rigs.rig_writing import NAMED
 from magmapper.acquire.rigs.verdict import Diagnosis
 from magmapper.acquire.rigs.workspace import Workspace
-from magmapper.acquire.starters import rig_starters, starter_plan, starter_rig
+from magmapper.acquire.starters import MAGNETS, rig_starters, starter_plan, starter_rig
 from magmapper.errors import InputError, MagmapperError
 from magmapper.files.yaml_file import BadValue
 from magmapper.gui.background import jobs
@@ -48,6 +49,7 @@ from magmapper.physics.arrays import AXES
 
 SIDE_PX, WIDEST_FORM_PX = 420, 900
 TYPING_PAUSE_MS = 250
+MAGNET_TITLES = {"dipole": "A dipole below the volume", "halbach": "A Halbach MRI magnet, in its bore"}
 ORIGIN_HINT = "To set the origin: save the rig, home, jog the probe to what is to be (0, 0, 0), and take it."
 
 
@@ -68,10 +70,11 @@ class SetupPage(Page):
         super().__init__()
         self._bench, self._rig = bench, bench.rig
         self._base: RigSetup | None = None
-        self._starter, self.is_edited = "", False
+        self._starter, self._magnet, self.is_edited = "", "dipole", False
         self._simulation: dict[str, Any] = {}
         self._marked: Field | None = None
         self.starters, self.name = Choice(), Text(hint="rig")
+        self.magnets = Choice({name: MAGNET_TITLES.get(name, name) for name in MAGNETS})
         self.simulate = Switch("Simulate: twins stand in, and no port is opened")
         self.where, self.verdict = OneLine(role="muted"), Remarks()
         self.save = Button("Save and use", self._save, "primary")
@@ -79,11 +82,12 @@ class SetupPage(Page):
         self.tabs, self._stack = QTabBar(drawBase=False, expanding=False), QStackedWidget()
         self.sections: dict[str, Entries] = {}
         self.stage = StageCard(bench)
-        form, words = Form(72), scrolling_text(self.verdict)
-        form.add("Start from", self.starters)
-        form.add("Name", self.name)
+        self._form, words = Form(72), scrolling_text(self.verdict)
+        self._form.add("Start from", self.starters)
+        self._form.add("Magnet", self.magnets)
+        self._form.add("Name", self.name)
         rig = Card("Rig", self.where, grow=self.where)
-        rig.add(form, self.simulate, words, row(self.revert, self.save, grow=self.save), grow=words)
+        rig.add(self._form, self.simulate, words, row(self.revert, self.save, grow=self.save), grow=words)
         self.stage.body.addWidget(Paragraph(ORIGIN_HINT, "muted"))
         for card in (rig, self.stage):
             card.setFixedWidth(SIDE_PX)
@@ -92,7 +96,8 @@ class SetupPage(Page):
         self._typing = QTimer(self, singleShot=True, interval=TYPING_PAUSE_MS)
         self._typing.timeout.connect(self._check)
         self.tabs.currentChanged.connect(self._stack.setCurrentIndex)
-        self.starters.activated.connect(self._starter_chosen)
+        for choice in (self.starters, self.magnets):
+            choice.activated.connect(self._starter_chosen)
         self.name.edited.connect(self._typed)
         self.simulate.edited.connect(self._simulation_switched)
         self._rig.changed.connect(self._follow_rig)
@@ -125,16 +130,21 @@ class SetupPage(Page):
 
     def _starter_chosen(self) -> None:
         def start() -> None:
-            self._show(checked_rig(starter_rig(name), None), name) if name else self._show_chosen()
+            self._magnet = magnet
+            self._show(checked_rig(starter_rig(name, magnet), None), name) if name else self._show_chosen()
 
-        name = self.starters.value
+        name, magnet = self.starters.value, self.magnets.value
         if self.is_edited and self._data() != self._base_data():
-            self.starters.choose(self._starter)
+            self._show_choices()
             Question(
                 self, "Start anew?", "The changes to this rig have not been saved.", "Discard them", start
             ).show()
         else:
             start()
+
+    def _show_choices(self) -> None:
+        self.starters.choose(self._starter)
+        self.magnets.choose(self._magnet)
 
     def _base_data(self) -> dict[str, Any]:
         assert self._base is not None
@@ -144,7 +154,7 @@ class SetupPage(Page):
         self._base, self._starter, self.is_edited, self._marked = setup, starter, bool(starter), None
         data = self._base_data()
         self._simulation = data.get("simulation", {})
-        self.starters.choose(starter)
+        self._show_choices()
         self.name.put(data.get("name"))
         self.simulate.put(setup.simulated)
         for section in self.sections.values():
@@ -247,7 +257,7 @@ class SetupPage(Page):
             self._rig.choose(str(path))
             self._show_chosen()
             if starter:
-                self.plan_proposed.emit(starter_plan(starter))
+                self.plan_proposed.emit(starter_plan(starter, self._magnet))
             self._bench.preferences.remember(path)
             scan = "Go to Scan", partial(self._bench.analysis.page_wanted.emit, "Scan")
             self._bench.messages.post("good", f"Wrote {path}. It is now the chosen rig.", [scan])
@@ -258,8 +268,10 @@ class SetupPage(Page):
 
     def _refresh(self) -> None:
         is_idle = self._base is not None and not self._rig.is_in_use
-        for control in (self.starters, self.name, self.simulate, self.save, self.revert):
+        for control in (self.starters, self.magnets, self.name, self.simulate, self.save, self.revert):
             control.setEnabled(is_idle)
+        # The paper's rig maps its own coils.
+        self._form.setRowVisible(self.magnets, self._starter not in ("", *BUILT_IN_RIGS))
         if self._base is None:
             self.where.setText("can be edited once it is idle")
             return
