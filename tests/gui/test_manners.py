@@ -65,7 +65,7 @@ def test_tab_reaches_every_control_and_nothing_is_clipped(operator, table, store
         operator.turn_to(page)
         if page == "Compare":
             operator.wait(lambda: window.compare_page.comparison)
-        for size in ((3840, 2100), (1366, 738)):
+        for size in ((3840, 2100), (1280, 720)):
             window.resize(*size)
             assert not faults_of(window) and window.size().toTuple() == size, page
         reached = []

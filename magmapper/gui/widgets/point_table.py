@@ -12,6 +12,8 @@ from magmapper.physics.units import field_unit
 
 HEADINGS = ("Point", "Setting", "x (mm)", "y (mm)", "z (mm)", "Bx", "By", "Bz", "|B|")
 FIRST_VALUE = HEADINGS.index("Bx")
+WIDEST_VALUE = " −888.888 "
+"""With a cell's margins."""
 Index = QModelIndex | QPersistentModelIndex
 _TOP = QModelIndex()
 _DISPLAY = Qt.ItemDataRole.DisplayRole
@@ -95,6 +97,9 @@ class PointTable(QTableView):
         self._is_at_end |= rows is not self._rows.rows
         self._rows.follow(rows, settings)
         self.setColumnHidden(HEADINGS.index("Setting"), len(settings) < 2)
+        columns = len(HEADINGS) - self.horizontalHeader().hiddenSectionCount()
+        cell_px = self.fontMetrics().horizontalAdvance(WIDEST_VALUE)
+        self.setMinimumWidth(columns * cell_px + self.verticalScrollBar().sizeHint().width())
         self.viewport().update()
 
     def _scrolled(self) -> None:
