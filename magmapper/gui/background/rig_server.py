@@ -6,13 +6,11 @@ hangs up, crashes or is killed, it makes the rig safe and ends.
 
 import queue
 import threading
-import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +25,6 @@ from magmapper.acquire.field_control import FieldState, hold_field, set_field
 from magmapper.acquire.plans.plan_file import parse_plan
 from magmapper.acquire.rig import Rig, open_rig
 from magmapper.acquire.rigs.rig_file import RigSetup, load_rig
-from magmapper.acquire.running.dwelling import Dwell
 from magmapper.acquire.scanning import Scan
 from magmapper.acquire.shimming import refine_shim
 from magmapper.errors import InputError
@@ -44,8 +41,8 @@ from magmapper.gui.background.rig_messages import (
     Instruction,
     Order,
     Reading,
-    RigState,
 )
+from magmapper.gui.background.rig_watch import RigWatch
 from magmapper.physics.arrays import Array, Vector
 from magmapper.physics.calibration.calibration_summary import describe
 from magmapper.physics.calibration.calibrations import Calibration
@@ -53,10 +50,7 @@ from magmapper.physics.readings import Readings
 
 GLANCE_S = 0.3
 """The length of a live reading, and the rest between two."""
-STATE_POLL_S = 0.1
 ANSWER_POLL_S = 0.02
-OFF_SHARE = 0.01
-"""Of a coil's largest current. A supply that is off reads back a little more or less than zero."""
 
 
 def serve_rig(
@@ -78,14 +72,9 @@ def serve_rig(
     sender.join()
 
 
-class _Measured(NamedTuple):
-    currents_A: dict[str, float]
-    when_s: float
-    was_driven: bool
-
-
 class RigServer:
     rig: Rig
+    _watch: RigWatch
 
     def __init__(self, source: str, tell: Callable[[Any], None]) -> None:
         self._source, self._tell = source, tell
@@ -94,12 +83,10 @@ class RigServer:
         self._stops_waiting, self._stopping = 0, threading.Lock()
         self._clock: SimulatedClock | None = None
         self._holding: Iterator[FieldState] | None = None
-        self._on_target, self._reading_told_s = True, 0.0
+        self._on_target = True
         self._scan: Scan | None = None
-        self._state, self._telling_state = RigState(), threading.Lock()
         self._answers: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._is_hung_up = False
-        self._measured: _Measured | None = None
 
     def listen(self, orders: Connection) -> None:
         try:
@@ -127,9 +114,10 @@ class RigServer:
             setup, speed, self._note, abort=self._abort, start_s=start_s, on_ask=self._put_question
         ) as self.rig:
             self._clock = self.rig.clock if isinstance(self.rig.clock, SimulatedClock) else None
-            self.rig.on_dwell = self._tell_reading
+            self._watch = RigWatch(self.rig, self._tell, lambda: self._on_target if self._holding else None)
+            self.rig.on_dwell = self._watch.take_dwell
             self._tell(Connected(self.rig.identities))
-            threading.Thread(target=self._watch_state, daemon=True).start()
+            threading.Thread(target=self._watch.keep_watch, daemon=True).start()
             while True:
                 try:
                     order = self._jobs.get(timeout=GLANCE_S)
@@ -229,7 +217,7 @@ class RigServer:
         try:
             result = routine(self.rig, guide=guide)
         finally:
-            if not self._is_driven:  # the routine has switched the coils off, unless it was refused first
+            if not self._watch.is_driven:  # the routine switched the coils off, unless it was refused first
                 self._holding = None
         write_calibration(output, result)
         changes = adopt(Path(self._source), output)
@@ -256,7 +244,7 @@ class RigServer:
             if not isinstance(error, InputError):
                 self._switch_off()
             outcome = Outcome(error=explained(error))
-        self._tell_state()
+        self._watch.tell_state()
         if not order.at_once:
             self._tell(outcome)
 
@@ -269,7 +257,7 @@ class RigServer:
         except InputError:
             if currents_A != self.rig.coils.setpoints_A:
                 self.rig.set_currents(currents_A)
-            if not self._is_driven:
+            if not self._watch.is_driven:
                 self.rig.make_safe()
             if place_mm is not None:
                 self.rig.move_to(place_mm)
@@ -301,14 +289,8 @@ class RigServer:
             self.rig.dwell(GLANCE_S)
         else:  # nobody wants to type a reading three times a second
             with suppress(DriverError):  # the next job meets it, and tries again
-                self._measured = _Measured(self.rig.coils.measure(), time.time(), self._is_driven)
+                self._watch.take_currents(self.rig.coils.measure())
                 self._tell(Reading(np.full(3, np.nan), self.rig.motion.target_mm))
-
-    def _tell_reading(self, dwell: Dwell) -> None:
-        self._measured = _Measured(dwell.currents_A, time.time(), self._is_driven)
-        if time.monotonic() > self._reading_told_s + STATE_POLL_S:
-            self._reading_told_s = time.monotonic()
-            self._tell(Reading(dwell.field_uT, dwell.position_mm))
 
     def _tell_event(self, event: events.Event) -> None:
         self._tell(event)
@@ -334,33 +316,5 @@ class RigServer:
     def _ask(self, text: str) -> None:
         self._going_on.clear()
         self._tell(Instruction(text))
-        while not self._going_on.wait(STATE_POLL_S):
+        while not self._going_on.wait(ANSWER_POLL_S):
             self.rig.sleep(0)  # notices a stop
-
-    def _watch_state(self) -> None:
-        while True:
-            self._tell_state()
-            time.sleep(STATE_POLL_S)
-
-    @property
-    def _is_driven(self) -> bool:
-        return any(self.rig.coils.setpoints_A.values())
-
-    def _tell_state(self) -> None:
-        with self._telling_state:
-            is_driven, measured, coils = self._is_driven, self._measured, self.rig.setup.config.coils
-            state = RigState(is_driven, self.rig.motion.homed, self._on_target if self._holding else None)
-            if measured and measured.was_driven == is_driven:
-                flows = any(
-                    abs(current) > OFF_SHARE * coils[name].max_current_A
-                    for name, current in measured.currents_A.items()
-                )
-                state = replace(
-                    state,
-                    coils_on=is_driven or flows,
-                    currents_A=measured.currents_A,
-                    measured_s=measured.when_s,
-                )
-            if state != self._state:
-                self._state = state
-                self._tell(state)
