@@ -16,6 +16,8 @@ from magmapper.physics.geometry.volumes import Cylinder, Sphere, Volume
 
 MOST_DOTS = 2500
 LEGEND_PX, RIM_PX, KEY_STEP_PX = 20, 10, 15
+AXES_PX = 56
+"""Kept free on the left, for the three small axes."""
 PX_PER_RADIAN = 120
 FIRST_TURN, FIRST_TILT = -0.45, 0.32
 """In radians: no axis then hides behind another."""
@@ -110,9 +112,10 @@ class Turntable(QWidget):
     def projection(self, extent_mm: Array) -> Array:
         """(4, 2): the matrix from mm to pixels, and the offset."""
         matrix = self.stretch[:, None] * self.directions()[:, :2]
-        flat, room = extent_mm @ matrix, np.array([self.width(), self.height() - LEGEND_PX])
+        flat, room = extent_mm @ matrix, np.array([self.width() - AXES_PX, self.height() - LEGEND_PX])
         scale = self._zoom * ((room - 2 * RIM_PX) / np.maximum(np.ptp(flat, axis=0), 1e-6)).min()
-        return np.vstack([scale * matrix, room / 2 + self._pan_px - scale * (flat.min(0) + flat.max(0)) / 2])
+        middle = room / 2 + (AXES_PX, 0) + self._pan_px
+        return np.vstack([scale * matrix, middle - scale * (flat.min(0) + flat.max(0)) / 2])
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if (extent_mm := self.extent_mm()) is not None:
