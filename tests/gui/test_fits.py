@@ -54,6 +54,13 @@ def test_bayes_and_pinn_side_by_side_and_a_cancelled_training(operator, table):
     assert fit(operator, "Multipole").method == "multipole"
     operator.window.close()
     assert "table, pinn" in operator.dialog().words.text()
+    operator.press("Cancel", operator.dialog())
+    operator.turn_to("Map")
+    for left in (3, 3):  # the multipole fit goes at once, and the trained map stays until that is confirmed
+        operator.click(operator.window.map_page.close_map)
+        assert len(analysis.entries) == left
+    operator.press("Close it", operator.dialog())
+    assert len(analysis.entries) == 2
 
 
 def test_a_table_without_units_is_asked_about_and_a_fault_offers_its_remedy(operator, table):

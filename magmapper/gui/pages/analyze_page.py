@@ -27,11 +27,10 @@ from magmapper.gui.widgets.basics import (
     scrolling_text,
 )
 from magmapper.gui.widgets.findings import WarningLine
-from magmapper.gui.widgets.map_chooser import MapChooser
+from magmapper.gui.widgets.map_chooser import NO_MAP, MapChooser
 from magmapper.gui.widgets.result_view import ResultView
 
 SIDE_PX = 440
-_NO_MAP = "There is no map yet. Start a scan, or drop a scan, map or table on this window."
 
 
 class AnalyzePage(Page):
@@ -78,7 +77,7 @@ class AnalyzePage(Page):
         self.shim.offer(entry, is_shown=self.kind == "shim")
         self.warnings.show_entries(entry)
         self.run.setEnabled(entry is not None)
-        self.view.say("Choose the options, and press “Work it out”." if entry else _NO_MAP)
+        self.view.say("Choose the options, and press “Work it out”." if entry else NO_MAP)
         if entry and self.kind in entry.results:
             self._done(entry.results[self.kind])
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from magmapper.gui.background.jobs import Dataset
 from magmapper.gui.background.recipes import Recipe
+from magmapper.gui.pages.analysis_forms import REGION_HINT
 from magmapper.gui.state.analysis import Analysis
 from magmapper.gui.titles import title_of
 from magmapper.gui.widgets.basics import STRETCH, Button, Card, Form, Paragraph, column, row, scrolling
@@ -30,7 +31,7 @@ class FitCard(Card):
         self.method = OneOf({key: title for key, (title, _) in METHODS.items()})
         self.about = Paragraph(role="muted")
         self.field_of, self.currents = OneOf({}), Currents()
-        self.region = Text(hint="all; or r=30; or x=-20:20,…")
+        self.region = Text(hint=REGION_HINT)
         self.order, self.seed = Number(hint="cross-validated"), Number(0)
         self.recipe = OneOf({"fast": "Fast", "paper": "The paper's (minutes)"})
         self.self_calibration = Switch("Fit the probe's flaws and the drift", True)

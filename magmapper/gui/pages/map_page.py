@@ -28,9 +28,9 @@ from magmapper.gui.widgets.basics import (
     scrolling_text,
     shared,
 )
-from magmapper.gui.widgets.dialogs import ask_to_save
+from magmapper.gui.widgets.dialogs import Question, ask_to_save
 from magmapper.gui.widgets.findings import add_findings
-from magmapper.gui.widgets.map_chooser import MapChooser
+from magmapper.gui.widgets.map_chooser import NO_MAP, MapChooser
 from magmapper.gui.widgets.picture_button import PictureButton, caption_of
 from magmapper.gui.widgets.plots import unit_for
 from magmapper.gui.widgets.remarks import Remarks
@@ -39,7 +39,6 @@ from magmapper.physics.arrays import Array
 from magmapper.physics.units import field_vector_text
 
 SIDE_PX, READOUT_PX = 300, 18
-_NO_MAP = "There is no map yet. Start a scan, or drop a scan, map or table on this window."
 
 
 def _reading_text(field_map: FieldMap, quantity: str, point_mm: Array, wanted: str | None) -> str:
@@ -59,7 +58,7 @@ class MapPage(Page):
         self._bench, self._analysis = bench, bench.analysis
         self._pointer_mm: Array | None = None
         self.chooser = MapChooser(bench.analysis)
-        self.slices, self.readout = SliceTrio(bench, _NO_MAP), OneLine()
+        self.slices, self.readout = SliceTrio(bench, NO_MAP), OneLine()
         self.look, self.profile = LookControls(self.slices), ProfileCard(bench, self.slices)
         self.readout.setFixedHeight(READOUT_PX)
         self.news, self.summary = Remarks(is_narrow=True), Remarks(is_narrow=True)
@@ -68,7 +67,7 @@ class MapPage(Page):
         self.report = Button("Report…", self._report, tip="With what has been worked out on the Analyze page")
         self.figure = Button("Figure…", self._figure, tip="The three slices for print, as PNG, PDF or SVG")
         self.picture = PictureButton(bench, self.slices.pictures, "slices", self._caption)
-        self.close_map = Button("Close", lambda: self._analysis.remove(self._entry), "quiet")
+        self.close_map = Button("Close", self._close, "quiet")
         top = Card().add(
             row(self.chooser, self.look.what, self.picture, grow=self.chooser, gap=MARGIN),
             self.look.how,
@@ -174,6 +173,17 @@ class MapPage(Page):
             self._bench.writer.write(path, partial(jobs.write_map, field_map, path), partial(saved, path))
 
         self._ask_where("Save the map", {".h5": "Map"}, write)
+
+    def _close(self) -> None:
+        def remove() -> None:
+            if entry in self._analysis.entries:
+                self._analysis.remove(entry)
+
+        if (entry := self._entry).is_at_risk:
+            text = f"This trained map has not been saved: {entry.title}."
+            Question(self, "Close the map?", text, "Close it", remove).show()
+        else:
+            remove()
 
     def _export(self) -> None:
         ExportDialog(self, self._bench, self._entry).show()

@@ -5,6 +5,8 @@ from PySide6.QtWidgets import QWidget
 from magmapper.gui.state.analysis import Analysis
 from magmapper.gui.widgets.basics import Badge, Choice, row
 
+NO_MAP = "There is no map yet. Start a scan, or drop a scan, map or table on this window."
+
 
 class MapChooser(QWidget):
     def __init__(self, analysis: Analysis) -> None:
