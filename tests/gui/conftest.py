@@ -1,5 +1,4 @@
 from contextlib import contextmanager
-from functools import partial
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from magmapper.gui.state import rig_link
 from magmapper.physics.geometry import patterns
 from tests.gui.fields import true_field
 from tests.gui.hands import Operator
-from tests.gui.spy import serve_and_tell_the_truth
 
 
 @pytest.fixture
@@ -27,7 +25,7 @@ def new_operator(qtbot, tmp_path, monkeypatch):
         store.setValue("folder", str(tmp_path))
         with opened_window(store) as window:
             operator = Operator(window, qtbot, tmp_path)
-            monkeypatch.setattr(rig_link, "serve_rig", partial(serve_and_tell_the_truth, operator.truth))
+            monkeypatch.setattr(rig_link, "serve_rig", operator.serve_rig)
             window.resize(1366, 738)
             qtbot.waitExposed(window)
             yield operator

@@ -1,6 +1,7 @@
 """Working the window as a person would, and looking at what it draws."""
 
 import re
+from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
@@ -10,6 +11,7 @@ from PySide6.QtWidgets import QApplication, QDialog, QLineEdit, QListView, QPush
 
 from magmapper.acquire.presets import built_in_rig
 from magmapper.gui.widgets.plots import colour_table
+from tests.gui.spy import serve_and_tell_the_truth
 
 LEFT = Qt.MouseButton.LeftButton
 PLAN = """
@@ -71,6 +73,12 @@ class Operator:
     def __init__(self, window, qtbot, folder):
         self.window, self.bench, self.folder, self._qtbot = window, window.bench, folder, qtbot
         self.truth = folder / "true-currents.txt"
+        self.serve_rig = partial(serve_and_tell_the_truth, self.truth)
+
+    def hold_scan_at(self, done):
+        """Before the rig is connected. Its first scan then waits there for Pause or Stop."""
+        self.serve_rig.keywords["hold_at"] = done
+        self.pick(self.window.header.speed, "At once")
 
     def wait(self, condition):
         self._qtbot.waitUntil(lambda: bool(condition()), timeout=100_000)
@@ -143,9 +151,9 @@ class Operator:
         dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
         dialog.accept()
 
-    def start_scan(self, simulation="", speed="100×", plan=PLAN):
+    def start_scan(self, simulation="", plan=PLAN, hold_at=None):
         self.drop(write_plan(self.folder, simulation, plan))
-        self.pick(self.window.header.speed, speed)
+        self.hold_scan_at(hold_at)
         self.press("Start scan")
 
     @property

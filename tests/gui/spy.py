@@ -1,16 +1,39 @@
 """Runs in the rig's process, and writes down the true currents of its simulated world."""
 
+import threading
 import time
 
 import numpy as np
 
+from magmapper.acquire import events
 from magmapper.acquire.rig import Rig
 from magmapper.files.atomic import replacing
-from magmapper.gui.background.rig_server import serve_rig
+from magmapper.gui.background.rig_server import RigServer, serve_rig
 from magmapper.progress import stage
 
 
-def serve_and_tell_the_truth(file, *arguments):
+def _hold_first_scan(done):
+    """It stands still once this much is done, until it is paused or stopped. So no test races it."""
+    let_go, tell, pause, stop = threading.Event(), RigServer._tell_event, RigServer.set_paused, RigServer.stop
+
+    def holding(server, event):
+        tell(server, event)
+        if isinstance(event, events.Measured | events.Swept) and event.progress.done >= done:
+            let_go.wait()
+
+    def pausing(server, paused):
+        pause(server, paused)
+        if paused:
+            let_go.set()
+
+    def stopping(server):
+        stop(server)
+        let_go.set()
+
+    RigServer._tell_event, RigServer.set_paused, RigServer.stop = holding, pausing, stopping
+
+
+def serve_and_tell_the_truth(file, *arguments, hold_at=None):
     def spying(method):
         def call(rig, *given):
             try:
@@ -23,6 +46,8 @@ def serve_and_tell_the_truth(file, *arguments):
         return call
 
     Rig.set_currents, Rig.make_safe = spying(Rig.set_currents), spying(Rig.make_safe)
+    if hold_at:
+        _hold_first_scan(hold_at)
     serve_rig(*arguments)
 
 

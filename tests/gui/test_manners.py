@@ -29,14 +29,13 @@ def test_undo_brings_back_what_a_preset_replaced_even_with_a_fault(operator):
 
 def test_messages_move_nothing_and_finished_work_takes_no_focus(operator, table):
     window, analysis = operator.window, operator.bench.analysis
-    operator.start_scan(plan=PLAN.replace("face: 5", "face: 2"))
+    operator.start_scan(plan=PLAN.replace("face: 5", "face: 2"), hold_at=1)
     operator.wait(lambda: operator.bench.scan.rows)
     operator.press("Pause")
     operator.drop(table)
     operator.turn_to("Rig")
     (box := window.rig_page.stage.target.boxes[0]).setFocus()
     operator.wait(lambda: not analysis.opening)
-    operator.pick(window.header.speed, "At once")
     operator.bench.scan.set_paused(False)
     operator.wait(lambda: not operator.bench.scan.is_running)
     assert (window.page, window.focusWidget(), analysis.current.title) == ("Rig", box, "table, bayes")

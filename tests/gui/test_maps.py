@@ -13,6 +13,7 @@ from magmapper.gui.theme import DARK, LIGHT, theme
 from magmapper.physics.measurement.probe import CommonErrors
 from tests.gui.fields import true_field
 from tests.gui.hands import LEFT, count_of, pixel_of, pixels, value_drawn
+from tests.gui.layout import faults_of
 
 
 @pytest.fixture
@@ -76,7 +77,7 @@ def test_slices_are_linked_and_the_cursor_gives_value_and_error(operator, page):
     assert count_of(page.profile.plot, theme().colours.series[0]) > 200
     for size in ((2400, 700), (1300, 1100)):
         operator.window.resize(*size)
-        QTest.qWait(30)
+        assert not faults_of(operator.window)
         view = page.slices.views[2]
         diagonal = pixel_of(view, 50, -40) - pixel_of(view, -30, 40)
         assert diagonal.x() == pytest.approx(diagonal.y(), abs=3) and diagonal.x() > 100

@@ -19,7 +19,7 @@ from tests.gui.spy import true_currents_A
 
 def test_a_reading_shows_its_samples_and_is_left_out_or_retaken(operator):
     page, analysis = operator.window.readings_page, operator.bench.analysis
-    operator.start_scan(speed="At once")
+    operator.start_scan()
     operator.wait(lambda: analysis.last_fit)
     operator.turn_to("Readings")
     readings, field_map = analysis.data.readings, analysis.current.field_map

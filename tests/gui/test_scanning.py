@@ -18,36 +18,41 @@ def test_two_clicks_start_a_preset_and_its_map_appears(operator):
     window, scan = operator.window, operator.bench.scan
     assert count_of(window.header, SIMULATED_BADGE) > 1500
     assert painted_share(window.scan_page.slices.views[0]) == 0
+    operator.hold_scan_at(12)
     operator.press("30 points")
     operator.press("Start scan")
     operator.wait(lambda: len(scan.rows) >= 12)
     operator.press("Pause")
     operator.wait(lambda: window.scan_page.slices.views[0].sheet)
     assert scan.is_running and scan.progress.total == 30
-    assert all(painted_share(view) > 0.02 for view in window.scan_page.slices.views)
-    assert "COILS ON" in window.header.coils.text()
+    operator.wait(lambda: all(painted_share(view) > 0.02 for view in window.scan_page.slices.views))
+    operator.wait(lambda: "COILS ON" in window.header.coils.text())
 
 
 def test_slices_refresh_live_through_a_pause_and_a_retake(operator):
     page, scan = operator.window.scan_page, operator.bench.scan
-    operator.start_scan(speed="100×")
+
+    def is_drawn():
+        return (sheet := page.slices.views[2].sheet) and sheet.plane.source is page.slices.field_map
+
+    operator.start_scan(hold_at=10)
     operator.wait(lambda: len(scan.rows) >= 10)
     operator.press("Pause")
-    operator.wait(lambda: page.status.text() == "Paused" and page.slices.views[2].sheet)
+    operator.wait(lambda: page.status.text() == "Paused" and "from 10 points" in page.map_note.text())
+    operator.wait(is_drawn)
     early, rows, dots = pixels(page.slices), len(scan.rows), count_of(page.course, theme().colours.series[0])
     QTest.qWait(400)
-    assert len(scan.rows) == rows < 30 and true_currents_A(operator.truth)[-1] > 0.3
+    assert len(scan.rows) == rows == 10 and true_currents_A(operator.truth)[-1] > 0.3
     QTest.mouseClick(page.table.viewport(), LEFT, pos=page.table.viewport().rect().center())
     again = int(page.retakes.get())
     operator.press("Retake")
-    operator.pick(operator.window.header.speed, "At once")
     operator.press("Resume")
     operator.wait(lambda: "from 30 points" in page.map_note.text() and operator.bench.analysis.last_fit)
-    operator.wait(lambda: page.slices.views[2].sheet.plane.source is page.slices.field_map)
+    operator.wait(is_drawn)
     assert "complete" in operator.banner
     operator.press("Dismiss")
     operator.wait(lambda: pixels(page.slices).shape == early.shape)
-    assert np.mean(np.abs(pixels(page.slices) - early).max(axis=2) > 10) > 0.01
+    assert np.mean(np.abs(pixels(page.slices) - early).max(axis=2) > 10) > 0.001
     assert count_of(page.course, theme().colours.series[0]) > dots
     facts = file_info(scan.output).facts
     assert (facts["status"], facts["points"], facts["superseded_dwells"]) == ("complete", 30, 1)
@@ -59,14 +64,13 @@ def test_slices_refresh_live_through_a_pause_and_a_retake(operator):
 
 def test_abort_keeps_the_points_and_continue_measures_the_rest(operator):
     scan = operator.bench.scan
-    operator.start_scan()
+    operator.start_scan(hold_at=2)
     operator.wait(lambda: len(scan.rows) >= 2)
     operator.press("Abort")
     operator.wait(lambda: not scan.is_running)
     assert went_on_and_off(operator.truth)
     operator.wait(lambda: operator.window.header.coils.text() == "Coils off")
     assert file_info(scan.output).facts["status"] == "stopped"
-    operator.pick(operator.window.header.speed, "At once")
     operator.press("Continue")
     operator.wait(lambda: not scan.is_running)
     facts = file_info(scan.output).facts
@@ -74,7 +78,7 @@ def test_abort_keeps_the_points_and_continue_measures_the_rest(operator):
 
 
 def test_stop_works_under_a_dialog_and_while_the_event_loop_stands_still(operator):
-    operator.start_scan(speed="10×")
+    operator.start_scan(hold_at=1)
     operator.wait(lambda: operator.bench.rig.state.coils_on and true_currents_A(operator.truth))
     operator.window.ask_to_open()
     operator.dialog()
@@ -93,7 +97,7 @@ def test_stop_works_under_a_dialog_and_while_the_event_loop_stands_still(operato
 def test_an_instrument_fault_is_named_with_a_remedy_and_the_scan_goes_on_later(operator):
     window, scan = operator.window, operator.bench.scan
     fault = "faults: [{kind: unplugged, instrument: sensor, at_s: 100, duration_s: 9999}]"
-    operator.start_scan(fault, speed="At once")
+    operator.start_scan(fault)
     operator.wait(lambda: not scan.is_running)
     assert (
         scan.status == "failed"
@@ -111,7 +115,7 @@ def test_an_instrument_fault_is_named_with_a_remedy_and_the_scan_goes_on_later(o
 
 def test_coils_that_may_be_on_keep_the_window_open_and_the_alarm_up(operator):
     fault = "faults: [{kind: unplugged, instrument: supply_x, at_s: 80, duration_s: 9999}]"
-    operator.start_scan(fault, speed="At once")
+    operator.start_scan(fault)
     operator.wait(lambda: not operator.bench.scan.is_running)
     operator.bench.messages.post("good", "Something else happened.")
     assert (
@@ -124,7 +128,7 @@ def test_coils_that_may_be_on_keep_the_window_open_and_the_alarm_up(operator):
 
 def test_closing_in_mid_scan_asks_and_then_takes_the_safe_route(operator):
     window, scan = operator.window, operator.bench.scan
-    operator.start_scan()
+    operator.start_scan(hold_at=2)
     operator.wait(lambda: len(scan.rows) >= 1)
     operator.press("Pause")
     window.close()

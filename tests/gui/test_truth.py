@@ -101,8 +101,10 @@ def test_a_scan_that_was_closed_is_offered_again_with_its_own_plan_and_notes(new
     with new_operator() as operator:
         operator.drop(write_plan(operator.folder))
         operator.type(operator.window.scan_page.plan.form.name.fields["notes"].box, "Lid off")
+        operator.hold_scan_at(1)
         operator.press("Start scan")
         operator.wait(lambda: operator.bench.scan.rows)
+        operator.press("Pause")
         operator.press("Note…")
         QTest.keyClicks(operator.dialog().focusWidget(), "Door opened\r")
         operator.wait(lambda: "Door opened" in operator.window.log.text.toPlainText())
@@ -130,12 +132,12 @@ def test_a_queue_runs_its_plans_in_turn_and_stop_halts_it(operator):
         operator.drop(write_plan(operator.folder, plan=SHORT.replace("small", name)))
         operator.open_tab(card.tabs, "Queue")
         operator.press("Add this plan")
+    operator.hold_scan_at(1)
     operator.press("Run the queue")
     operator.wait(lambda: scan.status == "running")
     operator.press("STOP")
     operator.wait(lambda: not scan.is_running)
     assert not queue.is_running and [one.plan.name for one in queue.plans] == ["second", "third"]
-    operator.pick(operator.window.header.speed, "At once")
     operator.press("Run the queue")
     operator.wait(lambda: "The queue is done" in operator.banner)
     statuses = [
@@ -149,7 +151,7 @@ def test_a_sweep_is_a_preset_and_is_mapped_as_it_goes(operator):
     operator.drop(write_plan(operator.folder))
     operator.press("Sweep")
     operator.type(page.plan.form.points.fields["duration_s"].box, "120")
-    operator.pick(operator.window.header.speed, "10×")
+    operator.hold_scan_at(60)
     operator.press("Start scan")
     operator.wait(lambda: page.slices.views[0].sheet and len(page.course.swept_mm) > 5)
     assert scan.is_running and " s  ·" in page.count.text() and not page.retakes.isEnabled()

@@ -30,11 +30,11 @@ folder, open_file = Path(sys.argv[1]), Window.open
 def open_and_start(window, path):
     open_file(window, path)
     window.bench.preferences.keep("folder", str(folder))
-    window.bench.rig.set_speed(30)
+    window.bench.rig.set_speed(None)
     window.scan_page.plan.start.click()
 
 Window.open = open_and_start
-rig_link.serve_rig = partial(serve_and_tell_the_truth, folder / "truth.txt")
+rig_link.serve_rig = partial(serve_and_tell_the_truth, folder / "truth.txt", hold_at=1)
 sys.exit(run(["gui", str(folder / "plan.yaml")]))
 """
 
