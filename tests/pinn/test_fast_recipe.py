@@ -29,6 +29,19 @@ def test_the_rig_is_mapped_to_below_the_noise():
     assert trained.details["stages"][-1]["reason"] == "reached the noise level"
 
 
+def test_few_readings_of_a_smooth_field_take_few_steps():
+    case = cases.rig(0, 30)
+    trained = train(case.readings, case.volume)
+    assert case.error_uT(trained.model.field) < 0.15
+    assert trained.details["stages"][-1]["steps"] <= 5
+
+
+@pytest.mark.parametrize(("count", "most_uT"), [(60, 0.1), (98, 0.05)])
+def test_a_field_that_the_first_waves_miss_is_not_taken_for_noise(count, most_uT):
+    case = cases.scattered_magnets(3, count=count)
+    assert case.error_uT(train(case.readings, case.volume).model.field) < most_uT
+
+
 def test_training_the_trunk_improves_on_the_exact_output_layer():
     errors = []
     train(

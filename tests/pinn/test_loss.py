@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from magmapper.fit.pinn import dense, waves
+from magmapper.fit.pinn import dense, fast_recipe, waves
 from magmapper.fit.pinn.loss import Loss, evaluate
 from magmapper.fit.pinn.network_model import NetworkModel
 from magmapper.fit.pinn.normalisation import Normalisation
 from magmapper.fit.pinn.output_layer import OutputEquations
 from magmapper.fit.pinn.trunk_step import TrunkEquations, trunk_jacobian
 from magmapper.physics.geometry.volumes import Box
+from magmapper.studies.simulated import cases
 from tests.pinn.fields import pole, readings_of
 
 VOLUME = Box((30.0, 0.0, -10.0), (40.0, 60.0, 120.0))
@@ -89,7 +90,7 @@ def test_the_trunk_jacobian_matches_automatic_differentiation(loss, layers):
 
         expected = torch.autograd.functional.jacobian(residuals, (*layers[0], *layers[1]))
         torch.testing.assert_close(
-            trunk_jacobian(waves.Waves(batch, layers[:-1]), layers),
+            trunk_jacobian(waves.Waves(batch, layers[:-1], near=layers), layers),
             torch.cat([j.flatten(2) for j in expected], 2),
         )
 
@@ -102,6 +103,18 @@ def test_a_short_trunk_step_gains_what_it_expects(loss, layers):
     equations = TrunkEquations(start)
     moved = OutputEquations(batches, equations.stepped(1e3), near).solve(1e-3)
     assert start.objective - moved.objective == pytest.approx(equations.expected_gain(1e3), rel=0.02)
+
+
+def test_no_trunk_step_expects_to_gain_more_than_there_is():
+    """It would, if it linearised |B| about another field than the output layer did."""
+    case = cases.rig(0, 30)
+    units = Normalisation.of(case.volume, case.readings.field_uT)
+    loss = Loss(units, case.readings, torch.device("cpu"), collocation_mm=case.volume.even_points(500))
+    hidden = fast_recipe._plane_waves(units.positions(loss.collocation_mm), 200, 1, seed=0)
+    with dense.one_torch_thread():
+        equations = OutputEquations(loss.batches(), [tuple(map(loss.tensor, layer)) for layer in hidden])
+        start = equations.solve(1e-11)
+        assert 0.5 < TrunkEquations(start).expected_gain(1e-3) / start.objective < 1
 
 
 def test_the_way_of_a_gpu_and_of_many_readings_gives_the_same_step(loss, layers, monkeypatch):

@@ -12,8 +12,11 @@ fall of the objective over the fall that was expected:
 
     μ ← μ max(1/3, 1 − (2g − 1)³)
 
-Source of that rule: H. B. Nielsen, "Damping Parameter in Marquardt's Method", IMM-REP-1999-05. The recipe
-itself is not the paper's; only the loss is.
+The marginal likelihood also ends the training. The loss cannot: with few readings it goes on falling while
+the map gets no better, since the trunk has more weights than there are values to fit.
+
+Source of the damping rule: H. B. Nielsen, "Damping Parameter in Marquardt's Method", IMM-REP-1999-05. The
+recipe itself is not the paper's; only the loss is.
 
 Limits: the width is capped, so detail much finer than the volume is resolved in a few places at most. The
 sizes below are empirical, and trade time against error.
@@ -63,10 +66,12 @@ _MOST_STEPS = 40
 """Bounds the time, where no other rule ends the training."""
 _EXACT = 1e-12
 """A loss that stands for residuals of a millionth of the field's variation."""
-_STALLED = 0.8
-"""The share of the loss that is left after two steps which were not worth their time."""
-_JUDGED_SHARE = 0.25
+_LEAST_GAIN = 0.1
+"""In the log marginal likelihood, per step and measured value: a tenth off the error of prediction."""
+_JUDGED_SHARE = 0.5
 """Of the steps so far, and two at least. A long descent has slow stretches, and one must not end it."""
+_NOISE_GAIN_PER_WEIGHT = 0.25
+"""A weight fitted to pure noise adds ½ to the log likelihood, and a damped step frees half at most."""
 _STEPS_AT_NOISE = 3
 """So many in a row must gain no more than noise would, since one short step proves nothing."""
 
@@ -95,7 +100,7 @@ def fit(loss: Loss, volume: Volume, settings: PinnSettings, history: History) ->
     history.end("solved exactly")
 
     history.begin("Levenberg–Marquardt")
-    solution, reason = _train_trunk(batches, len(loss.readings), solution, history)
+    solution, reason = _train_trunk(batches, 3 * len(loss.readings), solution, log_likelihood, history)
     history.end(reason)
     return solution.layers, loss
 
@@ -116,19 +121,18 @@ def _plane_waves(points: Array, width: int, alignment: int, seed: int) -> list[L
 
 
 def _with_best_decay(
-    equations: OutputEquations, start: float, solved: Solution | None = None
+    equations: OutputEquations, start: float, at_start: tuple[float, Solution] | None = None
 ) -> tuple[float, Solution | None]:
     """The log marginal likelihood and the solution, after moving the decay by tens while the first grows.
 
-    `solved` is the solution at `start`, if that is known.
+    `at_start` is that pair at `start`, if it is known.
     """
 
-    def scored(decay: float, solution: Solution | None = None) -> tuple[float, Solution | None]:
-        if solution is None and _LEAST_DECAY / 2 < decay < 2 * _MOST_DECAY:
-            solution = equations.solve(decay)
+    def scored(decay: float) -> tuple[float, Solution | None]:
+        solution = equations.solve(decay) if _LEAST_DECAY / 2 < decay < 2 * _MOST_DECAY else None
         return (equations.log_marginal_likelihood(solution) if solution else -math.inf), solution
 
-    log_likelihood, best = scored(start, solved)
+    log_likelihood, best = at_start or scored(start)
     for factor in (10.0, 0.1):
         decay = start * factor
         while (trial := scored(decay))[0] > log_likelihood:
@@ -139,10 +143,10 @@ def _with_best_decay(
 
 
 def _train_trunk(
-    batches: Sequence[Batch], readings: int, solution: Solution, history: History
+    batches: Sequence[Batch], values: int, solution: Solution, log_likelihood: float, history: History
 ) -> tuple[Solution, str]:
-    """The last solution, and why the training ended."""
-    damping, shares = _FIRST_DAMPING, []
+    """The last solution, and why the training ended. The readings hold `values` numbers."""
+    damping, log_likelihoods = _FIRST_DAMPING, [log_likelihood]
     for step in range(1, _MOST_STEPS + 1):
         if solution.objective < _EXACT:
             return solution, "the fit is exact"
@@ -157,17 +161,24 @@ def _train_trunk(
             return solution, NO_DESCENT
         gain_ratio = (solution.objective - trial.objective) / equations.expected_gain(damping)
         damping *= max(1 / 3, 1 - (2 * gain_ratio - 1) ** 3)
-        shares.append(trial.objective / solution.objective)
-        solution = trial
-        if step % _STEPS_PER_DECAY_CHOICE == 0:
-            solution = _with_best_decay(output, trial.decay, trial)[1] or trial
+        solution, log_likelihood = trial, output.log_marginal_likelihood(trial)
+        if step % _STEPS_PER_DECAY_CHOICE == 0 or log_likelihood == -math.inf:
+            log_likelihood, chosen = _with_best_decay(output, trial.decay, (log_likelihood, trial))
+            solution = chosen or trial
+        log_likelihoods.append(log_likelihood)
         history.record(1, solution.layers, solution.losses)
-        # Fitting pure noise with k weights lowers χ² by k. Steps that gain less than that have found no
-        # field, unless most of the loss is still in the Maxwell terms, which have no noise.
-        is_noise = 3 * readings * -math.log(min(shares[-_STEPS_AT_NOISE:])) < equations.size
-        if is_noise and 2 * solution.losses["data"] >= solution.losses["total"]:
-            return solution, "reached the noise level"
-        judged = max(2, int(_JUDGED_SHARE * step))
-        if step > 1 and math.prod(shares[-judged:]) > _STALLED ** (judged / 2):
-            return solution, "the loss stopped falling"
+        if reason := _reason_to_end(np.diff(log_likelihoods), solution, values, equations.size):
+            return solution, reason
     return solution, STEP_LIMIT
+
+
+def _reason_to_end(gains: Array, solution: Solution, values: int, weights: int) -> str | None:
+    """`gains` are each step's, in the log marginal likelihood, from moving the trunk's `weights`."""
+    # Only values to spare can tell noise from field, and the Maxwell terms have no noise.
+    shows_noise = values > weights and 2 * solution.losses["data"] >= solution.losses["total"]
+    if shows_noise and gains[-_STEPS_AT_NOISE:].max() < _NOISE_GAIN_PER_WEIGHT * weights:
+        return "reached the noise level"
+    judged = max(2, int(_JUDGED_SHARE * len(gains)))
+    if len(gains) >= judged and gains[-judged:].mean() < _LEAST_GAIN * values:
+        return "the fit stopped improving"
+    return None

@@ -28,7 +28,6 @@ from itertools import combinations, combinations_with_replacement
 import torch
 from torch import Tensor
 
-from magmapper.fit.pinn import network
 from magmapper.fit.pinn.dense import cholesky, gram
 from magmapper.fit.pinn.loss import MAXWELL, Batch, DataBatch, terms_of
 from magmapper.fit.pinn.network import Layer
@@ -65,14 +64,13 @@ class OutputEquations:
     def __init__(
         self, batches: Sequence[Batch], hidden: Sequence[Layer], near: Sequence[Layer] | None = None
     ) -> None:
-        self._waves, bias = AllWaves(batches, hidden), hidden[-1][1]
+        self._waves, bias = AllWaves(batches, hidden, near), hidden[-1][1]
         width = len(bias)
         self._physics, self._right = bias.new_zeros(3 * width, 3 * width), bias.new_zeros(3, width)
         self._whole = torch.zeros_like(self._physics)
         for waves in self._waves:
             if isinstance(batch := waves.batch, DataBatch):
-                field = batch.targets if near is None else network.field(near, batch.points, torch)
-                self._add_readings(batch, waves.values, field)
+                self._add_readings(waves)
             else:
                 # With G_jk the product of the slopes along j and k, div and curl together give the blocks
                 # P_ik = δ_ik Σ_j G_jj + G_ik − G_ki, at a sixth of the cost of JᵀJ.
@@ -105,19 +103,18 @@ class OutputEquations:
         occam_penalty = (solution.factor.diagonal() / prior_factor.diagonal()).log().sum().item()
         return -values / 2 * math.log(solution.objective + _LEAST_OBJECTIVE) - occam_penalty
 
-    def _add_readings(self, batch: DataBatch, values: Tensor, field: Tensor) -> None:
-        jacobian = batch.jacobian(field)
-        metric = batch.weight * jacobian.mT @ jacobian
+    def _add_readings(self, waves: Waves) -> None:
+        (jacobian, target), values, weight = waves.tangent, waves.values, waves.batch.weight
+        metric = weight * jacobian.mT @ jacobian
         for i, k in _UPPER_BLOCKS:
             _block(self._whole, i, k).addmm_(values.T * metric[:, i, k], values)
-        linear_target = jacobian @ field[..., None] - batch.residuals_of(field)[..., None]
-        self._right += batch.weight * (jacobian.mT @ linear_target)[..., 0].T @ values
+        self._right += weight * (jacobian.mT @ target)[..., 0].T @ values
 
 
-def products_with_output(waves: Waves, output: Layer, columns: Tensor) -> Tensor:
+def products_with_output(waves: Waves, columns: Tensor) -> Tensor:
     """Jᵀ `columns`, which are (n, 4, k). J is the residuals' Jacobian by the last layer's weights."""
     if isinstance(waves.batch, DataBatch):
-        by_component = waves.batch.jacobian(waves.field(output)).mT @ columns
+        by_component = waves.tangent[0].mT @ columns
         return (waves.values.T @ by_component.transpose(0, 1)).flatten(0, 1)
     slopes = waves.slopes
     products = columns.new_zeros(3, slopes.shape[-1], columns.shape[-1])

@@ -9,6 +9,9 @@ complement:
 
 μ is the damping and s̄ the mean eigenvalue of S. One eigendecomposition of S serves every μ that is tried.
 
+S is a small difference of large terms, and the gradient holds only where J_wᵀ ρ + λ w = 0. So ρ, J_θ and J_w
+must all come from the very linearisation of |B| for which w was solved.
+
 Source: G. H. Golub and V. Pereyra, SIAM J. Numer. Anal. 10, 413 (1973), with the simpler Jacobian of
 L. Kaufman, BIT 15, 49 (1975).
 
@@ -40,8 +43,8 @@ class TrunkEquations:
             jacobian, weight = trunk_jacobian(waves, solution.layers), waves.batch.weight
             rows = jacobian.flatten(0, 1)
             hessian.add_(gram(rows), alpha=weight)
-            gradient.addmv_(rows.T, waves.residuals(output).flatten(), alpha=weight)
-            coupling.add_(products_with_output(waves, output, jacobian), alpha=weight)
+            gradient.addmv_(rows.T, waves.linear_residuals(output).flatten(), alpha=weight)
+            coupling.add_(products_with_output(waves, jacobian), alpha=weight)
         whitened = torch.linalg.solve_triangular(factor, coupling, upper=False)
         values, self._eigenvectors = torch.linalg.eigh(hessian - gram(whitened))
         self._eigenvalues = values.clamp(min=0)
@@ -100,7 +103,7 @@ def _by_trunk_output(waves: Waves, wide: Tensor, output: Layer) -> Tensor:
     direct = (waves.cosine @ through).view(count, 3, -1)
     derivatives = direct.new_zeros(4, count, 4, len(wide))
     if isinstance(waves.batch, DataBatch):
-        derivatives[0] = waves.batch.jacobian(waves.field(output)) @ direct
+        derivatives[0] = waves.tangent[0] @ direct
         return derivatives
     maxwell = direct.new_tensor(MAXWELL)
     bent = (waves.phase_slopes().mul_(waves.values) @ through).view(3, count, 3, -1)
