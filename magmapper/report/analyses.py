@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from magmapper.errors import MagmapperError
-from magmapper.fit.analysis.beam import BeamMultipoles, beam_multipoles
+from magmapper.fit.analysis.beam import beam_multipoles
+from magmapper.fit.analysis.beam_result import BeamMultipoles
 from magmapper.fit.analysis.comparison import Comparison
 from magmapper.fit.analysis.harmonic_terms import HarmonicTerms, harmonics
 from magmapper.fit.analysis.homogeneity import Homogeneity, homogeneity

@@ -19,21 +19,14 @@ from typing import NamedTuple
 import numpy as np
 
 from magmapper.errors import InputError
-from magmapper.fit.analysis.design import Design
+from magmapper.fit.analysis.moved_model import BACKGROUND, PARAMETERS, ROTATION, SCALE, SHIFT, MovedModel
 from magmapper.fit.analysis.posterior import Uncertain, sampled, with_errors
 from magmapper.fit.analysis.results import Table, cells
-from magmapper.physics.arrays import AXES, Array, Mask, rotation_matrix
-from magmapper.physics.geometry.volumes import Volume
+from magmapper.fit.maps.summary import rms_length
+from magmapper.physics.arrays import AXES, Array, rotation_matrix
 from magmapper.physics.units import field_unit, vector_text
 from magmapper.progress import pulse
 
-PARAMETERS = (
-    *(f"{kind}_{axis}" for kind in ("shift", "rotation") for axis in AXES),
-    "scale",
-    *(f"background_{axis}" for axis in AXES),
-)
-_SHIFT, _ROTATION, _SCALE, _BACKGROUND = slice(0, 3), slice(3, 6), 6, slice(7, 10)
-_STEP = 1e-5
 _MOST_STEPS, _MOST_HALVINGS, _CONVERGED = 40, 8, 1e-9
 _UNEXPLAINED, _RIPPLE = 3.0, 20.0
 """Times the misfit, and times a table's interpolation error, whose ripples are as short as its cells."""
@@ -84,88 +77,14 @@ class Alignment:
             f"{text} (open)" if name in self.open else text
             for name, text in zip(PARAMETERS, texts, strict=False)
         ]
-        vectors = texts[_SHIFT], texts[_ROTATION], texts[_BACKGROUND]
+        vectors = texts[SHIFT], texts[ROTATION], texts[BACKGROUND]
         rows = [(label, *own) for label, own in zip(labels, vectors, strict=False)]
         note = f"measured(r) = scale · R · model(Rᵀ(r − shift)){added}, with R given as a rotation vector."
         if self.open_motions:
             note += (
                 f" The field's symmetry leaves open {'; '.join(self.open_motions)}. None of that is fitted."
             )
-        return Table("Alignment", ("", *AXES), [*rows, ("Scale", texts[_SCALE], "", "")], note)
-
-
-@dataclass(frozen=True, eq=False)
-class Moved:
-    """A model, placed in a map's frame."""
-
-    model: Uncertain
-    volume: Volume
-    """The map's."""
-    typical_uT: float
-    parameters: Array
-    """In the order of PARAMETERS. Shifts are in units of the volume's size, the background in `typical_uT`,
-    and the rotation is about the volume's centre, so that all are alike in size and little correlated."""
-
-    @property
-    def has_std(self) -> bool:
-        return self.model.has_std
-
-    @property
-    def simulated(self) -> bool:
-        return self.model.simulated
-
-    @property
-    def size_mm(self) -> float:
-        return float(self.volume.half_size_mm.min())
-
-    def placed(self, parameters: Array) -> "Moved":
-        """The same model elsewhere."""
-        return Moved(self.model, self.volume, self.typical_uT, parameters)
-
-    def covers(self, points: Array) -> Mask:
-        return self.model.covers(self._in_model(points))
-
-    def field(self, points: Array, *, extrapolate: bool = False) -> Array:
-        return self._in_map(self.model.field(self._in_model(points), extrapolate=True))
-
-    def draws(self, points: Array, count: int = 200, *, seed: int = 0, extrapolate: bool = False) -> Array:
-        return self._in_map(self.model.draws(self._in_model(points), count, seed=seed, extrapolate=True))
-
-    def std(self, points: Array, *, extrapolate: bool = False) -> Array:
-        """As if the components' errors were independent, which keeps the length of the vector."""
-        squares = self.model.std(self._in_model(points), extrapolate=True) ** 2
-        return np.sqrt(squares @ (self.parameters[_SCALE] * self._turn.T) ** 2)
-
-    def error_uT(self, points: Array) -> float:
-        """The rms error of the model's interpolation, if it is a table."""
-        if not isinstance(self.model, Design):
-            return 0.0
-        return float(abs(self.parameters[_SCALE])) * self.model.error_uT(self._in_model(points))
-
-    def jacobian(self, points: Array, count: int) -> Array:
-        """(3n, count): the field's derivatives by the first `count` parameters."""
-        steps = _STEP * np.eye(len(PARAMETERS))[:count]
-        sides = [
-            [self.placed(self.parameters + way * step).field(points) for step in steps] for way in (1, -1)
-        ]
-        return np.subtract(sides[0], sides[1]).reshape(count, -1).T / (2 * _STEP)
-
-    def shift_mm(self) -> Array:
-        """With the rotation taken about the origin."""
-        center = np.array(self.volume.center_mm)
-        return self.size_mm * self.parameters[_SHIFT] + center - self._turn @ center
-
-    @property
-    def _turn(self) -> Array:
-        return rotation_matrix(self.parameters[_ROTATION])
-
-    def _in_model(self, points: Array) -> Array:
-        return (points - self.shift_mm()) @ self._turn
-
-    def _in_map(self, fields: Array) -> Array:
-        return (
-            self.parameters[_SCALE] * fields @ self._turn.T + self.typical_uT * self.parameters[_BACKGROUND]
-        )
+        return Table("Alignment", ("", *AXES), [*rows, ("Scale", texts[SCALE], "", "")], note)
 
 
 class Motions(NamedTuple):
@@ -184,10 +103,10 @@ class Aligner:
 
     def __init__(self, measured: Uncertain, points: Array, background: bool) -> None:
         self._measured, self._points, self._fields = measured, points, measured.field(points)
-        self._count = len(PARAMETERS) if background else _SCALE + 1
-        self._typical_uT = _rms(self._fields)
+        self._count = len(PARAMETERS) if background else SCALE + 1
+        self._typical_uT = rms_length(self._fields)
 
-    def fit(self, model: Uncertain) -> tuple[Moved, Alignment]:
+    def fit(self, model: Uncertain) -> tuple[MovedModel, Alignment]:
         """The model where it agrees best, and that place with its errors."""
         moved = self._start(model)
         # Moving the model changes what it covers.
@@ -205,47 +124,47 @@ class Aligner:
             moved, motions, _steps(motions, self._errors(moved, points, seed=2), weigh)
         )
 
-    def _errors(self, moved: Moved, points: Array, seed: int) -> Array:
+    def _errors(self, moved: MovedModel, points: Array, seed: int) -> Array:
         """(draws, 3n) errors of the misfit."""
         drawn = sampled(self._measured, points, seed=2 * seed) - sampled(moved, points, seed=2 * seed + 1)
         return (drawn[1:] - drawn[0]).reshape(-1, points.size)
 
-    def motions(self, moved: Moved, points: Array, misfit: Array) -> Motions:
+    def motions(self, moved: MovedModel, points: Array, misfit: Array) -> Motions:
         """At `points`, where the (n, 3) `misfit` is the map less the model."""
         fields, sizes, ways = np.linalg.svd(moved.jacobian(points, self._count), full_matrices=False)
         left = misfit.ravel() - fields @ (misfit.ravel() @ fields)
-        unexplained = _UNEXPLAINED * _rms(left.reshape(-1, 3)) + _RIPPLE * moved.error_uT(points)
+        unexplained = _UNEXPLAINED * rms_length(left.reshape(-1, 3)) + _RIPPLE * moved.error_uT(points)
         least = np.clip(unexplained, *np.multiply(_OPEN_SHARES, self._typical_uT))
         fixed = sizes / np.sqrt(len(points)) > least
         ways = np.pad(ways, ((0, 0), (0, len(PARAMETERS) - self._count)))
         return Motions(fields[:, fixed], ways[fixed] / sizes[fixed, None], ways[~fixed])
 
-    def _alignment(self, moved: Moved, motions: Motions, errors: Array) -> Alignment:
+    def _alignment(self, moved: MovedModel, motions: Motions, errors: Array) -> Alignment:
         """From (draws, parameters) errors."""
         drawn = moved.parameters + np.concatenate([np.zeros((1, len(PARAMETERS))), errors])
         is_open = np.sum(motions.open**2, axis=0) > _OPEN_PARAMETER
         values = np.c_[
             [moved.placed(own).shift_mm() for own in drawn],
-            np.degrees(drawn[:, _ROTATION]),
-            drawn[:, _SCALE],
-            moved.typical_uT * drawn[:, _BACKGROUND],
+            np.degrees(drawn[:, ROTATION]),
+            drawn[:, SCALE],
+            moved.typical_uT * drawn[:, BACKGROUND],
         ]
         values[1:, is_open] = np.nan
-        named: dict[str, slice | int] = {"shift_mm": _SHIFT, "rotation_deg": _ROTATION, "scale": _SCALE}
+        named: dict[str, slice | int] = {"shift_mm": SHIFT, "rotation_deg": ROTATION, "scale": SCALE}
         if self._count == len(PARAMETERS):
-            named["background_uT"] = _BACKGROUND
+            named["background_uT"] = BACKGROUND
         return Alignment(
             **with_errors(**{name: values[:, part] for name, part in named.items()}),
             open=tuple(name for name, own in zip(PARAMETERS, is_open, strict=True) if own),
             open_motions=tuple(map(_motion_text, _simplest(motions.open))),
         )
 
-    def _start(self, model: Uncertain) -> Moved:
+    def _start(self, model: Uncertain) -> MovedModel:
         """Where the model is, unless it was drawn along other axes or about another origin."""
         from scipy.spatial.transform import Rotation
 
         volume, center = self._measured.volume, np.array(self._measured.volume.center_mm)
-        origin = Moved(model, volume, self._typical_uT, np.eye(len(PARAMETERS))[_SCALE])
+        origin = MovedModel(model, volume, self._typical_uT, np.eye(len(PARAMETERS))[SCALE])
         starts = []
         for turn in sorted(Rotation.create_group("O").as_rotvec(), key=np.linalg.norm):
             turned = rotation_matrix(turn)
@@ -264,13 +183,13 @@ class Aligner:
                 covered = trial.covers(self._points[:_START_POINTS])
                 points, wanted = self._points[:_START_POINTS][covered], self._fields[:_START_POINTS][covered]
                 trial = self._descend(trial, points, wanted, lambda vectors: vectors, _START_STEPS)
-                if (left := _rms(wanted - trial.field(points))) < _CLEARLY_BETTER * least:
+                if (left := rms_length(wanted - trial.field(points))) < _CLEARLY_BETTER * least:
                     best, least = trial, left
         if best is None:
             raise InputError("The model has no field in the map's volume, wherever it is placed.")
         return best
 
-    def _scaled(self, trial: Moved) -> tuple[Moved, float]:
+    def _scaled(self, trial: MovedModel) -> tuple[MovedModel, float]:
         """With its best scale, and the misfit that this leaves."""
         points = self._points[:_START_POINTS]
         if (covered := trial.covers(points)).sum() < _FEWEST_START_POINTS:
@@ -281,11 +200,13 @@ class Aligner:
         if not fields.any():
             return trial, np.inf
         scale = np.sum(fields * wanted) / np.sum(fields**2)
-        return trial.placed(np.r_[trial.parameters[:_SCALE], scale, 0, 0, 0]), _rms(wanted - scale * fields)
+        return trial.placed(np.r_[trial.parameters[:SCALE], scale, 0, 0, 0]), rms_length(
+            wanted - scale * fields
+        )
 
     def _descend(
-        self, moved: Moved, points: Array, wanted: Array, weigh: Weighting, most_steps: int = _MOST_STEPS
-    ) -> Moved:
+        self, moved: MovedModel, points: Array, wanted: Array, weigh: Weighting, most_steps: int = _MOST_STEPS
+    ) -> MovedModel:
         misfit = wanted - moved.field(points)
         for _ in range(most_steps):
             pulse()
@@ -294,7 +215,7 @@ class Aligner:
                 break
             for halvings in range(_MOST_HALVINGS):
                 trial = moved.placed(
-                    moved.parameters + step / max(np.abs(step[:_SCALE]).max(), 1) / 2**halvings
+                    moved.parameters + step / max(np.abs(step[:SCALE]).max(), 1) / 2**halvings
                 )
                 left = wanted - trial.field(points)
                 if np.linalg.norm(weigh(left.ravel())) < np.linalg.norm(weigh(misfit.ravel())):
@@ -317,10 +238,6 @@ def _steps(motions: Motions, misfits: Array, weigh: Weighting) -> Array:
     return weigh(misfits) @ np.linalg.pinv(weigh(motions.fields.T)) @ motions.solver
 
 
-def _rms(vectors: Array) -> float:
-    return float(np.linalg.norm(vectors) / np.sqrt(len(vectors)))
-
-
 def _simplest(motions: Array) -> Array:
     """The same span, with each row led by a parameter that the others lack."""
     from scipy.linalg import qr
@@ -332,9 +249,9 @@ def _simplest(motions: Array) -> Array:
 
 
 def _motion_text(motion: Array) -> str:
-    kinds = {"a shift along": _SHIFT, "a rotation about": _ROTATION, "a background along": _BACKGROUND}
+    kinds = {"a shift along": SHIFT, "a rotation about": ROTATION, "a background along": BACKGROUND}
     least = _OPEN_PARAMETER * motion @ motion
-    words = ["the scale"] if motion[_SCALE] ** 2 > least else []
+    words = ["the scale"] if motion[SCALE] ** 2 > least else []
     for kind, part in kinds.items():
         if (square := motion[part] @ motion[part]) > least:
             way = (motion[part] / np.sqrt(square)).round(2)

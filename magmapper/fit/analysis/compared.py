@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from magmapper.fit.analysis.alignment import Moved
 from magmapper.fit.analysis.design import Design
+from magmapper.fit.analysis.moved_model import MovedModel
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.summary import rms_length
 from magmapper.physics.arrays import Array
@@ -59,7 +59,11 @@ class Compared:
 
 
 def describe(
-    name: str, side: FieldMap | Design, placed: FieldMap | Design | Moved, points: Array, shared_mm3: float
+    name: str,
+    side: FieldMap | Design,
+    placed: FieldMap | Design | MovedModel,
+    points: Array,
+    shared_mm3: float,
 ) -> Compared:
     """`placed` is `side` after any alignment, and `points` fill the region compared."""
     volume = side.volume

@@ -7,10 +7,11 @@ import numpy as np
 
 from magmapper.errors import InputError
 from magmapper.fit.analysis.agreement import AGREEING_SIGMAS, Part, parts_of
-from magmapper.fit.analysis.alignment import Aligner, Alignment, Moved
+from magmapper.fit.analysis.alignment import Aligner, Alignment
 from magmapper.fit.analysis.compared import Compared, describe, shared_readings
 from magmapper.fit.analysis.design import Design, as_design
 from magmapper.fit.analysis.harmonic_terms import HarmonicTerms, harmonics
+from magmapper.fit.analysis.moved_model import MovedModel
 from magmapper.fit.analysis.posterior import Uncertain, origin_of, sampled
 from magmapper.fit.analysis.regions import region_text
 from magmapper.fit.analysis.results import NOT_IN_JSON, Result, Table, as_json, place_text
@@ -166,7 +167,7 @@ def compare(a: FieldMap, b: Any, *, align: bool = False, background: bool = Fals
             "A background is fitted with the alignment.", remedies=[Remedy("fit both", align=True)]
         )
     other, is_model = as_design(b, a.volume), align or not isinstance(b, FieldMap)
-    placed: FieldMap | Design | Moved = other
+    placed: FieldMap | Design | MovedModel = other
     alignment = None
     if align:
         filling = a.volume.even_points(4 * _JUDGED_POINTS)
