@@ -6,7 +6,12 @@ import numpy as np
 import pytest
 
 import magmapper as mm
+from magmapper.fit.bayes.fitting import fit_bayes
+from magmapper.fit.maps.models import Expansion
+from magmapper.fit.maps.summarising import summarise_bayes
 from magmapper.physics.differences import central_gradient
+from magmapper.physics.fields.misalignment import Moved
+from magmapper.physics.fields.poles import PointSources
 from magmapper.physics.geometry import patterns
 from magmapper.physics.measurement.probe import CommonErrors
 from magmapper.studies.simulated import cases
@@ -22,6 +27,20 @@ def case():
 @pytest.fixture(scope="module")
 def field_map(case):
     return mm.reconstruct(case.readings)
+
+
+def test_the_summary_counts_sources_that_have_been_moved():
+    readings = cases.rig(0, 30).readings
+    fit, field_map = fit_bayes(readings, cases.CUBE), mm.reconstruct(readings)
+    own, layer = field_map.model, PointSources(cases.CUBE.grown(7).surface_points(5), 7.0)
+    moved = Expansion(
+        (*own.bases, Moved(layer, (0, 0, 0.01), (1, 0, 0))),
+        np.pad(own.coefficients, (0, layer.size)),
+        np.pad(own.error_modes, ((0, layer.size), (0, 0))),
+    )
+    details = summarise_bayes(fit, replace(field_map, model=moved))["details"]
+    assert details["sources"] == field_map.summary["details"]["sources"] + layer.size
+    assert details["source_depth_mm"] == 7
 
 
 def test_a_saved_map_is_the_same_map(field_map, tmp_path):

@@ -11,6 +11,7 @@ from magmapper.fit.maps.summary_types import HeldOut, Summary
 from magmapper.physics.arrays import Array, unit_vectors
 from magmapper.physics.fields.bases import Harmonics
 from magmapper.physics.fields.coil_modes import CoilModes
+from magmapper.physics.fields.misalignment import Moved
 from magmapper.physics.fields.poles import PoleLayer
 from magmapper.physics.measurement.instrument import Instrument
 from magmapper.physics.measurement.model import Rows, at_places, channel_values, measured_channels
@@ -46,7 +47,8 @@ def summarise_bayes(fit: BayesFit, field_map: FieldMap) -> Summary:
     """What only the Bayesian fit can say."""
     model, test = field_map.model, fit.validation
     assert isinstance(model, Expansion)
-    layers = [basis for basis in model.bases if isinstance(basis, PoleLayer)]
+    unmoved = (one.basis if isinstance(one, Moved) else one for one in model.bases)
+    layers = [basis for basis in unmoved if isinstance(basis, PoleLayer)]
     # A position that was read twice is not left out by leaving out one reading.
     which, counts = np.unique(fit.readings.positions_mm, axis=0, return_inverse=True, return_counts=True)[1:]
     alone = (counts[which] == 1) & ~fit.is_wild
