@@ -109,6 +109,13 @@ def test_one_map_for_each_coil(separate, cli, tmp_path):
     assert json.loads(cli(*words).out)["currents_A"] == pytest.approx({"z": 1, "g": -0.4}, abs=2e-3)
 
 
+def test_one_simulated_coil_makes_the_shim_simulated(separate):
+    background, coils = separate
+    made_up = replace(coils["z"][0], readings=coils["z"][0].readings.with_context(simulated=True))
+    assert not background.simulated
+    assert mm.shim(background, "zero", coils=coils | {"z": (made_up, 2.0)}).simulated
+
+
 def test_a_table_with_current_columns(cli, tmp_path):
     points, rng = mm.Box((0, 0, 0), (100, 100, 100)).surface_points(26), np.random.default_rng(0)
     blocks = []

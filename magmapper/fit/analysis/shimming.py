@@ -189,7 +189,8 @@ def best_currents(problem: ShimProblem) -> Shim:
         ),
         std_uT=float(np.sqrt(np.mean(np.sum((left[1:] - left[0]) ** 2, axis=1)))) if fields.has_std else None,
         problem=problem,
-        **origin_of(fields.base.field_map, *_warnings(problem, currents_A)),
+        simulated=fields.simulated,
+        warnings=origin_of(fields.base.field_map, *_warnings(problem, currents_A))["warnings"],
     )
 
 
