@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -164,7 +164,7 @@ def to_magpylib(field_map: FieldMap, *, extrapolate: bool = False, **placement: 
 def _title(field_map: FieldMap) -> str:
     """It never starts with users' text, and holds no control characters."""
     source = field_map.readings.context.source
-    name = str(source.get("name") or Path(source.get("path", "")).name)
+    name = str(source.get("name") or PureWindowsPath(source.get("path", "")).name)
     title = f"magmapper {VERSION} {field_map.method} map"
     if name:
         title += f" of {_one_line(name)[:MAX_NAME_LENGTH]}"

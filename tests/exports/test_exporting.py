@@ -13,7 +13,7 @@ from scipy.interpolate import RegularGridInterpolator
 from magmapper.errors import InputError
 from magmapper.files.data import read
 from magmapper.files.exports.grid import Grid
-from magmapper.fit.exporting import export
+from magmapper.fit.exporting import export, to_magpylib
 from magmapper.fit.maps.error_bars import ErrorBars
 from magmapper.fit.maps.tabulation import tabulate
 from magmapper.fit.projection import multipoles
@@ -54,6 +54,13 @@ def test_export_reads_back(tmp_path_factory, name, center, size, shape, errors, 
     assert readings.sigma_uT == (pytest.approx(field_map.std(points)) if has_sigma else None)
     assert readings.context.simulated == (simulated and name != "opera")
     assert readings.context.notes == ()
+
+
+@pytest.mark.parametrize("path", ["/home/lab/bore.csv", r"C:\Users\lab\bore.csv"])
+def test_the_title_names_the_data_file_of_any_system(path):
+    field_map = known_map()
+    field_map = replace(field_map, readings=field_map.readings.with_context(source={"path": path}))
+    assert to_magpylib(field_map).style.label.endswith("map of bore.csv")
 
 
 @pytest.mark.parametrize("name", GRIDS)
