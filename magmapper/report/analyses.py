@@ -18,6 +18,7 @@ from magmapper.fit.analysis.results import Curve, Result, Table
 from magmapper.fit.analysis.shimming import Shim
 from magmapper.fit.analysis.zero import FieldZero, field_zero
 from magmapper.fit.maps.field_map import FieldMap
+from magmapper.fit.maps.summary import map_error_uT
 from magmapper.physics.arrays import AXES
 from magmapper.report import figures
 from magmapper.report.pictures import difference_rows, slices_figure, three_planes
@@ -53,9 +54,7 @@ def knows_vector(field_map: FieldMap) -> bool:
     """Whether the readings fix all three components, as one does on a midplane with its symmetry stated."""
     if measured_component(field_map) is None:
         return True
-    summary = field_map.summary
-    whole = np.linalg.norm([size or 0 for size in (summary["error_budget_uT"] or {}).values()])
-    return bool(whole < _INFERRED * summary.get("measured_error_uT", 0))
+    return map_error_uT(field_map.summary) < _INFERRED * field_map.summary.get("measured_error_uT", 0)
 
 
 def with_usual_results(field_map: FieldMap, given: Iterable[Result]) -> list[Result]:

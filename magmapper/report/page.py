@@ -22,6 +22,7 @@ from magmapper.fit.analysis.posterior import chosen_component, component_name, m
 from magmapper.fit.analysis.results import Result
 from magmapper.fit.extent import Extent
 from magmapper.fit.maps.field_map import FieldMap
+from magmapper.fit.maps.summary import map_error_uT
 from magmapper.physics.arrays import AXES
 from magmapper.physics.units import field_text, field_unit, size_text, value_text
 from magmapper.progress import each, pulse, stage
@@ -95,7 +96,7 @@ def _contents(
         "maxwell": measures.maxwell_residuals(field_map) if field_map.history else None,
         "groups": groups,
         "most_per_group": MOST_PER_GROUP,
-        "map_error_uT": np.linalg.norm([size or 0 for size in budget.values()]) if budget else None,
+        "map_error_uT": map_error_uT(summary) if budget else None,
         "unknown_errors": [cause for cause, size in budget.items() if size is None],
         "images": _images(field_map, groups, unit),
         "checksums": _checksums(field_map, map_path),

@@ -18,7 +18,7 @@ from magmapper.fit.reconstruction import reconstruct
 from magmapper.physics.readings import Readings
 from magmapper.report.page import write_report
 from magmapper.report.pictures import save_picture
-from magmapper.report.rebuilding import quoted
+from magmapper.shell import quoted
 
 Say = Callable[[str], None]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from magmapper.fit.analysis.posterior import DRAWS, Estimate
+from magmapper.fit.analysis.posterior import DRAWS, Estimate, summed_up
 from magmapper.fit.analysis.regions import averaging_points
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.physics.arrays import Array, as_vectors
@@ -21,11 +21,10 @@ def estimate(
     extrapolate: bool = False,
 ) -> Estimate:
     """Any `quantity` of the (n, 3) field at `points`."""
-    value = np.asarray(quantity(field_map.field(points, extrapolate=extrapolate)), dtype=float)
-    if not field_map.has_std:
-        return Estimate(value, None)
-    drawn = np.array([quantity(draw) for draw in field_map.draws(points, DRAWS, extrapolate=extrapolate)])
-    return Estimate(value, np.sqrt(np.mean((drawn - value) ** 2, axis=0)))
+    fields = [field_map.field(points, extrapolate=extrapolate)]
+    if field_map.has_std:
+        fields += list(field_map.draws(points, DRAWS, extrapolate=extrapolate))
+    return summed_up(np.array([quantity(field) for field in fields], dtype=float))
 
 
 def gradient_at(field_map: FieldMap, point_mm: ArrayLike) -> Estimate:

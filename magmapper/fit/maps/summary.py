@@ -25,6 +25,11 @@ def rms_length(vectors: Array, weights: Array | None = None) -> float:
     return float(np.sqrt(np.average(np.sum(vectors**2, axis=1), weights=weights)))
 
 
+def map_error_uT(summary: Summary) -> float:
+    """The known parts of the error budget in quadrature. Zero if the method gives none."""
+    return hypot(*(size or 0 for size in (summary["error_budget_uT"] or {}).values()))
+
+
 def summary_lines(summary: Summary, unit: str | None = None, spell: Spelling | None = None) -> list[str]:
     """Fields are in `unit`, as `field_unit` takes it. With `spell`, findings end in their remedies."""
     origin = "SIMULATED readings" if summary["simulated"] else "readings"
@@ -94,7 +99,7 @@ def _error_lines(summary: Summary, unit: str | None) -> Iterator[str]:
         yield "This method gives no error bars."
         return
     known = {cause: size for cause, size in budget.items() if size is not None}
-    shown = field_unit(total := hypot(*known.values()), unit)
+    shown = field_unit(total := map_error_uT(summary), unit)
     parts = ", ".join(f"{cause} {shown.number(size, digits=2)}" for cause, size in known.items() if size)
     whole = f"Map error: {shown.text(total, digits=2)} rms over the volume ({parts})"
     if set(CHANNEL_NAMES[:3]) - set(summary.get("measured", CHANNEL_NAMES)):
