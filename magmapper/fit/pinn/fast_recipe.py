@@ -68,6 +68,8 @@ _EXACT = 1e-12
 """A loss that stands for residuals of a millionth of the field's variation."""
 _LEAST_GAIN = 0.1
 """In the log marginal likelihood, per step and measured value: a tenth off the error of prediction."""
+_ROUGH, _LEAST_GAIN_IF_ROUGH = 1e-4, 0.05
+"""While the residuals exceed a hundredth of the field's variation, smaller gains are worth their time."""
 _JUDGED_SHARE = 0.5
 """Of the steps so far, and two at least. A long descent has slow stretches, and one must not end it."""
 _NOISE_GAIN_PER_WEIGHT = 0.25
@@ -179,6 +181,7 @@ def _reason_to_end(gains: Array, solution: Solution, values: int, weights: int) 
     if shows_noise and gains[-_STEPS_AT_NOISE:].max() < _NOISE_GAIN_PER_WEIGHT * weights:
         return "reached the noise level"
     judged = max(2, int(_JUDGED_SHARE * len(gains)))
-    if len(gains) >= judged and gains[-judged:].mean() < _LEAST_GAIN * values:
+    least_gain = _LEAST_GAIN_IF_ROUGH if solution.objective > _ROUGH else _LEAST_GAIN
+    if len(gains) >= judged and gains[-judged:].mean() < least_gain * values:
         return "the fit stopped improving"
     return None
