@@ -73,6 +73,11 @@ def spread_sample(count: int, most: int) -> Indices:
     return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
+def random_signs(count: int, draws: int) -> Array:
+    """(count, draws) of ±1, the same at every call."""
+    return np.random.default_rng(0).choice([-1.0, 1.0], (count, draws))
+
+
 def interpolated(wanted: Array, known: Array, values: Array) -> Array:
     """`values` along their first axis, linear between the rising `known` and constant beyond them."""
     place = np.interp(wanted, known, np.arange(len(known)))

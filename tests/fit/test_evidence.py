@@ -55,6 +55,17 @@ def test_the_posterior_is_that_of_the_gaussian_written_out(form):
         np.testing.assert_allclose(modes @ modes.T, covariance, atol=1e-10)
 
 
+def test_many_rows_give_the_resolved_weights_closely_and_their_total_exactly():
+    rng = np.random.default_rng(0)
+    design, widths = rng.normal(size=(450, 900)), np.geomspace(1e-3, 0.1, 900)
+    system, free = system_of(design, rng.normal(size=450), np.zeros(900)), np.arange(900)
+
+    exact, estimated = (form(system, widths, free, 0.0).resolved for form in (WeightPosterior, RowPosterior))
+
+    assert estimated.sum() == pytest.approx(exact.sum(), rel=2e-3)
+    assert np.std(estimated / exact) < 0.2
+
+
 @pytest.mark.parametrize("search", [by_newton, by_cautious_steps])
 def test_the_evidence_finds_noise_and_prior_from_far_away(search):
     rng = np.random.default_rng(1)

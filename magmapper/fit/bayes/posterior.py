@@ -19,10 +19,10 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import cho_solve, qr, solve_triangular
-from scipy.linalg.blas import dtrmm
+from scipy.linalg.blas import dsyrk, dtrmm
 from scipy.linalg.lapack import dlauum, dpotrf, dtrtri
 
-from magmapper.physics.arrays import Array, Indices
+from magmapper.physics.arrays import Array, Indices, random_signs
 from magmapper.physics.cores import threads_for
 
 _JITTER = 1e-13
@@ -31,7 +31,8 @@ _LARGEST_KERNEL = 2e12
 """Rounding then disturbs K by about a hundredth of the noise's share."""
 _ROWS_PER_WEIGHT = 0.65
 """With fewer, K takes fewer operations than BᵀB."""
-_MOST_FOR_EXACT, _PROBES = 1200, 64
+_MOST_FOR_EXACT, _MOST_ROWS_FOR_EXACT, _PROBES = 1200, 400, 64
+"""Weights and rows up to which γ is exact, and the random draws that estimate it beyond."""
 
 
 def normal_sums(jacobian: Array, residuals: Array) -> tuple[Array, Array, float]:
@@ -57,7 +58,7 @@ class System:
     log_noise_determinant: float
     rows: tuple[Array, Array] | None = None
     sums: tuple[Array, Array, float] | None = None
-    _last_gram: dict[bytes, Array] = field(default_factory=dict, init=False)
+    _last_part: dict[tuple, Array] = field(default_factory=dict, init=False)
 
     @cached_property
     def normals(self) -> tuple[Array, Array, float]:
@@ -67,12 +68,29 @@ class System:
         assert self.rows is not None
         return normal_sums(*self.rows)
 
+    @cached_property
+    def values(self) -> Array:
+        """(n,) y."""
+        assert self.rows is not None
+        return self.rows[1] + self.rows[0] @ self.origin
+
+    def columns(self, free: Indices) -> Array:
+        """A of these weights."""
+        assert self.rows is not None
+        return self._kept(self.rows[0], free, (1,))
+
     def gram(self, free: Indices) -> Array:
-        """AᵀA of these weights. A search asks for the same ones at every step."""
-        if (key := free.tobytes()) not in self._last_gram:
-            self._last_gram.clear()
-            self._last_gram[key] = self.normals[0].take(free, axis=0).take(free, axis=1)
-        return self._last_gram[key]
+        """AᵀA of these weights."""
+        return self._kept(self.normals[0], free, (0, 1))
+
+    def _kept(self, matrix: Array, free: Indices, axes: tuple[int, ...]) -> Array:
+        """A search asks for the same weights at every step."""
+        if (key := (free.tobytes(), axes)) not in self._last_part:
+            self._last_part.clear()
+            for axis in axes:
+                matrix = matrix.take(free, axis=axis)
+            self._last_part[key] = matrix
+        return self._last_part[key]
 
     def posterior(self, widths: Array, free: Indices, log_noise: float) -> "Posterior":
         """Of the weights `free`, with the others at zero and the noise variance times exp(`log_noise`)."""
@@ -159,7 +177,7 @@ class WeightPosterior(Posterior):
         """
         if len(self.free) <= _MOST_FOR_EXACT:
             return np.clip(1 - np.einsum("ij,ij->j", self._inverse_factor, self._inverse_factor), 0, 1)
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(self.free), _PROBES))
+        signs = random_signs(len(self.free), _PROBES)
         return np.clip(
             1 - np.mean(signs * cho_solve((self.cholesky, True), signs, check_finite=False), 1), 0, 1
         )
@@ -214,39 +232,41 @@ class RowPosterior(Posterior):
 
     def __init__(self, system: System, widths: Array, free: Indices, log_noise: float) -> None:
         super().__init__(system, widths, free, log_noise)
-        assert system.rows is not None
-        jacobian, residuals = system.rows
-        self._reach = jacobian.take(free, axis=1)
-        self._reach *= self._scale
-        operations = self._reach.size * len(residuals)
-        with threads_for(operations):
-            kernel = self._reach @ self._reach.T
-        failed = kernel.diagonal().max() > _LARGEST_KERNEL
-        if not failed:
-            kernel.flat[:: len(kernel) + 1] += 1
-            self._factor, failed = dpotrf(kernel.T, lower=True, overwrite_a=True)
-        if failed:
-            # K has lost the noise's unit diagonal to rounding. A QR factorisation does not square B.
-            self._factor = qr(np.r_[self._reach.T, np.eye(len(kernel))], mode="raw", check_finite=False)[1].T
-        self._inverse_factor = dtrtri(self._factor, lower=True)[0]
-        self._whitened = self._inverse_factor @ (
-            (residuals + jacobian @ system.origin) * np.exp(-log_noise / 2)
-        )
-        self.chi_square = float(np.sum((self._whitened @ self._inverse_factor) ** 2))
-        self._set_evidence(self._whitened @ self._whitened, self._factor)
-        # L⁻¹B, whose columns have the squared lengths γ.
-        with threads_for(operations):
-            self._seen = dtrmm(
-                1.0, self._inverse_factor, self._reach.T, side=1, lower=True, trans_a=True, overwrite_b=True
-            ).T
-        del self._reach
-        self.standardised = self._whitened @ self._seen
+        self._reach = system.columns(free) * self._scale
+        with threads_for(self._reach.size * len(self._reach)):
+            failed = np.einsum("ij,ij->i", self._reach, self._reach).max() > _LARGEST_KERNEL
+            if not failed:
+                kernel = dsyrk(1.0, self._reach.T, trans=True, lower=True)
+                kernel.flat[:: len(kernel) + 1] += 1
+                factor, failed = dpotrf(kernel, lower=True, overwrite_a=True)
+            if failed:
+                # K would lose the noise's unit diagonal to rounding. A QR factorisation does not square B.
+                stacked = np.r_[self._reach.T, np.eye(len(self._reach))]
+                factor = qr(stacked, mode="raw", overwrite_a=True, check_finite=False)[1].T
+            self._inverse_factor = dtrtri(factor, lower=True)[0]
+        whitened = self._inverse_factor @ (system.values * np.exp(-log_noise / 2))
+        residuals = whitened @ self._inverse_factor
+        self.chi_square = float(residuals @ residuals)
+        self._set_evidence(whitened @ whitened, factor)
+        self.standardised = residuals @ self._reach
         self.mean = np.zeros(len(system.origin))
         self.mean[free] = self.widths * self.standardised
 
     @cached_property
+    def _seen(self) -> Array:
+        """L⁻¹B, whose columns have the squared lengths γ."""
+        with threads_for(self._reach.size * len(self._reach)):
+            return dtrmm(1.0, self._inverse_factor, self._reach.T, side=1, lower=True, trans_a=True).T
+
+    @cached_property
     def resolved(self) -> Array:
-        return np.minimum(np.einsum("ij,ij->j", self._seen, self._seen), 1)
+        """Of many rows, a few sums with random signs give each γ to a fifth. Their total is n − tr K⁻¹."""
+        if len(self._reach) <= _MOST_ROWS_FOR_EXACT:
+            return np.minimum(np.einsum("ij,ij->j", self._seen, self._seen), 1)
+        sums = random_signs(len(self._reach), _PROBES).T @ self._inverse_factor @ self._reach
+        squares = np.einsum("ij,ij->j", sums, sums)
+        total = len(self._reach) - np.linalg.norm(self._inverse_factor) ** 2
+        return np.minimum(squares * total / squares.sum(), 1)
 
     def freedom(self, jacobian: Array, start: int) -> Array:
         count, channels, _ = jacobian.shape
