@@ -1,5 +1,6 @@
 """Where a map may hold, from where the readings are and the symmetry that is stated of the field."""
 
+from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -92,13 +93,14 @@ class Extent:
 
     def slab(self, holds_at: Callable[[Array], bool], thickest_mm: float) -> Coverage:
         """Around a plane or line, the thickest slab or bar on whose faces the map `holds_at` some points."""
-        some = self.points[:: len(self.points) // _RIM_POINTS + 1]
-        thickness_mm = _THINNEST * self.spacing_mm
-        for trial in np.geomspace(thickness_mm, max(thickest_mm, thickness_mm), _THICKNESSES)[1:]:
-            trial = float(f"{trial:.2g}")
-            if not holds_at(Extent(some, self.across, trial, self.symmetry, None).outline()):
-                break
-            thickness_mm = trial
+        some = Extent(
+            self.points[:: len(self.points) // _RIM_POINTS + 1], self.across, 0, self.symmetry, None
+        )
+        thinnest_mm = _THINNEST * self.spacing_mm
+        steps = np.geomspace(thinnest_mm, max(thickest_mm, thinnest_mm), _THICKNESSES)[1:]
+        trials = [thinnest_mm, *(float(f"{step:.2g}") for step in steps)]
+        # Errors grow with the distance from the readings.
+        thickness_mm = trials[bisect(trials, False, 1, key=lambda mm: not holds_at(some.outline(mm))) - 1]
         outline = self.outline(thickness_mm)
         return Coverage.near(self._volume_around(outline), outline, 1e-3 * self.spacing_mm)
 

@@ -13,10 +13,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from magmapper.physics.arrays import Array, Indices, absurd_rows
+from magmapper.physics.arrays import Array, Indices, Mask, absurd_rows
 
 _LEAST_VARIATION = 1e-4
 """As a share of the strength, so that an exactly uniform field still has a scale of variation."""
+_PINNED = -60.0
+"""A log variance that no readings can overrule."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,10 @@ class Prior:
     def select(self, weights: Indices) -> "Prior":
         """The prior of these weights alone."""
         return Prior(self.base[weights], self.loadings[weights], self.floor)
+
+    def pinned(self, weights: Mask) -> "Prior":
+        """In which these weights, of about unit size till now, still take part but stay next to zero."""
+        return Prior(np.where(weights, _PINNED, self.base), self.loadings * ~weights[:, None], self.floor)
 
     def widths(self, hyperparameters: Array) -> Array:
         """(weights,) standard deviations."""

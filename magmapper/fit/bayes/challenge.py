@@ -12,22 +12,19 @@ import numpy as np
 
 from magmapper.fit.bayes.noise import absurd_variances
 from magmapper.fit.bayes.selection import FlawEvidence
-from magmapper.fit.bayes.solver import MANY_VALUES, Solver
+from magmapper.fit.bayes.solver import FAR_FREER, HOPELESS, MANY_VALUES, Solver
 from magmapper.physics.arrays import Mask
 from magmapper.progress import stage
 
 MOST_ROUNDS = 6
-HOPELESS = 20.0
-"""A model whose log evidence is this far behind, with a white noise, is given up."""
 _BENEFIT_OF_DOUBT = 4.0
 """The log evidence by which a claim on the instrument must beat a fresh fit without it."""
 _FAR_BEHIND = 0.3
 """Log evidence per value that no change in the noise's make-up has been seen to make up."""
 _LARGE = 3.0
 """The rms of a flaw's weights, in its expected sizes."""
-_MARGIN, _FAR_FREER = 2.0, 10.0
-"""Factors on the widths of a field's prior, which was tuned to these readings: as a rule, and for a flaw
-that could well pass for detail of the field."""
+_MARGIN = 2.0
+"""The usual factor on the widths of a field's prior, which was tuned to these readings."""
 
 
 def first_rounds(fit: Solver, to_beat: float = -np.inf) -> Solver:
@@ -36,7 +33,7 @@ def first_rounds(fit: Solver, to_beat: float = -np.inf) -> Solver:
     The rounds end early once they gain too little to reach `to_beat`.
     """
     fit.may_shape_noise = False
-    for _ in range(MOST_ROUNDS):
+    for _ in range(fit.affordable(MOST_ROUNDS)):
         fit.improve(may_flag=False, may_choose=False)
         if fit.optimum.has_converged or fit.log_evidence + fit.last_gain < to_beat - HOPELESS:
             break
@@ -76,7 +73,7 @@ def challenged(fit: Solver) -> Solver:
         rival = fit.afresh()
         rival.bar(claim | ~fit.present)
         first_rounds(rival, fit.log_evidence)
-        freedom = _FAR_FREER if (claim & _distorting(fit)).any() else _MARGIN
+        freedom = FAR_FREER if (claim & _distorting(fit)).any() else _MARGIN
         is_called_for = _odds(rival.evidence_on_flaws(freedom), fit.present, claim) > 0
         if not is_called_for or _may_catch_up(rival, fit):
             rival.refined(MOST_ROUNDS, fit.log_evidence - HOPELESS if is_called_for else -np.inf)
@@ -101,7 +98,7 @@ def _beyond_doubt(fit: Solver) -> Mask:
     is_free = fit.has_layers or fit.optimum.posterior.system.count > MANY_VALUES
     if not (is_free and fit.has_spare_rows() and fit.present.any()):
         return np.zeros_like(fit.present)
-    evidence = fit.evidence_on_flaws(_FAR_FREER)
+    evidence = fit.evidence_on_flaws(FAR_FREER)
     is_sure = fit.present & (evidence.log_odds(fit.present) > HOPELESS)
     for family in evidence.families:
         is_sure |= family & (is_sure & family).any()

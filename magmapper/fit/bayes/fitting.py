@@ -63,7 +63,7 @@ def fit_together(
         Extent.of(readings),
         readings.with_probe_calibration(None),
     )
-    flaw_model = FlawModel(Setup(readings, volume), options.flaws)
+    flaw_model = FlawModel(Setup(readings, volume, len(extent.across)), options.flaws)
     problem, values = Problem(raw, mix, measured_channels(raw), flaw_model, ()), channel_values(raw)
     # Readings scaled to each field's unit are enough to centre its priors.
     scales = [

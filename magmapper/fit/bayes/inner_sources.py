@@ -26,13 +26,13 @@ def inner_source_odds(task: Task, fit: Solver, body: ConvexBody) -> float:
     """The log odds of that, against a fit. They are −∞ where there is no room for it or no need."""
     points, clearance_mm = fit.problem.readings.positions_mm, _CLEARANCE * body.half_size_mm.min()
     if (
-        (not fit.has_layers and has_converged(fit) and not fit.has_pattern())
+        (not fit.has_layers and has_converged(fit) and not fit.residuals.have_pattern())
         or task.symmetry
         or len(points) > _MOST_READINGS
     ):
         return -np.inf
     # One component alone can always be followed from outside, and as well from inside.
-    if fit.is_exact() or fit.problem.is_measured.sum(axis=1).min() < len(COMPONENTS):
+    if fit.residuals.are_exact() or fit.problem.is_measured.sum(axis=1).min() < len(COMPONENTS):
         return -np.inf
     poles = body.shell(-_DEPTH * clearance_mm, _POLES)
     poles = poles[KDTree(points).query(poles)[0] > clearance_mm]

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from magmapper.fit.bayes.challenge import HOPELESS, first_rounds
+from magmapper.fit.bayes.challenge import first_rounds
 from magmapper.fit.bayes.layers import Surroundings, layer_widths
 from magmapper.fit.bayes.linearisation import Problem
 from magmapper.fit.bayes.noise import Noise
 from magmapper.fit.bayes.smooth import has_converged
-from magmapper.fit.bayes.solver import MANY_VALUES, Solver
-from magmapper.fit.bayes.task import Task, is_quiet, leaves_only_noise
+from magmapper.fit.bayes.solver import HOPELESS, MANY_VALUES, Solver
+from magmapper.fit.bayes.task import Task, is_quiet, judged_residuals, leaves_only_noise
 from magmapper.physics.arrays import Array
 from magmapper.physics.fields.poles import PoleLayer, PoleLines
 from magmapper.progress import stage
@@ -21,8 +21,9 @@ _MOST_LAYERS, _MOST_FURTHER_LAYERS = 7, 2
 """Down to the readings' spacing, and beyond it where they are closer together in places."""
 _WORTH_PER_VALUE = 0.02
 """A layer that adds less to the log evidence lowers the noise by under 2 %."""
-_AMPLE = 8.0
-"""Rows per resolved weight at which finer layers could add nothing that the residuals would not show."""
+_AMPLE, _AMPLE_FOR_LAST = 8.0, 2.5
+"""Rows per resolved weight at which finer layers could add nothing that the residuals would not show. Fewer
+do for a costly layer that is finer than the readings' spacing, since it has only the last detail to add."""
 _FAINT, FAINT_SO_FAR = 0.3, 0.01
 """A pole is dropped if what it adds to the others, over all readings, is below this share of the noise. Until
 the last layer is there, most of that noise is still field."""
@@ -70,7 +71,8 @@ def fit_layers(
         interest = None
         if depth_mm < surroundings.deepest_mm and not surroundings.has_room(depth_mm, count):
             before, last = last, begun(layers, last, FIRST_STEPS)
-            if _is_enough(last, before):
+            is_last = last.is_costly and depth_mm / 2 <= surroundings.shallowest_mm
+            if _is_enough(last, before, _AMPLE_FOR_LAST if is_last else _AMPLE):
                 return first_rounds(_thinned(last, surroundings), to_beat)
             interest, layers = layer_widths(last)[-1], _layers_of(_thinned(last, surroundings, FAINT_SO_FAR))
         is_wanted = MANY_VALUES < count <= _MOST_FOR_LARGE and last.has_layers and last.has_spare_rows()
@@ -80,7 +82,7 @@ def fit_layers(
     if (coarser := _without_idle_layers(last, to_beat)) is not last:
         return coarser
     for _ in range(_MOST_FURTHER_LAYERS):
-        if not (last.has_spare_rows() and last.has_fine_pattern()):
+        if not (last.has_spare_rows() and judged_residuals(last).have_fine_pattern()):
             break
         layers, worth_it = _layers_of(last), last.log_evidence + max(WORTH_A_LAYER, _WORTH_PER_VALUE * count)
         layers.append(surroundings.layer(depth_mm, count, layer_widths(last)[-1] if layers else None))
@@ -102,19 +104,24 @@ def _without_idle_layers(fit: Solver, to_beat: float) -> Solver:
             or first_rounds(coarser).log_evidence < fit.log_evidence
         ):
             break
-        if coarser.has_pattern():
+        if coarser.residuals.have_pattern():
             break
         fit = coarser
     return fit
 
 
-def _is_enough(fit: Solver, before: Solver) -> bool:
+def _is_enough(fit: Solver, before: Solver, ample: float) -> bool:
     """Whether readings that are many show that a further layer would have nothing to follow."""
-    if fit.has_spare_rows(_AMPLE) and leaves_only_noise(fit):
-        return True
+    if not (fit.has_spare_rows() and is_quiet(fit)):
+        return False
     count = fit.optimum.posterior.system.count
     gained_little = before.has_layers and fit.log_evidence - before.log_evidence < _WORTH_PER_VALUE * count
-    return gained_little and fit.has_spare_rows() and is_quiet(fit) and not fit.has_fine_pattern()
+    if gained_little:
+        # Misses that the last layer did nothing for are the long tails of the noise.
+        suspects = fit.residuals.suspects
+        if not fit.residuals.have_fine_pattern(suspects if suspects >= before.residuals.suspects else 1):
+            return True
+    return fit.has_spare_rows(ample) and leaves_only_noise(fit)
 
 
 def _layers_of(fit: Solver) -> list[PoleLayer]:
@@ -128,12 +135,7 @@ def pole_widths(fit: Solver) -> list[tuple[PoleLayer, Array]]:
 
 def _thinned(fit: Solver, surroundings: Surroundings, faint: float = _FAINT) -> Solver:
     """Without the poles that others can stand in for."""
-    return without_spare_poles(fit, surroundings, faint) if is_costly(fit) else fit
-
-
-def is_costly(fit: Solver) -> bool:
-    """Whether it is worth finding the poles that can be spared."""
-    return bool(fit.problem.is_measured.sum() > MANY_VALUES)
+    return without_spare_poles(fit, surroundings, faint) if fit.is_costly else fit
 
 
 def without_spare_poles(fit: Solver, surroundings: Surroundings, faint: float = _FAINT) -> Solver:

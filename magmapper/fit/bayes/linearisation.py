@@ -17,7 +17,7 @@ import numpy as np
 
 from magmapper.fit.bayes.posterior import Posterior, System, normal_sums
 from magmapper.fit.flaws.catalogue import FlawModel
-from magmapper.physics.arrays import Array, Indices, Mask, chunks
+from magmapper.physics.arrays import Array, Indices, Mask, chunks, spread_sample
 from magmapper.physics.cores import in_parallel
 from magmapper.physics.fields.bases import Basis
 from magmapper.physics.fields.sums import combined, combined_gradients
@@ -141,6 +141,12 @@ class Problem:
             slopes,
             strengths,
         )
+
+    def scalings(self, weights: Array) -> Array:
+        """(flaws,) the largest share by which each scales a reading."""
+        some = spread_sample(len(self.readings), _READINGS_AT_ONCE)
+        placement, values = Placement.of(self.readings).select(some), self.readings.values_uT[some]
+        return self.flaw_model.scalings(weights[self.field_size :], placement, np.nan_to_num(values))
 
     def tangent(self, estimate: Estimate, placement: Placement, mix: Array) -> Tangent:
         """`predict`, with the Jacobian by this problem's weights."""

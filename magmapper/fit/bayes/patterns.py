@@ -1,12 +1,19 @@
 """Telling misfit from noise: noise leaves residuals that are unrelated from point to point."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from scipy.linalg import eigh
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from magmapper.physics.arrays import Array, spread_sample
+from magmapper.fit.bayes.linearisation import LeftOut
+from magmapper.fit.bayes.noise import Noise
+from magmapper.physics.arrays import Array, Indices, spread_sample
 
+EXACT = 1e-5
+"""A share of the field's variation. Layers aim no lower than a third of it."""
 _ALIKE, _MOST_PAIRS = 3.0, 5000
 """Standard deviations by which neighbours' residuals must be alike, and the most pairs to look at."""
 _MOST_FOR_PATTERN, _CLEAR_PATTERN = 400, 8.0
@@ -15,7 +22,52 @@ _PATTERN_LENGTHS, _PATTERN_SHARES = (0.3, 0.6, 1.2), (0.2, 0.35, 0.5, 0.7, 0.9, 
 """In half sizes of the points' box, and of the residuals' variance."""
 
 
-def neighbours_are_alike(points: Array, pulls: Array) -> bool:
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """What a fit leaves of the readings at (n, 3) `points`, in a field of this `variation`."""
+
+    points: Array
+    left_out: LeftOut
+    noise: Noise
+    variation: float
+
+    def are_exact(self) -> bool:
+        """Whether the readings are predicted better than any probe or field solver could give them."""
+        misses = self.left_out.misses[~self.noise.is_wild]
+        return bool(np.sqrt(np.mean(misses**2)) < EXACT * self.variation)
+
+    @property
+    def suspects(self) -> int:
+        """The readings that miss by too much, and yet are fitted."""
+        return int(np.sum(self.noise.is_suspect & ~self.noise.is_wild))
+
+    def have_fine_pattern(self, allowed_suspects: int = 1) -> bool:
+        """Whether those of neighbouring positions are alike, or more readings miss by too much."""
+        if self.are_exact():
+            return False
+        rows = self._distinct_rows
+        pulls = self.left_out.residuals[rows] / np.sqrt(
+            np.einsum("nii->ni", self.noise.select(rows).ordinary())
+        )
+        return self.suspects > allowed_suspects or _neighbours_are_alike(self.points[rows], pulls)
+
+    def have_pattern(self) -> bool:
+        """Of any size."""
+        return self.have_fine_pattern() or (not self.are_exact() and self.smooth_part_uT > 0)
+
+    @cached_property
+    def smooth_part_uT(self) -> float:
+        """Its rms, if they clearly have one."""
+        return _smooth_part(self.points[self._distinct_rows], self.left_out.residuals[self._distinct_rows])
+
+    @cached_property
+    def _distinct_rows(self) -> Indices:
+        """Revisits of one point would look alike."""
+        tame = np.flatnonzero(~self.noise.is_wild)
+        return tame[np.unique(self.points[tame], axis=0, return_index=True)[1]]
+
+
+def _neighbours_are_alike(points: Array, pulls: Array) -> bool:
     """Whether (n, c) standardised residuals at distinct points go with their nearest neighbours'."""
     some = spread_sample(len(points), _MOST_PAIRS)
     products = np.sum(pulls[some] * pulls[KDTree(points).query(points[some], k=2)[1][:, 1]], axis=1)
@@ -23,7 +75,7 @@ def neighbours_are_alike(points: Array, pulls: Array) -> bool:
     return bool(products.sum() > _ALIKE * np.sqrt(2 * products @ products))
 
 
-def smooth_part(points: Array, residuals: Array) -> float:
+def _smooth_part(points: Array, residuals: Array) -> float:
     """The rms of the smooth part of (n, c) residuals, or 0 unless it is clear and as large as the noise.
 
     The residuals are taken as white noise plus a Gaussian process, whose share and length the likelihood

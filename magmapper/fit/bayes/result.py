@@ -33,7 +33,8 @@ _SLAB_GROWTH, _SLAB_ERROR = 3.0, 0.02
 """A slab ends where the error is both this many times that in its plane, and this share of the variation."""
 _THICKEST_SLAB = 0.5
 """As a share of the volume's middle half side."""
-_MOST_TO_SIZE_BY = 2000
+_MOST_TO_SIZE_BY, _IN_PLANE = 2000, 300
+"""The readings at which to size a flaw, and the error in a plane."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,10 +134,7 @@ class BayesFit:
         depths = [basis.depth_mm for basis in self._problem.bases if isinstance(basis, PoleLayer)]
         reach_mm = _CLEAR_OF_POLES * min(depths, default=np.inf)
         if len(self.extent.across):
-            thickest_mm = max(
-                _THICKEST_SLAB * float(np.median(self.volume.half_size_mm)), self.extent.spacing_mm
-            )
-            return self.extent.slab(self._holds_at, min(self.extent.spacing_mm + reach_mm, thickest_mm))
+            return self._slab(reach_mm)
         if self.is_hull_only:
             return Coverage.near(self.volume, self.extent.points, reach_mm)
         return self.extent.coverage(self.volume)
@@ -169,12 +167,15 @@ class BayesFit:
         noise = scatter(self.solver.noise.of_new, problem.channels, tangent.slopes, tangent.rows.strengths)
         return tangent.rows.predicted, modes.reshape(*tangent.jacobian.shape[:2], -1), noise
 
-    def _holds_at(self, points: Array) -> bool:
+    def _slab(self, reach_mm: float) -> Coverage:
         def error_uT(at: Array) -> float:
             return float(np.sqrt(np.mean(self._measured_variances(at))))
 
-        in_plane = self.extent.points[spread_sample(len(self.extent.points), len(points) // 2)]
-        return error_uT(points) < max(_SLAB_GROWTH * error_uT(in_plane), _SLAB_ERROR * self.solver.variation)
+        extent = self.extent
+        in_plane = extent.points[spread_sample(len(extent.points), _IN_PLANE)]
+        most_uT = max(_SLAB_GROWTH * error_uT(in_plane), _SLAB_ERROR * self.solver.variation)
+        thickest_mm = max(_THICKEST_SLAB * float(np.median(self.volume.half_size_mm)), extent.spacing_mm)
+        return extent.slab(lambda at: error_uT(at) < most_uT, min(extent.spacing_mm + reach_mm, thickest_mm))
 
     def _measured_variances(self, points: Array) -> Array:
         """(n, channels) of the field along what the probe measures, at the first setting."""

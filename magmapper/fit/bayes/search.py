@@ -14,17 +14,16 @@ import numpy as np
 from scipy.special import softmax
 
 from magmapper.fit.bayes.challenge import (
-    HOPELESS,
     MOST_ROUNDS,
     challenged,
     first_rounds,
     needed_flaws,
     overstates_probe,
 )
-from magmapper.fit.bayes.layered import WORTH_A_LAYER, fit_layers, is_costly, without_spare_poles
+from magmapper.fit.bayes.layered import WORTH_A_LAYER, fit_layers, without_spare_poles
 from magmapper.fit.bayes.layers import Surroundings
 from magmapper.fit.bayes.smooth import fit_harmonics, has_converged, has_far_sources
-from magmapper.fit.bayes.solver import Solver
+from magmapper.fit.bayes.solver import HOPELESS, Solver
 from magmapper.fit.bayes.task import Task, extended_to, leaves_only_noise
 from magmapper.fit.bayes.twins import with_twins
 from magmapper.physics.measurement.model import MAGNITUDE
@@ -68,7 +67,9 @@ def search(task: Task, surroundings: Sequence[Surroundings]) -> Found:
     problem, to_beat = task.sample(most), -np.inf
     if has_converged(smooth):
         smooth = extended_to(smooth, problem)
-        to_beat = -np.inf if smooth.has_pattern() or overstates_probe(smooth) else smooth.log_evidence
+        to_beat = (
+            -np.inf if smooth.residuals.have_pattern() or overstates_probe(smooth) else smooth.log_evidence
+        )
     layered, where = fit_layers(task, problem, smooth, surroundings[0], to_beat), surroundings[0]
     for other in surroundings[1:]:
         rival = fit_layers(task, problem, smooth, other, max(to_beat, layered.log_evidence))
@@ -87,9 +88,9 @@ def search(task: Task, surroundings: Sequence[Surroundings]) -> Found:
 def _by_harmonics_alone(task: Task, smooth: Solver) -> Found | None:
     """None unless they plainly suffice."""
     if (
-        smooth.is_exact()
+        smooth.residuals.are_exact()
         and not smooth.present.any()
-        and (complete := extended_to(smooth, task.problem)).is_exact()
+        and (complete := extended_to(smooth, task.problem)).residuals.are_exact()
     ):
         return Found([(1.0, complete)], smooth, None)
     if not (has_converged(smooth) and has_far_sources(smooth) and leaves_only_noise(smooth)):
@@ -102,7 +103,9 @@ def _by_harmonics_alone(task: Task, smooth: Solver) -> Found | None:
         return None
     complete = extended_to(refined, task.problem)
     return (
-        Found([(1.0, complete)], refined, None) if complete is refined or not complete.has_pattern() else None
+        Found([(1.0, complete)], refined, None)
+        if complete is refined or not complete.residuals.have_pattern()
+        else None
     )
 
 
@@ -112,11 +115,11 @@ def _contest(task: Task, smooth: Solver, layered: Solver, surroundings: Surround
     is_comparable = len(smooth.problem.readings) == len(layered.problem.readings)
     if is_sound and layered.log_evidence < smooth.log_evidence - HOPELESS:
         _keep_needed_flaws(smooth, layered)
-        is_doubtful = smooth.has_pattern() or overstates_probe(smooth, layered)
+        is_doubtful = smooth.residuals.have_pattern() or overstates_probe(smooth, layered)
         if layered.log_evidence < smooth.log_evidence - HOPELESS and not is_doubtful:
             return [challenged(smooth.refined(MOST_ROUNDS))]
     white = layered.log_evidence
-    is_large = layered.problem.field_size > _MANY_WEIGHTS and not is_costly(layered)  # or it has shed them
+    is_large = layered.problem.field_size > _MANY_WEIGHTS and not layered.is_costly  # or it has shed them
     if is_large and layered.present.sum() > _FEW_FLAWS:
         layered = first_rounds(without_spare_poles(layered, surroundings))
     layered = challenged(layered.refined(MOST_ROUNDS))
@@ -127,7 +130,9 @@ def _contest(task: Task, smooth: Solver, layered: Solver, surroundings: Surround
     if not is_comparable or smooth.log_evidence < to_beat:
         return [layered]
     _keep_needed_flaws(smooth, layered)
-    if smooth.log_evidence < to_beat or (smooth.has_pattern() and not layered.has_pattern()):
+    if smooth.log_evidence < to_beat or (
+        smooth.residuals.have_pattern() and not layered.residuals.have_pattern()
+    ):
         return [layered]
     smooth = challenged(smooth.refined(MOST_ROUNDS))
     return [layered] if overstates_probe(smooth, layered) else [layered, smooth]

@@ -39,17 +39,20 @@ class FlawEvidence:
     def score(self, present: Mask) -> float:
         """The log posterior odds of just these flaws, up to a constant."""
         if (key := present.tobytes()) not in self._scores:
-            self._scores[key] = self._score(present)
+            self._scores[key] = self._gain(present[self._owners]) + self.log_prior(present)
         return self._scores[key]
 
-    def _score(self, present: Mask) -> float:
-        kept = present[self._owners]
+    def gain_by(self, weights: Mask, present: Mask) -> float:
+        """What some of the `present` flaws' weights add to the log marginal likelihood."""
+        return self._gain(present[self._owners]) - self._gain(present[self._owners] & ~weights)
+
+    def _gain(self, kept: Mask) -> float:
         if not kept.any():
-            return self.log_prior(present)
+            return 0.0
         precision = self._precision[np.ix_(kept, kept)]
         factor = cholesky(precision + np.diag(_JITTER * precision.diagonal()), lower=True, check_finite=False)
         explained = solve_triangular(factor, self._pull[kept], lower=True, check_finite=False)
-        return float(explained @ explained / 2 - np.log(factor.diagonal()).sum() + self.log_prior(present))
+        return float(explained @ explained / 2 - np.log(factor.diagonal()).sum())
 
     def best(self, start: Mask, allowed: Mask) -> Mask:
         """Climb from `start` by adding or dropping one of the `allowed` flaws, or a whole family."""

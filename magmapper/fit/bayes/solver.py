@@ -8,7 +8,7 @@ import numpy as np
 from magmapper.fit.bayes.evidence import NoiseRange, Optimum, by_cautious_steps, by_newton, negligible_gain
 from magmapper.fit.bayes.linearisation import Estimate, Linearisation, Problem
 from magmapper.fit.bayes.noise import Noise
-from magmapper.fit.bayes.patterns import neighbours_are_alike, smooth_part
+from magmapper.fit.bayes.patterns import EXACT, Residuals
 from magmapper.fit.bayes.selection import FlawEvidence
 from magmapper.fit.bayes.turning import safe_step
 from magmapper.fit.flaws.flaw import CERTAIN
@@ -21,8 +21,6 @@ from magmapper.physics.priors import FieldScale, Prior
 EXPECTED_NOISE, _LOW_NOISE, _LEAST_NOISE = 3e-3, 1e-3, 1e-7
 """As shares of the field's variation: the prior's centre, where cautious steps start, and where rounding
 takes over."""
-_EXACT = 1e-5
-"""A share of the field's variation. Layers aim no lower than a third of it."""
 MANY_VALUES = 1000
 """With more, poles are costly, and the evidence has one clear peak."""
 _NEWTON_STEPS, _CAUTIOUS_STEPS = 40, 6
@@ -33,6 +31,12 @@ _SPARE = 2.0
 """Rows per resolved weight above which residuals can show that a model is not enough."""
 _LAYERS_TAIL = 4.0
 """Near sources spring surprises with far longer tails than a Gaussian's, by about this factor in variance."""
+FAR_FREER = 10.0
+"""A factor on the widths of a field's prior, for testing a flaw that could well pass for its detail."""
+HOPELESS = 20.0
+"""A model whose log evidence is this far behind, with a white noise, is given up."""
+_LARGE_SCALING, _GROSS_SCALING = 0.01, 0.3
+"""Few fields drift by more than the first during a map. The second is far from small."""
 
 
 class Solver:
@@ -48,20 +52,28 @@ class Solver:
     def __init__(self, problem: Problem, field_prior: Prior, estimate: Estimate, noise: Noise) -> None:
         flaws = problem.flaw_model.flaws
         self.problem, self.field_prior, self.estimate, self.noise = problem, field_prior, estimate, noise
-        self.prior = Prior.joined([field_prior, *[flaw.prior for flaw in flaws]])
+        self.prior = _joined(field_prior, problem)
         self.variation = FieldScale.of(problem.values).variation
         self.hyperparameters = np.zeros(self.prior.loadings.shape[1])
         self.present = np.array([flaw.log_odds >= 0 for flaw in flaws], dtype=bool)
-        self.allowed = np.ones_like(self.present)
+        self.allowed = np.array([flaw.is_visible for flaw in flaws], dtype=bool)
         self.is_certain = np.array([flaw.log_odds >= CERTAIN for flaw in flaws], dtype=bool)
         self.is_unexpected = np.array([flaw.log_odds < 0 and not flaw.family for flaw in flaws], dtype=bool)
         self.has_layers = any(isinstance(basis, PoleLayer) for basis in problem.bases)
         self.is_settled, self.log_evidence = False, -np.inf
-        self._misfit: float | None = None
         self.near_symmetry = Symmetry()
         """That which its bases take most of the field to have."""
         self.may_shape_noise = False
         """A noise that follows the field can stand in for what a model lacks, so it is white at first."""
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether it is worth finding the poles and the rounds that can be spared."""
+        return self.has_layers and bool(self.problem.is_measured.sum() > MANY_VALUES)
+
+    def affordable(self, rounds: int) -> int:
+        """Of so many."""
+        return rounds // 2 if self.is_costly else rounds
 
     def free(self, present: Mask) -> Indices:
         """The weights that are fitted when these flaws are."""
@@ -109,19 +121,27 @@ class Solver:
         """Linearise, and set the hyperparameters, then the flaws if it `may_choose`, then the noise."""
         noise, before, covariances = self.noise, self.log_evidence, self.noise.covariances()
         self.linearisation = Linearisation(self.problem, self.estimate, covariances)
-        fitted = self.present
+        fitted, start = self.present, self.hyperparameters
         self.optimum = self._maximise(most_steps)
+        if self.has_layers and most_steps is None and self._drop_false_scaling():
+            self.hyperparameters = start
+            self.improve(may_flag=may_flag, may_choose=may_choose)
+            return
         if may_choose:
             self.flaw_evidence = self.evidence_on_flaws()
             self.present = self.flaw_evidence.best(fitted, self.allowed)
             if not np.array_equal(fitted, self.present):
                 self.optimum = self._maximise(most_steps)
         posterior = self.optimum.posterior
-        self.left_out, self._misfit = self.linearisation.left_out(posterior, exactly=may_flag), None
+        self.left_out = self.linearisation.left_out(posterior, exactly=may_flag)
         self.estimate, is_whole_step = safe_step(
             self.problem, self.estimate, posterior, self.left_out.residuals, covariances
         )
-        self.noise = self._revised(noise.scaled(np.exp(posterior.log_noise)), may_flag)
+        scaled = noise.scaled(np.exp(posterior.log_noise))
+        self.noise = self._revised(scaled, may_flag=may_flag, may_shape=may_flag and self.may_shape_noise)
+        self.residuals = Residuals(
+            self.problem.readings.positions_mm, self.left_out, self.noise, self.variation
+        )
         self.log_evidence = self.optimum.log_evidence + noise.log_prior
         if may_choose:
             self.log_evidence += self.flaw_evidence.log_prior(self.present)
@@ -138,13 +158,33 @@ class Solver:
             and np.array_equal(noise.is_wild, self.noise.is_wild)
         )
 
-    def _revised(self, noise: Noise, may_flag: bool) -> Noise:
+    def _drop_false_scaling(self) -> bool:
+        """Do without a flaw's large scaling of the readings, if a far freer field has no need of it.
+
+        Scaling the readings up lets a smaller field do, which the prior favours. The linear model counts that
+        gain but not its cost in the determinant. Around a volume Maxwell's equations restrain the scaling,
+        so only a gross one is doubted. In a plane it soon runs away.
+        """
+        model, scalings = self.problem.flaw_model, self.problem.scalings(self.optimum.posterior.mean)
+        if scalings.max(initial=0) < (_LARGE_SCALING if model.is_flat else _GROSS_SCALING):
+            return False
+        weights = model.scaling_weights(index := int(scalings.argmax()))
+        # A false gain is at most about one for each value.
+        proof = HOPELESS if scalings[index] < _GROSS_SCALING else self.optimum.posterior.system.count
+        if self.evidence_on_flaws(FAR_FREER).gain_by(weights, self.present) > proof:
+            return False
+        self.problem = replace(self.problem, flaw_model=model.without_scaling(index))
+        self.prior = _joined(self.field_prior, self.problem)
+        self.estimate = replace(self.estimate, flaw_weights=self.estimate.flaw_weights * ~weights)
+        return True
+
+    def _revised(self, noise: Noise, *, may_flag: bool, may_shape: bool) -> Noise:
         return noise.revised(
             self.left_out,
             self.linearisation.slopes,
             self.linearisation.strengths,
             may_flag=may_flag,
-            may_shape=may_flag and self.may_shape_noise,
+            may_shape=may_shape,
             tail=_LAYERS_TAIL if self.has_layers else 1.0,
         )
 
@@ -166,19 +206,24 @@ class Solver:
 
     def refined(self, most_rounds: int, to_beat: float = -np.inf) -> "Solver":
         """Settled again, with a noise of any make-up, unless the log evidence `to_beat` is out of reach."""
-        is_costly = self.has_layers and self.problem.is_measured.sum() > MANY_VALUES
         self.may_shape_noise = True
         if self.is_settled:  # so a round would change nothing but the noise
-            before, self.noise = self.noise, self._revised(self.noise, may_flag=True)
+            before, self.noise = self.noise, self._revised(self.noise, may_flag=True, may_shape=True)
+            self.residuals = replace(self.residuals, noise=self.noise)
             self.is_settled = before.is_like(self.noise)
         else:
             self.improve()
         # The next round is the first to gain by the noise's make-up.
-        for count in range(1, most_rounds // 2 if is_costly else most_rounds):
+        for count in range(1, self.affordable(most_rounds)):
             if self.is_settled or (count > 1 and self.log_evidence + max(self.last_gain, 0) < to_beat):
                 break
             self.improve()
         return self
+
+    def residuals_by_any_noise(self) -> Residuals:
+        """Judged by the make-up of noise that suits them best."""
+        shaped = self._revised(self.noise, may_flag=True, may_shape=True)
+        return replace(self.residuals, noise=replace(shaped, wild=self.noise.wild))
 
     def flaw_sizes(self) -> Array:
         """(flaws,) the rms of each one's weights, in its expected sizes."""
@@ -189,40 +234,6 @@ class Solver:
         """Whether the readings are so many that their residuals would show what the model lacks."""
         posterior = self.optimum.posterior
         return bool(posterior.system.count > per_weight * posterior.resolved.sum())
-
-    def is_exact(self) -> bool:
-        """Whether the readings are predicted better than any probe or field solver could give them."""
-        misses = self.left_out.misses[~self.noise.is_wild]
-        return bool(np.sqrt(np.mean(misses**2)) < _EXACT * self.variation)
-
-    def has_fine_pattern(self) -> bool:
-        """Whether the residuals of neighbouring positions are alike, or several readings miss by too much."""
-        if self.is_exact():
-            return False
-        rows = self._distinct_rows()
-        pulls = self.left_out.residuals[rows] / np.sqrt(
-            np.einsum("nii->ni", self.noise.select(rows).ordinary())
-        )
-        suspects = np.sum(self.noise.is_suspect & ~self.noise.is_wild)
-        return bool(suspects > 1) or neighbours_are_alike(self.problem.readings.positions_mm[rows], pulls)
-
-    def has_pattern(self) -> bool:
-        """Whether the residuals have a pattern of any size."""
-        return self.has_fine_pattern() or (not self.is_exact() and self.smooth_misfit_uT() > 0)
-
-    def smooth_misfit_uT(self) -> float:
-        """The rms of the residuals' smooth part, if they clearly have one."""
-        if self._misfit is None:
-            rows = self._distinct_rows()
-            self._misfit = smooth_part(
-                self.problem.readings.positions_mm[rows], self.left_out.residuals[rows]
-            )
-        return self._misfit
-
-    def _distinct_rows(self) -> Indices:
-        """Revisits of one point would look alike."""
-        tame = np.flatnonzero(~self.noise.is_wild)
-        return tame[np.unique(self.problem.readings.positions_mm[tame], axis=0, return_index=True)[1]]
 
     def widths(self) -> Array:
         """(weights,) the prior's standard deviations at the present hyperparameters."""
@@ -237,9 +248,7 @@ class Solver:
         search, steps = (
             (by_cautious_steps, _CAUTIOUS_STEPS) if self.has_layers else (by_newton, _NEWTON_STEPS)
         )
-        noise = NoiseRange(
-            relative(EXPECTED_NOISE), relative(_EXACT / 3 if self.has_layers else _LEAST_NOISE)
-        )
+        noise = NoiseRange(relative(EXPECTED_NOISE), relative(EXACT / 3 if self.has_layers else _LEAST_NOISE))
         free = self.free(self.present)
         optimum = search(
             self.linearisation.system, self.prior, free, self.hyperparameters, noise, most_steps or steps
@@ -254,3 +263,7 @@ class Solver:
         free = self.free(np.ones_like(self.present))
         everything = self.linearisation.system.posterior(widths, free, self.optimum.posterior.log_noise)
         return FlawEvidence(everything, self.problem.flaw_model)
+
+
+def _joined(field_prior: Prior, problem: Problem) -> Prior:
+    return Prior.joined([field_prior, *[flaw.prior for flaw in problem.flaw_model.flaws]])

@@ -8,6 +8,7 @@ import numpy as np
 from magmapper.fit.bayes.challenge import MOST_ROUNDS
 from magmapper.fit.bayes.linearisation import Estimate, Problem
 from magmapper.fit.bayes.noise import Noise
+from magmapper.fit.bayes.patterns import Residuals
 from magmapper.fit.bayes.solver import Solver
 from magmapper.physics.arrays import Vector, as_triple, spread_sample
 from magmapper.physics.fields.bases import Basis, Harmonics, UniformAlong
@@ -79,7 +80,17 @@ def is_quiet(fit: Solver) -> bool:
 def leaves_only_noise(fit: Solver) -> bool:
     """Whether the residuals are plainly noise."""
     has_cluster = (fit.noise.isolated_wild(fit.problem.readings.positions_mm) != fit.noise.wild).any()
-    return is_quiet(fit) and not has_cluster and fit.has_spare_rows() and not fit.has_pattern()
+    return (
+        is_quiet(fit)
+        and not has_cluster
+        and fit.has_spare_rows()
+        and not judged_residuals(fit).have_pattern()
+    )
+
+
+def judged_residuals(fit: Solver) -> Residuals:
+    """Among many readings, a stage's scatter makes large misses at steep places. No layer mends those."""
+    return fit.residuals_by_any_noise() if fit.is_costly else fit.residuals
 
 
 @stage("Fitting all the readings")
@@ -91,7 +102,7 @@ def extended_to(fit: Solver, problem: Problem) -> Solver:
     """
     if len(problem.readings) == len(fit.problem.readings):
         return fit
-    problem = replace(problem, bases=fit.problem.bases)
+    problem = replace(problem, bases=fit.problem.bases, flaw_model=fit.problem.flaw_model)
     left_out, slopes, strengths = problem.compare(fit.estimate)
     noise = replace(Noise.white(problem, 0.0), extra=fit.noise.extra, slopes=slopes, strengths=strengths)
     extended = Solver(problem, fit.field_prior, fit.estimate, noise.with_gross_misses(left_out.misses))

@@ -10,7 +10,6 @@ from magmapper.fit.bayes.challenge import first_rounds
 from magmapper.fit.bayes.layered import (
     FAINT_SO_FAR,
     FIRST_STEPS,
-    is_costly,
     pole_widths,
     without_spare_poles,
 )
@@ -54,7 +53,7 @@ def with_twins(task: Task, fit: Solver, surroundings: Surroundings) -> Solver | 
         twinned = task.solver(fit.problem, (*bases, askew), fit.estimate, fit.noise)
         twinned.noise, twinned.present = twinned.low_noise(), fit.present
         twinned.bar(~fit.present)
-        if is_costly(twinned):
+        if twinned.is_costly:
             twinned.improve(may_flag=False, may_choose=False, most_steps=FIRST_STEPS)
             twinned = without_spare_poles(twinned, surroundings, FAINT_SO_FAR)
         twinned.near_symmetry = symmetry

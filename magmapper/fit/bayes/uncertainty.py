@@ -16,7 +16,7 @@ from scipy.special import expit
 from magmapper.fit.bayes.posterior import WeightPosterior
 from magmapper.fit.bayes.solver import Solver
 from magmapper.fit.bayes.unseen import unseen_fields
-from magmapper.physics.arrays import Array, unit_vectors
+from magmapper.physics.arrays import Array, random_signs, unit_vectors
 from magmapper.physics.fields.bases import Harmonics
 from magmapper.physics.fields.misalignment import TYPICAL_TURN
 
@@ -75,7 +75,11 @@ def error_modes(fit: Solver, widening: float, *, exact: bool = False) -> ErrorMo
 def flaw_allowances(fit: Solver) -> Array:
     """For each flaw, the share of its prior width that the error bars allow for."""
     flaws = fit.problem.flaw_model.flaws
-    odds = fit.flaw_evidence.log_odds(fit.present)
+    odds = np.where(
+        [flaw.is_visible for flaw in flaws],
+        fit.flaw_evidence.log_odds(fit.present),
+        [flaw.log_odds for flaw in flaws],
+    )
     shares = np.sqrt(np.minimum(2 * expit(odds), 1)) * (odds > [flaw.open_above for flaw in flaws])
     shares[fit.present | np.array([flaw.is_tolerated for flaw in flaws], dtype=bool)] = 1
     names = [flaw.name for flaw in flaws]
@@ -146,4 +150,4 @@ def _mixing(count: int, most: int) -> Array:
     """(count, at most `most`) Q for which Q Qᵀ is the identity, exactly or on average."""
     if count <= most:
         return np.eye(count)
-    return np.random.default_rng(0).choice([-1.0, 1.0], (count, most)) / np.sqrt(most)
+    return random_signs(count, most) / np.sqrt(most)

@@ -205,7 +205,7 @@ def _misfit(fit: BayesFit) -> Iterator[Finding]:
         message = f"{wild} of the {count} readings fit no source-free field. {_CAUSES}"
         yield Finding("not-source-free", "fault", message, remedies=_KEEP_TO_A_PART)
         return
-    pattern, variation = fit.solver.smooth_misfit_uT(), _variation_uT(fit)
+    pattern, variation = fit.solver.residuals.smooth_part_uT, _variation_uT(fit)
     if pattern > max(_FAINT_MISFIT * variation, 2 * np.sqrt(fit.solver.noise.stated_variance)):
         message = (
             "No source-free field follows the readings: a smooth misfit of "

@@ -1,13 +1,15 @@
 """The list of flaws, and the instrument that their weights make."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from magmapper.fit.flaws import probe, stage, surroundings
 from magmapper.fit.flaws.flaw import Flaw, FlawMaker, Setup
-from magmapper.physics.arrays import Array, Indices
+from magmapper.physics.arrays import Array, Indices, Mask
 from magmapper.physics.measurement.instrument import PART_SIZES, Effect, Instrument
 from magmapper.physics.measurement.model import Rows
 from magmapper.physics.measurement.placement import Placement
@@ -40,7 +42,7 @@ class FlawModel:
         context = setup.readings.context
         makers = [probe.calibration, *(() if context.computed else makers)]
         self.flaws: list[Flaw] = [flaw for maker in makers for flaw in maker(setup)]
-        self._each_probe = setup.each_probe
+        self._each_probe, self.is_flat = setup.each_probe, setup.flat_directions > 0
         stated = np.zeros((self._each_probe.count, 2, 3, 3))
         self._delays_s = np.zeros((len(stated), 3))
         for index, sheet in enumerate(context.probes):
@@ -85,6 +87,26 @@ class FlawModel:
             )
             start += count
         return jacobian
+
+    def scalings(self, weights: Array, placement: Placement, values: Array) -> Array:
+        """(flaws,) the largest share by which each one scales readings of these (n, 3) components."""
+        largest = np.zeros(len(self.flaws))
+        for index, flaw in enumerate(self.flaws):
+            if weights[self.owners == index][flaw.is_scaling].any():
+                part = flaw.regressor(placement) @ self.values(index, weights)
+                largest[index] = np.abs(part * values**2 if flaw.part == "cubic" else part[:, 0]).max()
+        return largest
+
+    def scaling_weights(self, index: int) -> Mask:
+        """(weights,) those by which one flaw scales the readings."""
+        return np.concatenate([flaw.is_scaling & (own == index) for own, flaw in enumerate(self.flaws)])
+
+    def without_scaling(self, index: int) -> "FlawModel":
+        """With the same weights, of which the flaw's `scaling_weights` are held at zero."""
+        other, flaw = copy(self), self.flaws[index]
+        other.flaws = list(self.flaws)
+        other.flaws[index] = replace(flaw, prior=flaw.prior.pinned(flaw.is_scaling))
+        return other
 
 
 def _effects(

@@ -39,6 +39,7 @@ class Flaw:
         open_above: The log odds above which a flaw that the fit leaves out still widens the error bars.
         open_with: It is in the error bars whenever the flaw of this name is.
         always_open: So many of its first weights stay in the error bars whatever the data say of the rest.
+        is_visible: Such readings can show it. If not, it is never fitted, and keeps its prior odds.
     """
 
     name: str
@@ -56,6 +57,14 @@ class Flaw:
     open_above: float = RARE
     open_with: str | None = None
     always_open: int = 0
+    is_visible: bool = True
+
+    @cached_property
+    def is_scaling(self) -> Mask:
+        """(weights,) which multiply the readings by a growth or a cubic term, and do nothing else."""
+        if self.part == "ambient":
+            return np.count_nonzero(self.modes[:, :, 1:], axis=(1, 2)) == 0
+        return np.full(len(self.modes), self.part == "cubic")
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +73,8 @@ class Setup:
 
     readings: Readings
     volume: Volume
+    flat_directions: int = 0
+    """In which the readings have no extent: 1 for a plane, 2 for a line."""
 
     @cached_property
     def scale(self) -> FieldScale:
@@ -95,6 +106,11 @@ class Setup:
     def unexpected(self) -> float:
         """The log odds of a flaw that nobody expects."""
         return DENIED if self.readings.context.tolerances == Tolerances.ideal() else RARE
+
+    @property
+    def shows_distortion(self) -> bool:
+        """Some source-free field gives any smooth values of one component in a plane, or of all on a line."""
+        return self.flat_directions < min(int(self.is_measured.any(axis=0).sum()), 2)
 
     @property
     def size_mm(self) -> float:

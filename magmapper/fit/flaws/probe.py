@@ -146,6 +146,7 @@ def nonlinearity(setup: Setup) -> Iterator[Flaw]:
         lambda *_: "There are signs of a nonlinear sensor.",
         log_odds=setup.unexpected,
         is_benign=False,
+        is_visible=setup.shows_distortion,
     )
 
 

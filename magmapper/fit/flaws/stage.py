@@ -43,6 +43,7 @@ def skew(setup: Setup) -> Iterator[Flaw]:
         log_odds=setup.unexpected + 0.5,
         is_benign=False,
         open_above=2 * RARE,
+        is_visible=setup.shows_distortion,
     )
     # No reading shows which axis of a skewed stage is the true one, so the frame may be turned by as much.
     unseen = Prior.of(np.zeros(3))
@@ -77,6 +78,7 @@ def carriage(setup: Setup) -> Iterator[Flaw]:
             cause="stage",
             log_odds=setup.unexpected,
             is_benign=False,
+            is_visible=setup.shows_distortion,
         )
 
 

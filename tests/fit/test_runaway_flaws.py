@@ -1,0 +1,65 @@
+"""A flaw that scales the readings must not stand in for the field where nothing restrains it."""
+
+from copy import copy
+
+import magpylib
+import numpy as np
+import pytest
+
+import magmapper as mm
+from magmapper.fit.bayes.challenge import first_rounds
+from magmapper.fit.bayes.fitting import fit_bayes
+from magmapper.fit.selecting import volume_of
+from magmapper.studies.simulated import cases
+
+POLES = [
+    magpylib.magnet.Cuboid(polarization=(0, 1, 0), dimension=(0.06, 0.02, 0.08), position=(0, y, 0))
+    for y in (-0.03, 0.03)
+]
+
+
+def field_uT(points):
+    return 1e6 * magpylib.getB(POLES, points / 1e3, sumup=True)
+
+
+@pytest.fixture(scope="module")
+def bench_fit():
+    """Of By along the lines of a Hall bench, with a clock, by an ideal probe in a steady field."""
+    x, z = np.meshgrid(np.linspace(-30, 30, 7), np.linspace(-90, 90, 37), indexing="ij")
+    points = np.c_[x.ravel(), np.zeros(x.size), z.ravel()]
+    values = np.random.default_rng(0).normal(field_uT(points), 1) * [np.nan, 1, np.nan]
+    readings = mm.Readings(points, values, t_s=2.0 * np.arange(len(points)))
+    readings = readings.with_context(symmetry=("normal:y=0",))
+    return fit_bayes(readings, volume_of(readings))
+
+
+def test_a_growth_that_has_begun_to_run_away_in_a_plane_is_stopped(bench_fit):
+    fit = copy(bench_fit.solver)
+    model = fit.problem.flaw_model
+    fit.present = np.array([flaw.name == "drift" for flaw in model.flaws])
+    is_of_drift = fit.prior.loadings[fit.problem.field_size :][fit.present[model.owners]].any(axis=0)
+    fit.hyperparameters = np.where(is_of_drift, 1.5, fit.hyperparameters)
+
+    first_rounds(fit)
+
+    assert fit.problem.scalings(fit.problem.weights(fit.estimate)).max() < 0.01
+
+
+def test_a_nonlinearity_that_a_plane_cannot_show_does_not_swell_the_error_bars(bench_fit):
+    model, centre = bench_fit.model(), np.zeros((1, 3))
+
+    assert model.field(centre)[0, 1] == pytest.approx(field_uT(centre)[1], abs=5)
+    assert np.linalg.norm(model.combine(centre, model.error_modes)) < 1e-3 * field_uT(centre)[1]
+
+
+def test_a_large_growth_that_revisits_prove_is_kept():
+    surface = cases.paper_points(98) / 5 + np.array([0, 0, 35])
+    points = np.concatenate([np.r_[surface[:1], some] for some in np.array_split(surface, 12)])
+    elapsed = np.linspace(0, 1, len(points))
+    values = np.random.default_rng(0).normal(field_uT(points) * (1 - 0.04 * elapsed[:, None]), 1)
+
+    field_map = mm.reconstruct(mm.Readings(points, values, t_s=1500 * elapsed))
+
+    inside = field_map.volume.even_points(100)
+    assert field_map.summary["details"]["sources"] > 0
+    assert np.abs(field_map.field(inside) - field_uT(inside)).max() < 2e-3 * np.abs(values).max()
