@@ -28,6 +28,8 @@ from magmapper.physics.measurement.probe import CommonErrors, Probe, ProbeCalibr
 from magmapper.physics.readings import PER_ROW, Context, Readings, Setting
 
 FORMAT_VERSION = 2
+_FIELD_CHOICES = ("sheet", "columns", "setting", "currents_A", "per_ampere")
+"""The options that pick one of the fields in a file."""
 Built = TypeVar("Built")
 
 
@@ -78,19 +80,28 @@ def read_map(path: Path, build: Callable[[StoredMap], Built]) -> Built:
         return build(StoredMap(description, groups, readings, instrument))
 
 
-def default_map_path(data: Sequence[Path], method: str) -> Path:
-    """NAME-METHOD.h5, or the next numbered name if that holds anything but a map of the same files."""
+def default_map_path(data: Sequence[Path], method: str, options: Mapping[str, Any]) -> Path:
+    """NAME-METHOD.h5, or the next numbered name if that holds anything but a map of the same field.
+
+    `options` are the keywords of the reading and of the fit.
+    """
     endings = chain([""], (f"-{number}" for number in count(2)))
     paths = (Path(f"{data[0].stem}-{method}{ending}.h5") for ending in endings)
-    return next(path for path in paths if not path.exists() or _is_map_of(path, data))
+    return next(path for path in paths if not path.exists() or _is_map_of(path, data, options))
 
 
-def _is_map_of(path: Path, data: Sequence[Path]) -> bool:
+def _is_map_of(path: Path, data: Sequence[Path], options: Mapping[str, Any]) -> bool:
+    def matches(stored: StoredMap) -> bool:
+        source = stored.readings.context.source
+        files = [Path(one["path"]).resolve() for one in files_of(source)]
+        own = stored_options(source.get("options", {})) | stored.description["summary"].get("options", {})
+        is_same_choice = all(own.get(name) == options.get(name) for name in _FIELD_CHOICES)
+        return is_same_choice and files == [one.resolve() for one in data]
+
     try:
-        source = read_map(path, lambda stored: stored.readings.context.source)
+        return read_map(path, matches)
     except InputError:
         return False
-    return [Path(one["path"]).resolve() for one in files_of(source)] == [one.resolve() for one in data]
 
 
 def _context_to_dict(context: Context) -> dict[str, Any]:

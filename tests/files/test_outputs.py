@@ -1,4 +1,5 @@
 import errno
+import json
 import shutil
 import signal
 import subprocess
@@ -6,6 +7,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import magmapper as mm
@@ -112,6 +114,29 @@ def test_a_default_name_replaces_only_a_map_of_the_same_data(fitted, cli):
     sources = {path.name: mm.load_map(path).readings.context.source for path in Path().glob("bore-*.h5")}
     assert sorted(sources) == ["bore-multipole-2.h5", "bore-multipole.h5"]
     assert Path(sources["bore-multipole-2.h5"]["path"]).samefile("../bore.csv")
+
+
+def test_a_default_name_replaces_no_map_of_another_field(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    points = 10.0 * np.indices((3, 3, 3)).reshape(3, -1).T
+    currents = np.repeat([[0, 0], [1, 0], [0, 1]], len(points), axis=0)
+    fields = 50 + currents @ [[100, 0, 0], [0, 100, 0]] + np.random.default_rng(0).normal(0, 0.03, (81, 3))
+    header = "x_mm,y_mm,z_mm,Bx_uT,By_uT,Bz_uT,I_x_A,I_y_A"
+    np.savetxt(
+        "a.csv", np.c_[np.tile(points, (3, 1)), fields, currents], "%g", ",", header=header, comments=""
+    )
+
+    def written(*options):
+        outcome = cli("reconstruct", "a.csv", "--no-self-calibration", "--json", *options)
+        return json.loads(outcome.out)["output"]
+
+    first, second, _ = (setting.name for setting in mm.read("a.csv").context.settings)
+    choices = [("--per-ampere", "x"), ("--per-ampere", "y"), ("--ambient",), ("--currents-A", "x=1")]
+    choices += [("--setting", first), ("--setting", second)]
+    choices += [("--setting", first, "--columns", "Bx=By_uT,By=Bx_uT")]
+    names = [written(*choice) for choice in choices]
+    assert names == ["a-bayes.h5", *(f"a-bayes-{number}.h5" for number in range(2, 8))]
+    assert [written(*choice) for choice in choices[3::3]] == names[3::3]
 
 
 def test_a_file_that_another_program_holds_gets_a_plain_message(fitted, cli, monkeypatch):

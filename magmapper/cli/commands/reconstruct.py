@@ -29,7 +29,12 @@ def reconstruct(
     data: Data,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="MAP.h5", help="By default NAME-METHOD.h5, in this folder."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="MAP.h5",
+            help="By default NAME-METHOD.h5 here, numbered if that is another field's.",
+        ),
     ] = None,
     method: Annotated[str, typer.Option(metavar="NAME", help="bayes, pinn, multipole or nn.")] = "bayes",
     picture: Annotated[
@@ -92,8 +97,9 @@ def reconstruct(
         raise InputError("Give only one of --setting, --currents-A, --per-ampere and --ambient.")
     if combinations and method != "bayes":
         raise InputError("Only the bayes method combines coil settings.")
-    currents_A = {} if currents is None else named_numbers(currents, "--currents-A")
-    output = output or default_map_path(data.paths, method)
+    currents_A = {} if ambient else None if currents is None else named_numbers(currents, "--currents-A")
+    chosen = {"setting": setting, "currents_A": currents_A, "per_ampere": per_ampere}
+    output = output or default_map_path(data.paths, method, data.options | chosen)
     if picture is not None and picture.resolve() == output.resolve():
         raise InputError(f"The map and its picture cannot both be {output}.")
     require_output(output, Content.MAP, inputs=data.paths, overwrite=overwrite)
@@ -113,7 +119,7 @@ def reconstruct(
     shared["tolerances"] = parse_tolerances(tolerances, readings.context.tolerances or mm.Tolerances())
     if combinations:
         maps = mm.coil_maps(readings, **shared)
-        field_map = maps.at(currents_A) if per_ampere is None else maps.per_ampere(per_ampere)
+        field_map = maps.at(currents_A or {}) if per_ampere is None else maps.per_ampere(per_ampere)
     else:
         field_map = mm.reconstruct(
             readings, method, setting=setting, order=order, recipe=recipe, seed=seed, device=device, **shared
