@@ -135,16 +135,14 @@ class Scan:
 
     def retake(self, points: Collection[int]) -> None:
         """Measure these points again before the scan ends. Their earlier dwells stay in the file."""
-        if self._ended:
-            raise InputError("This run has ended. Retake points with a new one.")
         with_retakes(self.record, points)
-        self._commands.retakes.put(points)
+        if not self._commands.retakes.put(points):
+            raise InputError("This run has ended. Retake points with a new one.")
 
     def note(self, text: str) -> None:
         """Put a remark in the scan's log, as soon as the dwell that is under way has ended."""
-        if self._ended:
-            raise InputError("This run has ended, and its log is closed.")
-        self._commands.notes.put(text)
+        if not self._commands.notes.put(text):
+            raise InputError(f"This run has ended, so this note is not in its log: {text}")
 
     def set_speed(self, speed: float | None) -> None:
         """Run a simulated rig at `speed` times real time from now on, or with None as fast as possible."""
@@ -197,6 +195,8 @@ class Scan:
                 return read_scan(self.output)
         finally:
             self._ended = True
+            self._commands.retakes.close()
+            self._commands.notes.close()
             if self._rig and not self._rig.signals.received:
                 self._abort.clear()
 
@@ -261,8 +261,10 @@ class Scan:
         elif failure:
             said = failure.message if isinstance(failure, MagmapperError) else str(failure)
             status, cause = "failed", said or repr(failure)
+        self._commands.notes.close()
+        late_notes = list(self._commands.notes.taken())  # given while the coils ramped down
         try:
-            scheduler.recorder.finish(status, scheduler.elapsed_s, cause or "Ended.")
+            scheduler.recorder.finish(status, scheduler.elapsed_s, *late_notes, cause or "Ended.")
         except CannotStore as error:
             if not isinstance(failure, CannotStore):
                 cause = f"{cause}\n{error}".strip()
@@ -271,6 +273,8 @@ class Scan:
             filter(None, [cause, self._summary(status, safe=not isinstance(failure, RigUnsafe))])
         )
         remedies = () if status == "complete" else (Remedy("carry on", resume=True),)
+        for note in late_notes:
+            scheduler.emit(events.Note(note))
         scheduler.emit(events.Finished(status, text, self.output, remedies))
         if isinstance(failure, MagmapperError):
             failure.message, failure.remedies = text, (*failure.remedies, *remedies)

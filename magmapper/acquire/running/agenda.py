@@ -8,7 +8,7 @@ import numpy as np
 
 from magmapper.acquire.plans.layout import Layout
 from magmapper.acquire.plans.preparation import PreparedScan
-from magmapper.acquire.plans.steps import Step, list_steps
+from magmapper.acquire.plans.steps import Revisits, Step, list_steps
 from magmapper.errors import InputError
 from magmapper.files.scan_record import REFERENCE_POINT, ScanRecord
 from magmapper.physics.readings import ROLES
@@ -47,7 +47,10 @@ class Agenda:
             # A pass that is under way is finished first, which saves a change of currents.
             last = record.dwells["setting"][-1] if len(record.dwells) else 0
             passes = sorted(prepared.passes, key=lambda settings: last not in settings)
-            steps = list_steps(layout, passes, prepared.revisits(layout), wanted)
+            revisits = prepared.revisits(layout)
+            steps = list_steps(layout, passes, revisits, wanted)
+            if not any(step.setting in passes[0] for step in steps):
+                steps = _closing_steps(record, passes[0], revisits) + steps
         if not steps and len(layout.order) and self._is_choosing and prepared.source.plan.reference.every:
             steps = [prepared.revisits(layout).step(0)]
         times = prepared.step_times_s(steps)
@@ -121,6 +124,20 @@ def with_retakes(record: ScanRecord, points: Collection[int]) -> dict[str, int]:
             )
             raise InputError(f"Point {point} has not been measured, so it cannot be retaken. {span}".strip())
     return record.header["retakes"] | {str(point): len(record.dwells) for point in points}
+
+
+def _closing_steps(record: ScanRecord, settings: list[int], revisits: Revisits) -> list[Step]:
+    """The reference visit that a pass still owes, if it was broken off after its last point."""
+    if not revisits.every or record.header["status"] == "complete":
+        return []
+    latest: dict[int, np.ndarray] = {}  # where each setting was last read; the one that is on comes first
+    for dwell in record.dwells[record.standing()][::-1]:
+        latest.setdefault(int(dwell["setting"]), dwell["commanded_mm"])
+    return [
+        revisits.step(setting)
+        for setting, at_mm in latest.items()
+        if setting in settings and not np.allclose(at_mm, revisits.at_mm)
+    ]
 
 
 def _measured(record: ScanRecord) -> tuple[set[tuple[int, int]], set[tuple[int, int]]]:

@@ -200,11 +200,12 @@ class Recorder:
         if self._journal.is_full:
             raise CannotStore(f"The disk that holds {self._output} is full. Make room there.")
 
-    def finish(self, status: Status, t_s: float, message: str) -> None:
+    def finish(self, status: Status, t_s: float, *messages: str) -> None:
         """Publish the scan file. If that fails the journal stays, and can be read and resumed."""
         published = False
         try:
-            self.log(t_s, message)
+            for message in messages:
+                self.log(t_s, message)
             self.update(status=status)
             self.check_room()
             if not _continues_file(self.record, self._output):

@@ -1,6 +1,5 @@
 """Working through a scan's agenda on an opened rig. It emits events and takes commands, and knows no GUI."""
 
-import queue
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection
@@ -17,6 +16,7 @@ from magmapper.acquire.plans.steps import Step
 from magmapper.acquire.rig import Rig
 from magmapper.acquire.running.agenda import Agenda, with_retakes
 from magmapper.acquire.running.dwelling import Dwell
+from magmapper.acquire.running.inbox import Inbox
 from magmapper.acquire.running.recording import Recorder
 from magmapper.acquire.running.sweep_agenda import SweepAgenda
 from magmapper.acquire.wording import triple_text
@@ -35,8 +35,8 @@ class Commands:
 
     go: threading.Event = field(default_factory=threading.Event)
     """Cleared to pause."""
-    retakes: "queue.SimpleQueue[Collection[int]]" = field(default_factory=queue.SimpleQueue)
-    notes: "queue.SimpleQueue[str]" = field(default_factory=queue.SimpleQueue)
+    retakes: Inbox[Collection[int]] = field(default_factory=Inbox)
+    notes: Inbox[str] = field(default_factory=Inbox)
     """The operator's, for the log."""
 
 
@@ -89,7 +89,9 @@ class Scheduler(ABC, Generic[AnyAgenda]):
                 self.recorder.update(target=self.agenda.target)
         finally:
             rig.on_note, rig.on_spoiled = listeners
+            self.commands.retakes.close()
             with suppress(CannotStore):
+                self._hear_retakes()  # for a resume to make
                 self._hear_notes()
 
     def note(self, text: str) -> None:
@@ -107,8 +109,13 @@ class Scheduler(ABC, Generic[AnyAgenda]):
         self.rig.sleep(0)  # notices an abort
 
     def _hear_notes(self) -> None:
-        while not self.commands.notes.empty():
-            self.note(self.commands.notes.get())
+        for text in self.commands.notes.taken():
+            self.note(text)
+
+    def _hear_retakes(self) -> None:
+        for points in self.commands.retakes.taken():
+            self.recorder.update(retakes=with_retakes(self.recorder.record, points))
+            self.agenda.replan(self.recorder.record)
 
     def _pause(self) -> None:
         since_s = self.elapsed_s
@@ -212,7 +219,5 @@ class DwellScheduler(Scheduler[Agenda]):
 
     def _next_step(self) -> Step | None:
         self._obey_commands()
-        while not self.commands.retakes.empty():
-            self.recorder.update(retakes=with_retakes(self.recorder.record, self.commands.retakes.get()))
-            self.agenda.replan(self.recorder.record)
+        self._hear_retakes()
         return self.agenda.next_step(self.recorder.record)
