@@ -62,8 +62,10 @@ class FieldState:
         return bool((np.abs(self.field_uT - self.target_uT) <= self.tolerance_uT).all())
 
 
-def estimate_currents(setup: RigSetup, coils: CoilBank, center_uT: ArrayLike) -> dict[str, float] | None:
-    """Roughly the currents for a field, with no connection. None if nothing is known of the coils.
+def estimate_currents(
+    setup: RigSetup, coils: CoilBank, center_uT: ArrayLike, at_mm: Array
+) -> dict[str, float] | None:
+    """Roughly the currents for a field at `at_mm`, with no connection. None if nothing is known of the coils.
 
     Refuses a field that they cannot make. One that is in doubt is left for the loop to try.
     """
@@ -73,7 +75,9 @@ def estimate_currents(setup: RigSetup, coils: CoilBank, center_uT: ArrayLike) ->
     if (known := _calibrated(setup, coils)) is not None:
         per_ampere, ambient, doubt = *known, 2.0
     elif len(setup.coils) == len(coils.names):
-        per_ampere = np.stack([coil.field_per_ampere(np.zeros((1, 3)))[0] for coil in setup.coils], axis=1)
+        per_ampere = np.stack([coil.field_per_ampere(at_mm[None])[0] for coil in setup.coils], axis=1)
+        if not np.isfinite(per_ampere).all():  # on a winding
+            return None
         ambient, doubt = np.zeros(3), UNKNOWN_AMBIENT_uT
     else:
         return None
@@ -101,7 +105,7 @@ def reach_field(rig: Rig, center_uT: ArrayLike, on_note: Callable[[str], None] |
         for name in np.array(rig.coils.names)[stale]:
             note(f"Coil {name} does not act as its calibration says. Calibrate the coils again.")
     per_ampere = _approach(rig, target, per_ampere)
-    steady, readings = _settle(rig, STEADY_LIMIT_S)
+    steady, readings = _settle(rig, STEADY_LIMIT_S, least=STEADY_READINGS)  # the noise is found from them
     noise = _noise(rig, readings)
     step = np.abs(per_ampere * [rig.coils.step_A(name) for name in rig.coils.names]).max(axis=1)
     field = np.mean([reading.field_uT for reading in (readings if steady else readings[-1:])], axis=0)
@@ -121,7 +125,7 @@ def reach_field(rig: Rig, center_uT: ArrayLike, on_note: Callable[[str], None] |
 
 def set_field(rig: Rig, center_uT: ArrayLike, at_mm: ArrayLike = (0, 0, 0)) -> FieldState:
     """Move the probe to `at_mm` and reach the field there. One that is out of reach is refused first."""
-    estimate_currents(rig.setup, rig.coils, center_uT)
+    estimate_currents(rig.setup, rig.coils, center_uT, rig.require_reachable(at_mm))
     _require_readable(rig, center_uT)
     rig.move_to(at_mm)
     state = reach_field(rig, center_uT)
@@ -240,7 +244,8 @@ def _currents(
     )
 
 
-def _settle(rig: Rig, limit_s: float) -> tuple[bool, list[Dwell]]:
+def _settle(rig: Rig, limit_s: float, least: int = 1) -> tuple[bool, list[Dwell]]:
+    """Takes `least` readings however long they last, as typed ones may."""
     end = rig.clock.now() + limit_s
     readings: deque[Dwell] = deque(maxlen=STEADY_READINGS)
     while True:
@@ -250,7 +255,7 @@ def _settle(rig: Rig, limit_s: float) -> tuple[bool, list[Dwell]]:
         floor = max(3 * rig.setup.noise_uT, STEADY_SHARE * float(np.linalg.norm(fields[-1])))
         allowed = np.maximum(5 * sigma, floor)
         steady = len(readings) == STEADY_READINGS and bool((np.ptp(fields, axis=0) <= allowed).all())
-        if steady or rig.clock.now() >= end:
+        if steady or (rig.clock.now() >= end and len(readings) >= least):
             return steady, list(readings)
 
 

@@ -16,6 +16,8 @@ from drivers.protocols import Channel
 from drivers.registry import create
 from drivers.wiring import Wiring
 from magmapper.acquire.faults import RigFault, Stopped
+from magmapper.acquire.field_control import set_field
+from magmapper.acquire.rig import open_rig
 
 RIG = """
 sensor: {driver: manual, options: {unit: G, components: z}}
@@ -102,3 +104,21 @@ def test_ctrl_c_ends_the_wait_for_an_answer(tmp_path):
             assert process.poll() is None
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
+
+
+def test_a_field_is_set_with_a_slow_typist(tmp_path):
+    clock, person = SimulatedClock(), Person()
+
+    def slowly(question, abort):
+        if question.answer == "key":
+            return person(question, abort)
+        clock.sleep(70)
+        return f"0.200 0.100 {0.4 + 2 * person.state['main']:.3f}"
+
+    write(tmp_path, RIG.replace("components: z", "components: xyz") + SUPPLY)
+    with open_rig(tmp_path / "rig.yaml", on_ask=slowly) as rig:
+        rig.clock = clock
+        state = set_field(rig, (20, 10, 140))
+    assert state.steady and state.on_target
+    assert state.tolerance_uT == pytest.approx([0.09, 0.09, 2])  # three noises, or one current step
+    assert state.currents_A["main"] == pytest.approx(0.5, abs=0.005)

@@ -10,7 +10,9 @@ from magmapper.acquire.calibrate.coils import calibrate_coils
 from magmapper.acquire.field_control import STEADY_MIN_S, hold_field, set_field, wait_until_steady
 from magmapper.acquire.rig import open_rig
 from magmapper.acquire.rigs.rig_file import load_rig
+from magmapper.acquire.scanning import Scan
 from magmapper.errors import InputError, MagmapperError
+from magmapper.studies.simulated.scans import write_plan
 from magmapper.studies.simulated.sensors import with_calibration
 from tests.calibration.rigs import (
     UNIPOLAR,
@@ -192,3 +194,13 @@ def test_the_command_holds_until_ctrl_c():
         process.send_signal(signal.SIGINT)
         _, rest = process.communicate(timeout=60)
     assert process.returncode == 130 and "The coils are off" in rest and "Traceback" not in rest
+
+
+def test_uncalibrated_coils_are_judged_where_the_field_is_set(tmp_path):
+    at_mm, currents_A = [0, 0, 140], {"x": 0.0, "y": 0.0, "z": 1.0}
+    small = {"sides_mm": None, "diameter_mm": 100, "spacing_mm": 280, "turns": 20}
+    rig_changes = {"coils": {"z": {"geometry": small}}}
+    plan = write_plan(tmp_path, rig_changes, field={"center_uT": [0, 0, 253], "at_mm": at_mm})
+    assert Scan(plan).prepared.settings[0].currents_A == pytest.approx(currents_A, abs=0.01)
+    with open_rig(tmp_path / "rig.yaml") as rig:
+        assert set_field(rig, (0, 0, 253), at_mm).on_target

@@ -40,7 +40,7 @@ def planned_settings(
             at_mm = center_mm if wanted.at_mm is None else np.array(wanted.at_mm)
             if cause := workspace.unreachable(at_mm):
                 raise InputError(f"the field cannot be set there: the point {cause}. Give another as at_mm.")
-            estimate = estimate_currents(setup, coils, wanted.center_uT) or {}
+            estimate = estimate_currents(setup, coils, wanted.center_uT, at_mm) or {}
             planned.append(PlannedSetting(name, off | estimate, wanted.center_uT, at_mm))
         except InputError as error:
             raise source.document.error(_keys(index, wanted), str(error)) from None
