@@ -64,6 +64,15 @@ def test_an_interruption_ends_running_jobs_and_keeps_finished_ones(tmp_path):
     assert run_jobs(jobs, tmp_path, 1) == {"a": 1, "b": 2, "c": 2}
 
 
+def test_the_results_of_another_version_are_made_again(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("magmapper.studies.paper.jobs.VERSION", "0.0.1")
+        run_jobs({"a": partial(abs, -1)}, tmp_path, 1)
+    (tmp_path / "b.json").write_text('[{"points": 30}]')  # as release 0.1.0 stored them
+    (tmp_path / "c.json").write_text('{"points": 30}')
+    assert run_jobs({name: partial(abs, -2) for name in "abc"}, tmp_path, 1) == dict.fromkeys("abc", 2)
+
+
 def test_a_worker_that_dies_is_reported(tmp_path):
     with pytest.raises(MagmapperError, match="worker process died"):
         run_jobs({"a": partial(os._exit, 1)}, tmp_path, 1)

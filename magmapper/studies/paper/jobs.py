@@ -16,6 +16,7 @@ from typing import Any
 from magmapper.errors import MagmapperError
 from magmapper.files.atomic import replacing
 from magmapper.progress import stage
+from magmapper.version import VERSION
 
 Job = Callable[[], Any]
 """Can be sent to another process, and returns JSON values."""
@@ -40,7 +41,8 @@ def run_jobs(jobs: Mapping[str, Job], folder: Path, workers: int | None) -> dict
                 name = pending[future]
                 results[name] = future.result()
                 with replacing(paths[name]) as draft:
-                    draft.write_text(json.dumps(results[name]), encoding="utf-8")
+                    stored = {"software_version": VERSION, "result": results[name]}
+                    draft.write_text(json.dumps(stored), encoding="utf-8")
                 advance(1)
         except BrokenProcessPool:
             raise MagmapperError(
@@ -51,10 +53,11 @@ def run_jobs(jobs: Mapping[str, Job], folder: Path, workers: int | None) -> dict
 
 
 def _stored(path: Path) -> Any:
-    """None if the result is missing or damaged."""
+    """None if the result is missing or damaged, or if another version of magmapper stored it."""
     try:
-        return json.loads(path.read_text(encoding="utf-8"))
-    except (FileNotFoundError, ValueError):
+        stored = json.loads(path.read_text(encoding="utf-8"))
+        return stored["result"] if stored["software_version"] == VERSION else None
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
 
 

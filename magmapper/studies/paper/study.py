@@ -24,6 +24,8 @@ def reproduce_paper(
 ) -> list[Path]:
     """Write the tables and figures into `folder`, carrying on from whatever an earlier run left there.
 
+    Fits that another version of magmapper stored are made again.
+
     The fits run in `workers` new processes (by default one per core), so a script must call this under
     `if __name__ == "__main__":`.
     """
