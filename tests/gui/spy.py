@@ -7,19 +7,34 @@ import numpy as np
 
 from magmapper.acquire import events
 from magmapper.acquire.rig import Rig
+from magmapper.acquire.scanning import Scan
 from magmapper.files.atomic import replacing
 from magmapper.gui.background.rig_server import RigServer, serve_rig
+from magmapper.gui.background.rig_watch import RigWatch
 from magmapper.progress import stage
 
 
 def _hold_first_scan(done):
-    """It stands still once this much is done, until it is paused or stopped. So no test races it."""
-    let_go, tell, pause, stop = threading.Event(), RigServer._tell_event, RigServer.set_paused, RigServer.stop
+    """It stands still once this much is done, until it is paused or stopped. So no test races it.
 
-    def holding(server, event):
-        tell(server, event)
-        if isinstance(event, events.Measured | events.Swept) and event.progress.done >= done:
-            let_go.wait()
+    That of a probe calibration counts too.
+    """
+    let_go, run, pause, stop = threading.Event(), Scan.run, RigServer.set_paused, RigServer.stop
+    take_dwell = RigWatch.take_dwell
+
+    def holding(scan, on_event, *others):
+        def listen(event):
+            on_event(event)
+            if isinstance(event, events.Measured | events.Swept) and event.progress.done >= done:
+                let_go.wait()
+
+        return run(scan, listen, *others)
+
+    def telling_each(watch, dwell):
+        """The window then shows the last reading before the hold, however soon that came."""
+        if not let_go.is_set():
+            watch._reading_told_s = -np.inf
+        take_dwell(watch, dwell)
 
     def pausing(server, paused):
         pause(server, paused)
@@ -30,7 +45,8 @@ def _hold_first_scan(done):
         stop(server)
         let_go.set()
 
-    RigServer._tell_event, RigServer.set_paused, RigServer.stop = holding, pausing, stopping
+    Scan.run, RigWatch.take_dwell = holding, telling_each
+    RigServer.set_paused, RigServer.stop = pausing, stopping
 
 
 def serve_and_tell_the_truth(file, *arguments, hold_at=None):

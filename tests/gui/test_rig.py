@@ -45,6 +45,7 @@ def test_connect_home_jog_and_null(operator, page):
 def test_the_doctor_and_the_guided_calibrations(operator, page):
     rig, card = operator.bench.rig, page.calibration
     operator.pick(page.choice, "Simulated: flawed probe, drift")
+    operator.hold_scan_at(6)
     operator.press("Run the doctor")
     operator.wait(lambda: "No problems" in page.diagnoses.text())
     assert "sensor calibration: none" in page.diagnoses.text()
@@ -60,7 +61,6 @@ def test_the_doctor_and_the_guided_calibrations(operator, page):
     assert kept.sensor.iron is not None and kept.coils.names == ("x", "y", "z")
     assert card.buttons["coils"].text() == "Repeat" and "µT/A" in card.result.text()
     assert operator.window.scan_page.plan.plan.load_rig().calibration.coils is not None
-    operator.pick(operator.window.header.speed, "100×")
     operator.click(card.buttons["probe"])
     operator.wait(lambda: card.bar.value() > 0)
     operator.wait(lambda: np.linalg.norm(shown_field(page)) > 100)
