@@ -29,6 +29,7 @@ from magmapper.fit.analysis.posterior import (
     component_name,
     drawn_component,
     origin_of,
+    ppm_warning,
     require_positive,
     summed_up,
 )
@@ -160,10 +161,7 @@ def harmonics(
         values = drawn_component(fields, component)
         terms, remainder = _shim_terms(OnSphere(directions, weights, values), order)
         particulars = {"component": component, **summed_up(values @ weights).named("mean_uT")}
-        if abs(values[0] @ weights) < np.ptp(values[0]):
-            warning = (
-                f"The mean of {component_name(component)} is below its variation, so ppm of it say little."
-            )
+        warning = ppm_warning(component, values[0] @ weights, np.ptp(values[0]))
     else:
         turned = OnSphere(directions, weights, np.roll(fields, _roll(axis), axis=-1))
         terms, remainder = _vector_terms(turned, order, sphere.radius_mm, convention)

@@ -23,6 +23,7 @@ from magmapper.fit.analysis.posterior import (
     component_of,
     drawn_component,
     origin_of,
+    ppm_warning,
     require_positive,
     sampled,
     with_errors,
@@ -189,7 +190,6 @@ def homogeneity(
     elif tolerance_ppm:
         all_meet_it = series[-1].peak_to_peak_ppm <= tolerance_ppm
         good = GoodSphere(tolerance_ppm, series[-1].diameter_mm if all_meet_it else 0.0, None, all_meet_it)
-    near_zero = f"The mean of {component_name(component)} is below its variation, so ppm of it say little."
     return Homogeneity(
         **vars(whole),
         component=component,
@@ -198,7 +198,7 @@ def homogeneity(
         center_mm=largest.center_mm,
         spheres=tuple(series),
         largest_sphere=good,
-        **origin_of(field_map, near_zero if abs(whole.mean_uT) < whole.rms_uT else None),
+        **origin_of(field_map, ppm_warning(component, whole.mean_uT, whole.rms_uT)),
     )
 
 

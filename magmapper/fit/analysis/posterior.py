@@ -100,6 +100,13 @@ def component_name(component: str) -> str:
     return "|B|" if component == "strength" else f"B{component}"
 
 
+def ppm_warning(component: str, mean_uT: float, variation_uT: float) -> str | None:
+    """For figures in ppm of a mean, if that is near zero."""
+    if abs(mean_uT) < variation_uT:
+        return f"The mean of {component_name(component)} is below its variation, so ppm of it say little."
+    return None
+
+
 def chosen_component(source: Uncertain, component: str | None) -> str:
     """By default |B|, unless a map was made from one component alone, which leaves |B| open."""
     if component is not None:
