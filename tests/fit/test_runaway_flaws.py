@@ -63,3 +63,16 @@ def test_a_large_growth_that_revisits_prove_is_kept():
     inside = field_map.volume.even_points(100)
     assert field_map.summary["details"]["sources"] > 0
     assert np.abs(field_map.field(inside) - field_uT(inside)).max() < 2e-3 * np.abs(values).max()
+
+
+def test_a_flaw_that_the_field_all_but_cancels_stops_the_fit():
+    """A thin box is read along z, in which Bx rises as fast as a drift lowers it."""
+    points = cases.paper_points(98) * [0.1, 1, 1]
+    points = points[np.argsort(points[:, 2], kind="stable")]
+    t_s = 10.0 * np.arange(len(points))
+    field = 0.1 * points[:, ::-1] * [1, 0, 1] + [0, 0, 400]
+    drift = np.polyval(np.polyfit(t_s, -field[:, 0], 1), t_s)[:, None] * [1, 0, 0]
+    readings = mm.Readings(points, np.random.default_rng(0).normal(field + drift, 0.01), t_s=t_s)
+
+    with pytest.raises(mm.DataFaultError, match="cannot tell the field from the flaw “drift”"):
+        mm.reconstruct(readings)

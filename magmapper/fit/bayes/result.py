@@ -46,6 +46,7 @@ class FittedFlaw:
         values: (k, part size), as fitted.
         largest_uT: The most that it changes a reading.
         rms_uT: The rms change.
+        spread_uT: The same about its mean.
         log_odds: In its favour.
         excess: Its rms size, in units of the size that was expected.
     """
@@ -54,6 +55,7 @@ class FittedFlaw:
     values: Array
     largest_uT: float
     rms_uT: float
+    spread_uT: float
     log_odds: float
     excess: float
 
@@ -118,10 +120,12 @@ class BayesFit:
         odds, fitted = solver.flaw_evidence.log_odds(solver.present), []
         for index in np.flatnonzero(solver.present).tolist():
             own = model.owners == index
-            changes = np.linalg.norm(jacobian[:, :, own] @ weights[own] * some.is_measured, axis=1)
+            effect = np.where(some.is_measured, jacobian[:, :, own] @ weights[own], np.nan)
+            changes = np.linalg.norm(np.nan_to_num(effect), axis=1)
             sizes = (
                 changes.max(),
                 np.sqrt(np.mean(changes**2)),
+                np.sqrt(np.ma.masked_invalid(effect).var(axis=0).sum()),
                 odds[index],
                 np.sqrt(np.mean(weights[own] ** 2)),
             )

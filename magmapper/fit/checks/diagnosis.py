@@ -28,6 +28,7 @@ _UNEXPLAINED = 0.1
 _GROSS_FLAW, _GROSS_MISFIT = 0.3, 0.05
 """Shares of the field's variation above which a flaw that cannot be fully corrected, or a smooth misfit,
 makes a map wrong rather than imprecise."""
+_CANCELLING = 2.0
 _FAINT_MISFIT = 1e-5
 _TOO_MANY_WILD, _ALWAYS_ALLOWED_WILD, _MOST_LISTED = 0.15, 4, 12
 _AS_BAD_AS_TRIVIAL, _NOT_UNIFORM = 0.8, 0.2
@@ -53,6 +54,7 @@ def fit_findings(fit: BayesFit) -> list[Finding]:
         *_flaws(fit),
         *_gains(fit),
         *_excesses(fit),
+        *_cancelling(fit),
         *_wild(fit),
         *(list(_source_inside(fit)) or _misfit(fit)),
         *_unresolved(fit),
@@ -177,6 +179,18 @@ def _excesses(fit: BayesFit) -> Iterator[Finding]:
             else:
                 message += f", but leaves too much over to be believed. {_CAUSES}"
                 yield Finding("not-source-free", "fault", message, (), remedies)
+
+
+def _cancelling(fit: BayesFit) -> Iterator[Finding]:
+    """A flaw that varies far more than the readings do has a field beside it that undoes it."""
+    largest = max(fit.flaws, key=lambda one: one.spread_uT, default=None)
+    if largest and largest.spread_uT > _CANCELLING * (variation_uT := _variation_uT(fit)):
+        message = (
+            f"The readings cannot tell the field from the flaw “{largest.flaw.name}”. The fit makes that "
+            f"vary by {field_text(largest.spread_uT, digits=2)} rms, where they vary by "
+            f"{field_text(variation_uT, digits=2)}. A path that never crosses itself does this."
+        )
+        yield Finding("unresolved", "fault", message)
 
 
 def _wild(fit: BayesFit) -> Iterator[Finding]:
