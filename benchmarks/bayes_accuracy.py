@@ -59,6 +59,10 @@ CASES: dict[str, tuple[Callable[[int], Case], str]] = {
     "flawed probe, 98": (partial(cases.rig, flawed=True), "0.2; as probe 0.07"),
     "flawed probe, 30": (partial(cases.rig, points=30, flawed=True), "as probe 0.13"),
     "flawed probe and drift, 98": (partial(cases.rig, flawed=True, drift=True), "0.3"),
+    "the same, nominal coils, 30": (
+        partial(cases.rig, points=30, flawed=True, drift=True, nominal_coils=True),
+        "",
+    ),
     "stored calibration, 30": (calibrated, "0.35"),
     "near source": (partial(stated_ideal, cases.near_source), "0.045"),
     "scanned, ideal probe, 98": (partial(scanned, flawed=False), ""),

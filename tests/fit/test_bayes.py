@@ -43,6 +43,13 @@ def test_a_flawed_probe_and_drift_are_recovered():
     assert field_map.std_as_probe(points).mean() < 0.6 * field_map.std(points).mean()
 
 
+@pytest.mark.parametrize("seed", [9, 14])
+def test_a_true_flaw_outlasts_a_rival_that_passes_through_every_reading(seed):
+    case = cases.rig(seed, 30, flawed=True, drift=True, nominal_coils=True)
+    field_map = mm.reconstruct(case.readings)
+    assert "tilt" in field_map.summary["probe"]["fitted"] and case.error_uT(field_map.field) < 1
+
+
 def test_flaws_are_fitted_even_if_stated_to_be_absent():
     case = cases.with_ideal_probe_stated(cases.rig(0, flawed=True))
     assert case.error_uT(mm.reconstruct(case.readings).field) < 0.3

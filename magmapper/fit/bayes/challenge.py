@@ -3,7 +3,7 @@
 A flaw can raise the evidence for a wrong reason: a false tilt may make a field look more symmetric than it
 is, and so cheaper under the prior. So each claim is put to a fresh fit that must do without it. The claim
 stands only if that fit is clearly worse, and if its own residuals, under its own prior, still call for the
-flaw.
+flaw or it is worse than a false flaw could make it.
 """
 
 from dataclasses import replace
@@ -21,6 +21,8 @@ _BENEFIT_OF_DOUBT = 4.0
 """The log evidence by which a claim on the instrument must beat a fresh fit without it."""
 _FAR_BEHIND = 0.3
 """Log evidence per value that no change in the noise's make-up has been seen to make up."""
+_FALSE_GAIN_PER_VALUE = 0.7
+"""To gain more, a flaw of the usual size must make every value twice as easy to predict."""
 _LARGE = 3.0
 """The rms of a flaw's weights, in its expected sizes."""
 _MARGIN = 2.0
@@ -77,7 +79,8 @@ def challenged(fit: Solver) -> Solver:
         is_called_for = _odds(rival.evidence_on_flaws(freedom), fit.present, claim) > 0
         if not is_called_for or _may_catch_up(rival, fit):
             rival.refined(MOST_ROUNDS, fit.log_evidence - HOPELESS if is_called_for else -np.inf)
-            if not is_called_for or rival.log_evidence > fit.log_evidence - _BENEFIT_OF_DOUBT:
+            doubt = _BENEFIT_OF_DOUBT if is_called_for else _false_gain(fit, claim)
+            if rival.log_evidence > fit.log_evidence - doubt:
                 fit = rival
         upheld |= claim
     absurd = absurd_variances(fit.problem.values)
@@ -90,6 +93,15 @@ def challenged(fit: Solver) -> Solver:
         if rival.may_shape_noise and rival.log_evidence > fit.log_evidence - _BENEFIT_OF_DOUBT:
             fit = rival
     return fit
+
+
+def _false_gain(fit: Solver, claim: Mask) -> float:
+    """The most log evidence that a false claim may have gained.
+
+    A rival that passes through few readings leaves no residuals to call for anything, however badly it does.
+    """
+    is_usual = not (claim & (fit.is_unexpected | (fit.flaw_sizes() > _LARGE))).any()
+    return _FALSE_GAIN_PER_VALUE * fit.optimum.posterior.system.count if is_usual else np.inf
 
 
 def _beyond_doubt(fit: Solver) -> Mask:
