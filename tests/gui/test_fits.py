@@ -48,7 +48,8 @@ def test_bayes_and_pinn_side_by_side_and_a_cancelled_training(operator, table):
     operator.wait(
         lambda: (pixels(page.slice) != early).mean() > 0.05 and len(page.curves.curves["data"].xData) > 3
     )
-    assert painted_share(page.slice) > 0.2 and count_of(page.curves, theme().colours.series[1]) > 20
+    assert painted_share(page.slice) > 0.2
+    operator.wait(lambda: count_of(page.curves, theme().colours.series[1]) > 20)
     operator.click(page.fit.cancel)
     assert not analysis.fitting and len(analysis.entries) == 3 and painted_share(page.slice) == 0
     assert fit(operator, "Multipole").method == "multipole"

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from magmapper.acquire.rigs.rig_file import load_rig
-from magmapper.gui.theme import theme
-from tests.gui.hands import count_of, microtesla
+from tests.gui.hands import microtesla, pixels
 from tests.gui.spy import true_currents_A, went_on_and_off
 
 
@@ -36,7 +35,13 @@ def test_connect_home_jog_and_null(operator, page):
     operator.type(page.field.at.boxes[1], "0")
     operator.press("Null the field")
     operator.wait(lambda: page.field.state.isVisible() and np.linalg.norm(shown_field(page)) < 0.5)
-    assert all(count_of(page.reading.chart, colour) > 3 for colour in theme().colours.series[:3])
+    chart, shown = (
+        page.reading.chart,
+        [one.text().split()[0].replace("−", "-") for one in page.reading.values],
+    )
+    assert [curve.yData[-1] for curve in chart.curves.values()] == pytest.approx(np.float64(shown), abs=1e-3)
+    # Thin lines blend with what is behind them, so their exact colours come and go.
+    operator.wait(lambda: np.sum(np.ptp(pixels(chart), axis=2) > 40) > 100)
     operator.press("Disconnect")
     operator.wait(lambda: not rig.is_open)
     assert went_on_and_off(operator.truth)
