@@ -182,7 +182,7 @@ class Readings:
         if not np.isin(self.roles if self.roles.strides[0] else self.roles[:1], ROLES).all():
             raise InputError(f"roles must each be one of {', '.join(ROLES)}.")
         no_x, no_y, no_z = np.isnan(self.values_uT).T
-        is_empty = no_x & no_y & no_z  # ten times as fast as all() along so short an axis
+        is_empty = no_x & no_y & no_z  # all() is slow along so short an axis
         if self.magnitude_uT is not None:
             is_empty &= np.isnan(self.magnitude_uT)
         if is_empty.any():

@@ -9,7 +9,7 @@ from magmapper.fit.bayes.layers import Surroundings, layer_widths
 from magmapper.fit.bayes.linearisation import Problem
 from magmapper.fit.bayes.noise import Noise
 from magmapper.fit.bayes.smooth import has_converged
-from magmapper.fit.bayes.solver import HOPELESS, MANY_VALUES, Solver
+from magmapper.fit.bayes.solver import HOPELESS, Solver
 from magmapper.fit.bayes.task import Task, is_quiet, judged_residuals, leaves_only_noise
 from magmapper.physics.arrays import Array
 from magmapper.physics.fields.poles import PoleLayer, PoleLines
@@ -75,7 +75,7 @@ def fit_layers(
             if _is_enough(last, before, _AMPLE_FOR_LAST if is_last else _AMPLE):
                 return first_rounds(_thinned(last, surroundings), to_beat)
             interest, layers = layer_widths(last)[-1], _layers_of(_thinned(last, surroundings, FAINT_SO_FAR))
-        is_wanted = MANY_VALUES < count <= _MOST_FOR_LARGE and last.has_layers and last.has_spare_rows()
+        is_wanted = last.is_costly and count <= _MOST_FOR_LARGE and last.has_spare_rows()
         layers.append(surroundings.layer(depth_mm, count, interest, may_be_large=is_wanted))
         depth_mm /= 2
     last = first_rounds(_thinned(begun(layers, last), surroundings), to_beat)

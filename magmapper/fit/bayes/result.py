@@ -117,7 +117,7 @@ class BayesFit:
         jacobian = (
             replace(some, bases=()).tangent(solver.estimate, Placement.of(some.readings), some.mix).jacobian
         )
-        odds, fitted = solver.flaw_evidence.log_odds(solver.present), []
+        odds, excesses, fitted = solver.flaw_evidence.log_odds(solver.present), solver.flaw_sizes(), []
         for index in np.flatnonzero(solver.present).tolist():
             own = model.owners == index
             effect = np.where(some.is_measured, jacobian[:, :, own] @ weights[own], np.nan)
@@ -127,7 +127,7 @@ class BayesFit:
                 np.sqrt(np.mean(changes**2)),
                 np.sqrt(np.ma.masked_invalid(effect).var(axis=0).sum()),
                 odds[index],
-                np.sqrt(np.mean(weights[own] ** 2)),
+                excesses[index],
             )
             fitted.append(FittedFlaw(model.flaws[index], model.values(index, weights), *map(float, sizes)))
         return fitted

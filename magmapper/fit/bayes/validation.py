@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from magmapper.fit.bayes.linearisation import Linearisation
-from magmapper.fit.bayes.solver import MANY_VALUES, Solver
+from magmapper.fit.bayes.solver import Solver
 from magmapper.physics.arrays import Array, Vector, as_triple, farthest_first
 from magmapper.progress import stage
 
@@ -85,7 +85,7 @@ def validate(fit: Solver) -> Validation | None:
 
 def _predicted(fit: Solver, is_used: np.ndarray, is_held: np.ndarray) -> tuple[Array, Array]:
     other = fit.afresh(is_used)
-    if fit.has_layers and fit.optimum.posterior.system.count <= MANY_VALUES:
+    if fit.has_layers and not fit.is_costly:
         other.improve(may_flag=False, may_choose=False)
     noise = replace(fit.noise.select(is_held), extra=other.noise.extra)
     other.improve(may_flag=False, may_choose=False)

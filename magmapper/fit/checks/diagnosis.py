@@ -29,6 +29,7 @@ _GROSS_FLAW, _GROSS_MISFIT = 0.3, 0.05
 """Shares of the field's variation above which a flaw that cannot be fully corrected, or a smooth misfit,
 makes a map wrong rather than imprecise."""
 _CANCELLING = 2.0
+"""A flaw may vary by this many times as much as the readings do."""
 _FAINT_MISFIT = 1e-5
 _TOO_MANY_WILD, _ALWAYS_ALLOWED_WILD, _MOST_LISTED = 0.15, 4, 12
 _AS_BAD_AS_TRIVIAL, _NOT_UNIFORM = 0.8, 0.2

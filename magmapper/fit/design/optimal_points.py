@@ -15,7 +15,7 @@ from magmapper.fit.bayes.linearisation import Problem
 from magmapper.fit.flaws.catalogue import FlawModel
 from magmapper.fit.flaws.flaw import Setup
 from magmapper.fit.maps.models import Expansion
-from magmapper.physics.arrays import Array, Indices
+from magmapper.physics.arrays import Array, Indices, random_signs
 from magmapper.physics.fields.bases import Harmonics
 from magmapper.physics.geometry.outline import FEWEST_POINTS
 from magmapper.physics.measurement.model import COMPONENTS
@@ -125,7 +125,7 @@ def design_before_measuring(
     prior = Prior.joined([basis.prior(scale) for basis in bases])
     widths = prior.widths(np.zeros(prior.loadings.shape[1]))
     # A flaw's effect depends on the field, so take a likely one.
-    likely = widths * np.random.default_rng(0).choice([-1.0, 1.0], len(widths))
+    likely = widths * random_signs(len(widths), 1)[:, 0]
     likely[:3] = max(_ROOM_uT, unexplained) / np.sqrt(3)
     likely[bases[0].size :] = [w for c in coils for w in np.eye(c.size)[0] * currents[c.coil.name]]
     filling = volume.even_points(VOLUME_POINTS)
