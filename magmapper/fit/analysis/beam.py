@@ -26,7 +26,8 @@ from numpy.typing import ArrayLike
 
 from magmapper.errors import InputError
 from magmapper.fit.analysis.beam_pipe import Pipe
-from magmapper.fit.analysis.beam_result import AlongAxis, BeamMultipoles
+from magmapper.fit.analysis.beam_result import BeamMultipoles
+from magmapper.fit.analysis.beam_terms import TM, TM2, AlongAxis, T, main_term, term_fields
 from magmapper.fit.analysis.posterior import (
     ROUNDING,
     Uncertain,
@@ -47,8 +48,6 @@ _OPEN_END = 0.01
 _CANCELLED = 0.1
 """A main term whose integral is below this share of its absolute integral cancels, as in an undulator."""
 _NEWTON_STEPS = 6
-_T, _TM, _TM2 = 1e6, 1e9, 1e12
-"""In µT and mm."""
 
 
 @stage("Finding the multipoles")
@@ -89,8 +88,7 @@ def beam_multipoles(
     local = above(rounding, local.real) + 1j * above(rounding, local.imag)
     integrated, first = simpson(local, x=at_mm, axis=1), simpson(on_axis, x=at_mm, axis=1)
 
-    main = main or int(np.abs(integrated[0]).argmax()) + 1
-    is_skew = bool(abs(integrated[0, main - 1].imag) > abs(integrated[0, main - 1].real))
+    main, is_skew = main_term(integrated[0], main)
     phase = -1j if is_skew else 1
     is_solenoid = bool(abs(first[0, z]) > np.abs(integrated[0]).max())
     profile = on_axis[:, :, z] if is_solenoid else (phase * local[:, :, main - 1]).real
@@ -99,8 +97,7 @@ def beam_multipoles(
     length, centroid = _length_and_centroid(at_mm, profile)
     growth = (pipe.reference_mm / pipe.radius_mm) ** np.arange(order)
     local, integrated = local * growth, integrated * growth
-    reference = (phase * integrated[:, main - 1]).real
-    reference = np.where(reference, reference, np.nan)
+    sign = np.sign((phase * integrated[0, main - 1]).real) or np.nan
     return BeamMultipoles(
         axis=AXES[z],
         transverse_axes=(AXES[x], AXES[y]),
@@ -108,23 +105,18 @@ def beam_multipoles(
         radius_mm=pipe.reference_mm,
         sampled_radius_mm=pipe.radius_mm,
         range_mm=pipe.range_mm,
-        main=main,
-        main_is_skew=is_skew,
         is_solenoid=is_solenoid,
         along_axis=AlongAxis(
-            at_mm, **with_errors(normal_T=local.real / _T, skew_T=local.imag / _T, field_T=on_axis / _T)
+            at_mm, **with_errors(normal_T=local.real / T, skew_T=local.imag / T, field_T=on_axis / T)
         ),
+        **term_fields(integrated, main, is_skew),
         **with_errors(
-            normal_Tm=integrated.real / _TM,
-            skew_Tm=integrated.imag / _TM,
-            normal_units=1e4 * (integrated.real / reference[:, None]),
-            skew_units=1e4 * (integrated.imag / reference[:, None]),
             effective_length_mm=length,
             axial_center_mm=centroid,
             magnetic_center_mm=np.c_[center.real, center.imag],
-            roll_mrad=-1e3 * np.angle(phase * centred * np.sign(reference[0])) / main,
-            first_integral_Tm=first / _TM,
-            second_integral_Tm2=simpson(on_axis * (at_mm[-1] - at_mm)[:, None], x=at_mm, axis=1) / _TM2,
+            roll_mrad=-1e3 * np.angle(phase * centred * sign) / main,
+            first_integral_Tm=first / TM,
+            second_integral_Tm2=simpson(on_axis * (at_mm[-1] - at_mm)[:, None], x=at_mm, axis=1) / TM2,
         ),
         **origin_of(field_map, *_warnings(profile[0], is_solenoid)),
     )

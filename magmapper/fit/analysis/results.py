@@ -4,17 +4,24 @@ import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
+from html import escape
 from math import isfinite
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from magmapper.errors import InputError
 from magmapper.physics.arrays import Array
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.units import Unit, field_unit, vector_text
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 _NOTE_WIDTH = 100
+_MOST_MARKED = 20
 NOT_IN_JSON = {"json": False}
 """The metadata of a result's field that is no JSON value, such as a map."""
 
@@ -40,6 +47,15 @@ class Table:
         ]
         return [self.title, *body, *textwrap.wrap(self.note, _NOTE_WIDTH)]
 
+    def _repr_html_(self) -> str:
+        def line(tag: str, texts: Sequence[str]) -> str:
+            return f"<tr>{''.join(_element(tag, text) for text in texts)}</tr>"
+
+        head = line("th", self.columns) if any(self.columns) else ""
+        body = "".join(line("td", row) for row in self.rows)
+        note = _element("small", self.note)
+        return f"<p>{_element('b', self.title)}</p><table>{head}{body}</table><p>{note}</p>"
+
 
 @dataclass(frozen=True, eq=False)
 class Curve:
@@ -53,6 +69,19 @@ class Curve:
     """By name: values in the label's unit, and their standard errors if known."""
     is_logarithmic: bool = False
 
+    def plot(self, axes: "Axes") -> None:
+        """Each series within a band of one standard error."""
+        for name, (values, std) in self.series.items():
+            (line,) = axes.plot(self.x, values, label=name, marker="o" if len(values) < _MOST_MARKED else "")
+            if std is not None:
+                axes.fill_between(
+                    self.x, values - std, values + std, color=line.get_color(), alpha=0.25, lw=0
+                )
+        if self.is_logarithmic and all((values > 0).all() for values, _ in self.series.values()):
+            axes.set_yscale("log")
+        axes.set(xlabel=self.x_label, ylabel=self.y_label, title=self.title)
+        axes.legend(fontsize=8, framealpha=0.7, handlelength=1)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Result(ABC):
@@ -60,7 +89,16 @@ class Result(ABC):
 
     simulated: bool = False
     warnings: tuple[str, ...] = ()
-    """Sentences that a front must show beside the tables."""
+    """What needs doing, most important first. A front must show them beside the headline."""
+
+    def headline(self, unit: str | None = None) -> Table:
+        """The few numbers that were asked for. By default the first of `tables`."""
+        return self.tables(unit)[0]
+
+    def details(self, unit: str | None = None) -> list[Table]:
+        """The tables other than the headline, which a front folds away."""
+        headline = self.headline(unit)
+        return [table for table in self.tables(unit) if table != headline]
 
     @abstractmethod
     def tables(self, unit: str | None = None) -> list[Table]:
@@ -74,13 +112,48 @@ class Result(ABC):
         """JSON values, in the units that the keys name. What is not finite is None."""
         return as_json(self)
 
-    def lines(self, unit: str | None = None) -> list[str]:
-        """The tables and warnings, as the command line prints them."""
+    def lines(self, unit: str | None = None, *, verbose: bool = True) -> list[str]:
+        """The headline, the warnings and, if `verbose`, the details, as the command line prints them."""
         blocks = [["From SIMULATED data."]] if self.simulated else []
-        blocks += [table.lines() for table in self.tables(unit)]
+        blocks.append(self.headline(unit).lines())
         if self.warnings:
             blocks.append([f"Warning: {warning}" for warning in self.warnings])
+        if verbose:
+            blocks += [table.lines() for table in self.details(unit)]
         return [line for block in blocks for line in ["", *block]][1:]
+
+    def plot(self, axes: "Axes | Sequence[Axes] | None" = None, unit: str | None = None) -> "Figure":
+        """Draw the curves, one in each of Matplotlib's `axes` as far as those go, or all in a new figure."""
+        if not (curves := self.curves(unit)):
+            raise InputError("This result has nothing to plot. Print it to see its numbers.")
+        if axes is None:
+            from matplotlib import pyplot
+
+            axes = pyplot.subplots(1, len(curves), figsize=(4 * len(curves), 3), layout="constrained")[1]
+        panels = np.ravel(np.array(axes, dtype=object))
+        for curve, panel in zip(curves, panels, strict=False):
+            curve.plot(panel)
+            if self.simulated:
+                panel.text(0.02, 0.03, "SIMULATED", transform=panel.transAxes, color="red", size=8)
+        return panels[0].get_figure(root=True)
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines(verbose=False))
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        parts = [_element("p", "From SIMULATED data.")] if self.simulated else []
+        parts.append(self.headline()._repr_html_())
+        parts += [_element("p", f"Warning: {warning}") for warning in self.warnings]
+        if details := "".join(table._repr_html_() for table in self.details()):
+            parts.append(f"<details><summary>Details</summary>{details}</details>")
+        return "".join(parts)
+
+
+def _element(tag: str, text: str) -> str:
+    return f"<{tag}>{escape(text)}</{tag}>"
 
 
 PLAIN = Unit("", 1.0)
@@ -93,6 +166,12 @@ def cells(values: ArrayLike, errors: ArrayLike | None, unit: Unit = PLAIN, digit
     stds = [None] * len(numbers) if errors is None else np.ravel(errors).tolist()
     pairs = zip(numbers, stds, strict=True)
     return [unit.number(value, std, digits) if isfinite(value) else "–" for value, std in pairs]
+
+
+def figures_table(title: str, *figures: tuple[str, ArrayLike, ArrayLike | None], note: str = "") -> Table:
+    """One row for each label with its unit, value and error. A vector's entries share a cell."""
+    rows = [(label, ", ".join(cells(value, error))) for label, value, error in figures]
+    return Table(title, ("", ""), rows, note)
 
 
 def rows_of(labels: Iterable[str], *columns: Iterable[str]) -> list[tuple[str, ...]]:
