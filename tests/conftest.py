@@ -11,6 +11,18 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_marks_of_coils(tmp_path_factory):
+    """A test that is killed with its coils on must not alarm this computer's users."""
+    os.environ["MAGMAPPER_LEFT_ON_DIR"] = str(tmp_path_factory.mktemp("left-on"))
+
+
+@pytest.fixture(autouse=True)
+def no_coils_left_on(own_marks_of_coils):
+    for mark in Path(os.environ["MAGMAPPER_LEFT_ON_DIR"]).glob("*.json"):
+        mark.unlink(missing_ok=True)
+
+
 @pytest.fixture(scope="session")
 def public_data():
     if not PUBLIC_DATA.is_dir():

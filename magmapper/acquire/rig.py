@@ -18,6 +18,7 @@ from magmapper.acquire.rigs.driver_set import Instruments, channels
 from magmapper.acquire.rigs.forks import is_connection, withholding
 from magmapper.acquire.rigs.guardian import Guardian
 from magmapper.acquire.rigs.instruments import build_instruments
+from magmapper.acquire.rigs.left_on import Marks, aliases_of, forget, left_behind
 from magmapper.acquire.rigs.locks import lock_names, rig_lock
 from magmapper.acquire.rigs.motion import Motion
 from magmapper.acquire.rigs.rig_file import RigSetup, load_rig
@@ -54,6 +55,7 @@ class Rig:
         self._unconnected = instruments.all
         self._maybe_left_on = {supply.name for supply in instruments.supplies.values()}
         """Each is looked at, and ramped down if need be, when it is next connected."""
+        self.marks = Marks(setup)
         self._guardian: Guardian | None = None
         self._supplies_off = False
 
@@ -71,6 +73,9 @@ class Rig:
         """Take the rig's lock and test the sensor. However the block ends, the rig is made safe."""
         with rig_lock(self.setup), self.signals.installed(), self.signals.deferred():
             try:
+                for supply in self.setup.config.supplies:
+                    for mark in left_behind(aliases_of(self.setup, supply)):
+                        self.on_note(mark.message)
                 for sensor in self.sensors.drivers:
                     self.patiently(sensor.self_test)
                 self.motion.adopt_controller_limits()
@@ -114,10 +119,19 @@ class Rig:
         if self._guardian is None and currents_A and not self.setup.simulated:
             config = self.setup.config
             orders = [
-                {**supply.model_dump(), "channels": [asdict(channel) for channel in channels(config, name)]}
+                {
+                    **supply.model_dump(),
+                    "channels": [asdict(channel) for channel in channels(config, name)],
+                    "aliases": aliases_of(self.setup, name),
+                }
                 for name, supply in config.supplies.items()
             ]
             self._guardian = Guardian(orders, lock_names(self.setup))
+        for coil in (name for name, amperes in currents_A.items() if amperes):
+            try:
+                self.marks.make(self.setup.config.coils[coil].supply)
+            except (OSError, InputError) as error:
+                self.on_note(f"After a power cut, nothing would say that the coils may be on: {error}")
         self._supplies_off = False
         return self.patiently(lambda: self.coils.ramp_to(currents_A, self.abort))
 
@@ -141,9 +155,10 @@ class Rig:
                 except Exception:
                     self._drop(stage)
             self.motion.give_up_target()
-            for supply in () if self._supplies_off else self._instruments.supplies.values():
+            for key, supply in () if self._supplies_off else self._instruments.supplies.items():
                 try:
                     supply.make_safe()
+                    self.marks.remove(key)
                 except Exception as fault:
                     self._maybe_left_on.add(supply.name)
                     self._drop(supply)
@@ -160,6 +175,7 @@ class Rig:
         with ExitStack() as closing:
             if guardian := self._guardian:
                 closing.callback(lambda: guardian.release(safe=self._supplies_off))
+            closing.callback(self.marks.leave)
             for instrument in self._instruments.all:
                 closing.callback(instrument.close)
             self.make_safe()
@@ -206,15 +222,21 @@ class Rig:
             instrument = self._unconnected[0]
             with withholding(is_connection):
                 identity = instrument.connect()
-            is_doubted = instrument.name in self._maybe_left_on
-            if isinstance(instrument, Supply) and is_doubted and instrument.is_energised():
-                self.identities[instrument.name] = identity
-                instrument.make_safe()
-                self.on_note(f"{instrument.name} had been left on. It has been ramped down.")
+            if isinstance(instrument, Supply) and instrument.name in self._maybe_left_on:
+                self._see_off(instrument, identity)
             self.identities[instrument.name] = identity
             self._maybe_left_on.discard(instrument.name)
             self._unconnected.pop(0)
         return action()
+
+    def _see_off(self, supply: Supply, identity: str) -> None:
+        key = next(key for key, one in self._instruments.supplies.items() if one is supply)
+        if was_on := supply.is_energised():
+            self.identities[supply.name] = identity
+            supply.make_safe()
+            self.on_note(f"{supply.name} had been left on. It has been ramped down.")
+        if forget(aliases_of(self.setup, key)) and not was_on:
+            self.on_note(f"{supply.name} has been read, and is off.")
 
     def _check_guardian(self) -> None:
         if self._guardian is None:

@@ -237,6 +237,7 @@ class Scan:
         """Returns what ended the scan early, if anything did. The rig is safe then, or the error says not."""
         rig = scheduler.rig
         failure: BaseException | None = None
+        rig.marks.scan = self.output
         try:
             if self._speed:
                 self.set_speed(self._speed)
@@ -247,6 +248,7 @@ class Scan:
             scheduler.run()
         except BaseException as error:
             failure = error
+        rig.marks.scan = None
         try:
             rig.make_safe()
         except RigUnsafe as unsafe:

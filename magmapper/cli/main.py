@@ -1,6 +1,7 @@
 """The `magmapper` command: gathers the subcommands and turns failures into messages."""
 
 import sys
+from contextlib import suppress
 from importlib import import_module
 from io import TextIOWrapper
 from typing import Annotated
@@ -8,7 +9,7 @@ from typing import Annotated
 import typer
 
 from magmapper.cli import commands
-from magmapper.cli.console import complain
+from magmapper.cli.console import complain, note
 from magmapper.cli.job_progress import showing_progress
 from magmapper.cli.spelling import advised
 from magmapper.errors import MagmapperError
@@ -56,9 +57,18 @@ def _dispatch(arguments: list[str]) -> None:
         raise
 
 
+def _warn_of_coils(arguments: list[str]) -> None:
+    with suppress(MagmapperError):  # a user's own `drivers` hides ours, which does not stop a fit
+        from magmapper.acquire.rigs.left_on import left_on
+
+        for mark in left_on(*arguments):
+            note(f"Warning: {mark.message} {mark.advice}")
+
+
 def run(arguments: list[str]) -> int:
     """Run one command line and return its exit status."""
     try:
+        _warn_of_coils(arguments)
         _dispatch(arguments)
     except SystemExit as ending:
         return int(ending.code or 0)

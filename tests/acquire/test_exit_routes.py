@@ -11,16 +11,19 @@ import time
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from drivers.clock import RealClock, SimulatedClock
+from drivers.errors import FatalFault
 from drivers.protocols import Channel
 from drivers.scpi import ScpiSupply
 from drivers.twins import Coil, SupplyTwin, World
 from magmapper.acquire.faults import RigFault
 from magmapper.acquire.rig import open_rig
 from magmapper.acquire.rigs import guardian
+from magmapper.acquire.rigs.left_on import left_on
 from magmapper.acquire.rigs.locks import rig_lock
 from magmapper.acquire.rigs.rig_file import load_rig
 from magmapper.files.scan_file import is_scan, read_record
@@ -152,6 +155,51 @@ def test_the_guardian_ramps_down_after_a_kill(scanning, supply, tmp_path, cli):
     facts = json.loads(cli("info", tmp_path / "plan.h5", "--json").out)
     assert (facts["status"], facts["simulated"]) == ("killed", False)
     assert facts["points"] >= 1
+    assert not left_on()
+
+
+POWER_CUT = """
+import os, signal, sys
+from magmapper.acquire.rig import open_rig
+
+with open_rig(sys.argv[1]) as rig:
+    rig.set_currents({"x": 0.6})
+    rig._guardian._changing.acquire()  # so that none takes its place
+    rig._guardian._process.kill()
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_after_a_power_cut_commands_warn_until_the_supply_has_been_read(plan, supply, environment, cli):
+    rig = plan.with_name("rig.yaml")
+    subprocess.run([sys.executable, "-c", POWER_CUT, rig], env=environment)
+    (mark,) = left_on()
+    assert supply[0].is_on and (mark.supply, mark.coils) == ("supply_x", ["x"])
+    for _ in range(2):
+        assert mark.message in cli("scan", plan, "--dry-run").err
+
+    notes = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ScpiSupply, "is_energised", Mock(side_effect=FatalFault("supply", "mute", "Mend it")))
+        assert cli("doctor", rig).status == 1 and left_on() == [mark]
+
+    with open_rig(rig, on_note=notes.append) as opened:
+        assert notes[0] == mark.message and not supply[0].is_on and not left_on()
+        opened.set_currents({"x": 0.1})
+        assert not left_on()  # its owner lives
+    assert not left_on()
+
+
+def test_a_killed_rehearsal_warns_only_where_its_rig_or_scan_is_opened(tmp_path, cli):
+    plan = write_plan(tmp_path, field={"currents_A": [0.6, 0, 0]})
+    script = "import os, sys, magmapper as mm; mm.scan(sys.argv[1], on_event=lambda event: "
+    script += "type(event).__name__ == 'Measured' and os._exit(1))"
+    subprocess.run([sys.executable, "-c", script, plan])
+    (mark,) = left_on(tmp_path / "plan.h5")
+    assert mark.simulated and not left_on()
+    assert mark.message in cli("info", tmp_path / "plan.h5").err
+    assert cli("doctor", tmp_path / "rig.yaml").status == 0
+    assert not cli("info", tmp_path / "plan.h5").err
 
 
 FORKING_OWNER = """

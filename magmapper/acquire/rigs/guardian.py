@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -17,6 +18,7 @@ from drivers.clock import RealClock
 from drivers.protocols import Channel, Supply
 from magmapper.acquire.faults import RigBusy, RigFault, fault_text
 from magmapper.acquire.rigs.forks import withhold
+from magmapper.acquire.rigs.left_on import forget
 from magmapper.acquire.rigs.locks import owning, turn_names
 
 PERSISTENCE_S = 60.0
@@ -29,7 +31,7 @@ MAX_REPLACEMENTS = 3
 class Guardian:
     """Starts the process, and another if it dies.
 
-    `supplies` holds each supply's driver, options and channels, as JSON values.
+    `supplies` holds each supply's driver, options, channels and aliases, as JSON values.
     """
 
     def __init__(self, supplies: list[dict[str, Any]], lock_names: list[str]) -> None:
@@ -111,10 +113,13 @@ def _guard() -> None:
     ]
     print("ready", flush=True)
     if sys.stdin.buffer.readline() != STAND_DOWN:
-        switch_off(supplies, orders["locks"])
+        aliases = {one.name: told["aliases"] for one, told in zip(supplies, orders["supplies"], strict=True)}
+        switch_off(supplies, orders["locks"], lambda supply: forget(aliases[supply.name]))
 
 
-def switch_off(supplies: list[Supply], lock_names: list[str]) -> None:
+def switch_off(
+    supplies: list[Supply], lock_names: list[str], on_off: Callable[[Supply], object] = lambda supply: None
+) -> None:
     """Keep trying for `PERSISTENCE_S`. Whatever one driver raises, the other supplies get their turn."""
     deadline, failures = time.monotonic() + PERSISTENCE_S, dict[str, str]()
     while supplies and time.monotonic() < deadline:
@@ -126,6 +131,7 @@ def switch_off(supplies: list[Supply], lock_names: list[str]) -> None:
                     supplies.remove(supply)
                     failures.pop(supply.name, None)
                     _say(f"{supply.name} has been ramped down and switched off.")
+                    on_off(supply)
                 except Exception as fault:
                     failures[supply.name] = fault_text(supply.name, fault)
                 with suppress(Exception):

@@ -12,6 +12,7 @@ from drivers.protocols import MAGNITUDE, Instrument, Magnetometer, SensorSheet, 
 from drivers.readouts import labels_of
 from magmapper.acquire.rigs.driver_set import Instruments
 from magmapper.acquire.rigs.instruments import build_instruments
+from magmapper.acquire.rigs.left_on import aliases_of, forget, left_behind
 from magmapper.acquire.rigs.locks import rig_lock
 from magmapper.acquire.rigs.motion import Motion
 from magmapper.acquire.rigs.rig_file import RigSetup, load_rig
@@ -59,13 +60,26 @@ def _examine(instrument: Instrument, instruments: Instruments, setup: RigSetup) 
             yield from _sensor(SensorBank([instrument], [mounted], instruments.clock), setup)
         elif instrument is instruments.stage:
             yield from _stage(instruments, setup)
-        elif isinstance(instrument, Supply) and instrument.is_energised():
-            instrument.make_safe()
-            yield Diagnosis("note", instrument.name, "had been left on, and has been ramped down")
+        elif isinstance(instrument, Supply):
+            yield from _supply(
+                next(key for key, one in instruments.supplies.items() if one is instrument), instrument, setup
+            )
     except DriverError as fault:
         yield Diagnosis("problem", instrument.name, fault.problem, f"{fault.remedy}.")
     finally:
         instrument.close()
+
+
+def _supply(key: str, supply: Supply, setup: RigSetup) -> Iterator[Diagnosis]:
+    if setup.config.supplies[key].driver == "manual":  # nobody has been asked, so it has not been read
+        for mark in left_behind(aliases_of(setup, key)):
+            yield Diagnosis("problem", supply.name, mark.message, f"Switch it off, and delete {mark.path}.")
+        return
+    if was_on := supply.is_energised():
+        supply.make_safe()
+        yield Diagnosis("note", supply.name, "had been left on, and has been ramped down")
+    if forget(aliases_of(setup, key)) and not was_on:
+        yield Diagnosis("note", supply.name, "may have been left on, but has now been read, and is off")
 
 
 def _sensor(bank: SensorBank, setup: RigSetup) -> Iterator[Diagnosis]:
