@@ -116,7 +116,7 @@ class Marks:
             aliases_of(setup, supply),
             [name for name, coil in setup.config.coils.items() if coil.supply == supply],
             f"{datetime.now():%Y-%m-%d %H:%M}",
-            self.scan and os.path.realpath(self.scan),
+            os.path.realpath(self.scan) if self.scan else None,
             setup.simulated,
             owner=os.urandom(8).hex(),
         )
