@@ -1,6 +1,7 @@
 """The command that makes a map again, and whether the files at hand still bear it out."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +12,12 @@ from magmapper.files.checksum import sha256_if_readable
 from magmapper.files.data import read
 from magmapper.files.sources import files_of
 from magmapper.fit.maps.field_map import FieldMap
-from magmapper.fit.selecting import at_setting, volume_of, with_holdout
+from magmapper.fit.selecting import at_setting
 from magmapper.physics.readings import PER_ROW, Readings
 from magmapper.shell import quoted
+
+_SPELT_OTHERWISE = ("self_calibration", "recipe", "seed", "tolerances", "currents_A")
+"""Each other keyword of the fit is an option of the same name."""
 
 
 class Rebuilding(NamedTuple):
@@ -54,13 +58,11 @@ def rebuild_words(field_map: FieldMap) -> list[str]:
     """Options are joined to their values, which may begin with a dash."""
     source, summary = field_map.readings.context.source, field_map.summary
     options, paths = summary["options"], [one["path"] for one in files_of(source)]
-    values = {name: options.get(name) for name in ("method", "holdout", "setting", "order", "per_ampere")}
+    values = {name: value for name, value in options.items() if name not in _SPELT_OTHERWISE}
     if field_map.history:
         values |= {name: summary["details"][name] for name in ("recipe", "seed", "device")}
     values |= {name: _pairs(options[name]) for name in ("tolerances", "currents_A") if options.get(name)}
     values |= {
-        "accept": options["accept"],
-        "symmetry": options.get("symmetry"),
         "direction": ",".join(f"{value:.17g}" for value in options.get("direction") or ()) or None,
         "ambient": options.get("currents_A") == {},
         "no_self_calibration": not options["self_calibration"],
@@ -99,20 +101,22 @@ def _pairs(numbers: Mapping[str, float]) -> str:
 
 
 def _gives_the_readings(again: Readings, field_map: FieldMap) -> bool:
-    options, stored, volume = field_map.summary["options"], field_map.readings, volume_of(again)
-    columns, settings = set(PER_ROW), {"common_errors", "tolerances", "coils"}
+    """Only what goes into a fit is compared. The volume and the held-out points come out of it."""
+    options, stored = field_map.summary["options"], field_map.readings
+    columns, settings = set(PER_ROW), {"volume", "computed", "common_errors", "tolerances", "coils"}
     if is_combined(field_map):
-        columns, settings = columns - {"values_uT"}, settings - {"common_errors"}
+        columns, settings = columns - {"values_uT", "magnitude_uT"}, settings - {"common_errors"}
     else:
         again = at_setting(again, options["setting"])
-    again = with_holdout(again, volume, options["holdout"])
+    if options["holdout"] and len(again) == len(stored):
+        again = replace(again, roles=np.where(stored.roles == "check", "check", again.roles))
     if options["tolerances"]:
         settings -= {"tolerances"}
     return (
-        np.allclose(volume.bounds_mm, field_map.volume.bounds_mm)
-        and type(volume) is type(field_map.volume)
-        and all(_alike(getattr(again, name), getattr(stored, name)) for name in columns)
+        all(_alike(getattr(again, name), getattr(stored, name)) for name in columns)
+        and all(_alike(values, stored.logged.get(name)) for name, values in again.logged.items())
         and all(getattr(again.context, name) == getattr(stored.context, name) for name in settings)
+        and {*again.context.symmetry, *options.get("symmetry", ())} == set(stored.context.symmetry)
     )
 
 

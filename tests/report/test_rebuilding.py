@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import magmapper as mm
+from magmapper.physics.arrays import nodes_of
 from magmapper.report.rebuilding import rebuild_words, rebuilding
 from magmapper.shell import quoted
 from tests.report.samples import Page, readings_in, write_readings
@@ -78,12 +79,34 @@ def test_coil_settings(cli, tmp_path):
         assert_rebuilt(original)
 
 
+@pytest.mark.parametrize(
+    ("ys", "options"),
+    [
+        ([0], {"symmetry": "normal:y=0"}),
+        ([0], {}),
+        ([0, 5, 10], {"symmetry": "normal:y=0"}),
+        ([0, 5, 10, 15], {"symmetry": "normal:y=0", "holdout": "interior"}),
+    ],
+)
+def test_a_volume_that_the_fit_chose_is_no_change_to_the_readings(tmp_path, ys, options):
+    points = nodes_of([np.linspace(-20, 20, 5), np.array(ys, float), np.linspace(-30, 30, 5)])
+    x, y, z = points.T
+    field = np.c_[2 * y, 500 + 2 * x + z, y] + np.random.default_rng(0).normal(0, 0.02, points.shape)
+    table = write_readings(tmp_path / "a.csv", mm.Readings(points, field))
+    mm.reconstruct(mm.read(table), self_calibration=False, **options).save("map.h5")
+
+    found = rebuilding(mm.load_map("map.h5"))
+
+    assert found.command and found.remark.startswith("Checked")
+
+
 def test_no_command_is_given_for_readings_that_a_script_changed(tmp_path):
     read = mm.read(write_readings(tmp_path / "a.csv", readings_in()))
     for changed in (
         read.select(slice(3, None)),
         replace(read, field_uT=1.001 * read.field_uT),
         read.with_context(volume=mm.Box((10, -5, 20), (50, 50, 50))),
+        read.with_context(computed=True),
     ):
         found = rebuilding(mm.reconstruct(changed, "multipole", self_calibration=False))
         assert found.command is None and "A script changed them" in found.remark
