@@ -30,6 +30,7 @@ UnitOption = Annotated[
         help="Show fields in `gauss`, or in one unit such as mT or G. By default nT, µT, mT or T, by size.",
     ),
 ]
+VerboseOption = Annotated[bool, typer.Option("--verbose", "-v", help="Print the details too.")]
 FileUnitOption = Annotated[
     str | None,
     typer.Option(
@@ -87,9 +88,9 @@ def add_to_report(
         note(f"Wrote {report}")
 
 
-def show(result: "Result", unit: str | None, as_json: bool) -> None:
+def show(result: "Result", unit: str | None, as_json: bool, verbose: bool = True) -> None:
     """Print the result's tables, or its JSON form."""
     if as_json:
         print_json(result.to_json())
     else:
-        print("\n".join(result.lines(unit)))
+        print("\n".join(result.lines(unit, verbose=verbose)))

@@ -1,12 +1,13 @@
 """Numbers as people read them: a field in a unit that suits its size, to the digits that its error allows.
 
 Values stay in µT and mm everywhere else. A `wanted` unit is None for nT, µT, mT or T by size, "gauss" for
-µG, mG, G or kG by size, or one of those symbols for that unit alone.
+µG, mG, G or kG by size, or one of those symbols for that unit alone. An infinite error marks a value that the
+data leave open, which reads "not measured".
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from math import floor, isfinite, log10
+from math import floor, inf, isfinite, log10
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +18,9 @@ _TESLA = {"nT": 1e-3, "µT": 1.0, "mT": 1e3, "T": 1e6}
 _GAUSS = {"µG": 1e-4, "mG": 0.1, "G": 1e2, "kG": 1e5}
 UNIT_CHOICES = ("gauss", *(symbol.replace("µ", "u") for symbol in _TESLA | _GAUSS))
 """What `wanted` may be, besides None."""
+NOT_MEASURED = "not measured"
+_SIGNIFICANT = 3.0
+"""In standard errors."""
 _PLAIN_EXPONENTS = range(-5, 10)
 """Beyond these, zeros are too many to count."""
 _MOST_DIGITS = 13
@@ -47,7 +51,7 @@ class Unit:
 
     def text(self, value: float, error: float | None = None, digits: int = 7) -> str:
         """Such as "1.01300 ± 0.00012 T"."""
-        return f"{self.number(value, error, digits)} {self.symbol}"
+        return NOT_MEASURED if error == inf else f"{self.number(value, error, digits)} {self.symbol}"
 
 
 def field_unit(values: ArrayLike, wanted: str | None = None, length_power: int = 0) -> Unit:
@@ -74,10 +78,31 @@ def named_unit(symbol: str) -> Unit:
 
 
 def field_text(
-    value_uT: float, error_uT: float | None = None, wanted: str | None = None, digits: int = 7
+    value_uT: float,
+    error_uT: float | None = None,
+    wanted: str | None = None,
+    digits: int = 7,
+    length_power: int = 0,
 ) -> str:
-    """One field value with its unit. Give a size, such as an rms error, 2 or 3 `digits`."""
-    return field_unit([value_uT, error_uT or 0.0], wanted).text(value_uT, error_uT, digits)
+    """One value in its own unit, as from `field_unit`. Give a size, such as an rms error, 2 or 3 `digits`."""
+    return field_unit([value_uT, error_uT or 0.0], wanted, length_power).text(value_uT, error_uT, digits)
+
+
+def share_text(ppm: float, error_ppm: float | None = None, digits: int = 3) -> str:
+    """In ppm, or from 10,000 ppm up in per cent."""
+    return (Unit("ppm", 1.0) if abs(ppm) < 1e4 else Unit("%", 1e4)).text(ppm, error_ppm, digits)
+
+
+def lengths_text(lengths_mm: Iterable[float], size_mm: float, between: str = ", ") -> str:
+    """Coordinates or sides in mm, with no unit, to the fourth digit of the size of what they describe."""
+    places = max(3 - floor(log10(size_mm)), 0)
+    return between.join(size_text(round(float(length), places), _MOST_DIGITS) for length in lengths_mm)
+
+
+def left_open(values: ArrayLike, errors: ArrayLike, limit: ArrayLike) -> np.ndarray:
+    """`errors`, made infinite where they exceed `limit` and the value cannot be told from zero."""
+    errors = np.asarray(errors, dtype=float)
+    return np.where((errors > limit) & (np.abs(values) < _SIGNIFICANT * errors), inf, errors)
 
 
 def field_vector_text(
@@ -106,6 +131,8 @@ def entry_texts(values: Iterable[float], errors: Iterable[float] | None = None, 
 
 def value_text(value: float, error: float | None = None, digits: int = 7) -> str:
     """To the second digit of the error, or to `digits` without one: 400.12 ± 0.03, or (1.90 ± 0.12)e-14."""
+    if error == inf:
+        return NOT_MEASURED
     if not error or not isfinite(error) or not isfinite(value):
         return size_text(value, digits)
     exponent = floor(log10(max(abs(value), error)))

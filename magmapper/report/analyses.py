@@ -18,7 +18,8 @@ from magmapper.fit.analysis.results import Curve, Result, Table
 from magmapper.fit.analysis.shimming import Shim
 from magmapper.fit.analysis.zero import FieldZero, field_zero
 from magmapper.fit.maps.field_map import FieldMap
-from magmapper.fit.maps.summary import map_error_uT
+from magmapper.fit.maps.summary import open_above_uT, rms_length
+from magmapper.fit.slices import middle_mm
 from magmapper.physics.arrays import AXES
 from magmapper.report import figures
 from magmapper.report.pictures import difference_rows, slices_figure, three_planes
@@ -35,8 +36,7 @@ _BORE_LENGTHS = 2.0
 """A volume this many times longer than it is wide is taken for a beam's."""
 _THIN = 0.1
 """A slab thinner than this share of its width holds no sphere that tells of the whole."""
-_INFERRED = 10
-"""A vector whose error is within this many times that of what was measured is as good as known."""
+_SAMPLED = 200
 _HARMONIC_ORDER, _BEAM_ORDER = 3, 10
 """Each table then fits on half a page."""
 _COLOURS = (figures.BLUE, figures.ORANGE, figures.GREEN, figures.PURPLE)
@@ -54,7 +54,11 @@ def knows_vector(field_map: FieldMap) -> bool:
     """Whether the readings fix all three components, as one does on a midplane with its symmetry stated."""
     if measured_component(field_map) is None:
         return True
-    return map_error_uT(field_map.summary) < _INFERRED * field_map.summary.get("measured_error_uT", 0)
+    if not field_map.has_std:
+        return False
+    points = field_map.volume.even_points(_SAMPLED)
+    points = np.r_[points[field_map.covers(points)], [middle_mm(field_map)]]
+    return rms_length(field_map.std(points, extrapolate=True)) < open_above_uT(field_map.summary)
 
 
 def with_usual_results(field_map: FieldMap, given: Iterable[Result]) -> list[Result]:
@@ -83,14 +87,15 @@ def with_usual_results(field_map: FieldMap, given: Iterable[Result]) -> list[Res
 
 def sections(field_map: FieldMap, results: Sequence[Result], unit: str | None) -> list[Section]:
     """In a fixed order. The map's own warnings stand at the top of the report, and are not repeated."""
-    said = origin_of(field_map)["warnings"]
+    said, places = origin_of(field_map)["warnings"], {kind: place for place, kind in enumerate(_HEADINGS)}
     return [
         Section(
-            heading, one.tables(unit), [text for text in one.warnings if text not in said], _images(one, unit)
+            _HEADINGS.get(type(one)) or one.headline(unit).title,
+            [one.headline(unit), *one.details(unit)],
+            [text for text in one.warnings if text not in said],
+            _images(one, unit),
         )
-        for kind, heading in _HEADINGS.items()
-        for one in results
-        if isinstance(one, kind)
+        for one in sorted(results, key=lambda one: places.get(type(one), len(places)))
     ]
 
 
@@ -98,16 +103,10 @@ def curves_figure(curves: Sequence[Curve], *, simulated: bool) -> Figure:
     """Side by side, each series within a band of one standard error."""
     figure, (row,) = figures.panels(1, len(curves), simulated=simulated, height_in=2.0)
     for curve, axes in zip(curves, row, strict=True):
-        for (name, (values, std)), colour in zip(curve.series.items(), _COLOURS, strict=False):
-            axes.plot(curve.x, values, color=colour, label=name, marker="o" if len(values) < 20 else "")
-            if std is not None:
-                axes.fill_between(curve.x, values - std, values + std, color=colour, alpha=0.25, linewidth=0)
-        if curve.is_logarithmic and all((values > 0).all() for values, _ in curve.series.values()):
-            axes.set_yscale("log")
-        axes.set_xlabel(curve.x_label)
-        axes.set_ylabel(curve.y_label, labelpad=0)
+        axes.set_prop_cycle(color=_COLOURS)
+        curve.plot(axes)
+        axes.yaxis.labelpad = 0
         axes.set_title(curve.title, size=10, y=1)
-        axes.legend(fontsize=8, framealpha=0.7, handlelength=1)
     return figure
 
 

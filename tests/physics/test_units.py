@@ -6,7 +6,10 @@ from magmapper.physics.units import (
     field_text,
     field_unit,
     field_vector_text,
+    left_open,
+    lengths_text,
     named_unit,
+    share_text,
     size_text,
     value_text,
 )
@@ -57,6 +60,19 @@ def test_tiny_and_huge_numbers_take_an_exponent():
     assert value_text(1.9e-14, 1.2e-15) == "(1.90 ± 0.12)e-14"
     assert value_text(123456, 2345) == "123500 ± 2300"
     assert value_text(400, 1e-300) == "400.0000000000 ± 0.0000000000"
+
+
+def test_each_number_has_its_own_unit_and_digits():
+    assert field_text(2.0025e-6, 4.2e-9, length_power=-1) == "2.0025 ± 0.0042 nT/m"
+    assert (share_text(6360, 81), share_text(123_456)) == ("6360 ± 81 ppm", "12.3 %")
+    assert lengths_text([15.0333, -1e-9, 120], 15) == "15.03, 0, 120"
+
+
+def test_what_the_data_leave_open_is_not_measured():
+    errors = left_open([5e4, 0, 3, 9e5], [1, 8e6, 2, 1e3], limit=10)
+    assert errors.tolist() == [1, np.inf, 2, 1e3]
+    assert field_text(0, errors[1]) == "not measured"
+    assert field_vector_text([5e4, 0], errors[:2]) == "(50.0000 ± 0.0010, not measured) mT"
 
 
 def test_a_unit_is_never_guessed():

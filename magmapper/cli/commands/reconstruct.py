@@ -16,7 +16,7 @@ from magmapper.cli.fit_options import (
     parse_tolerances,
 )
 from magmapper.cli.output_options import OverwriteOption
-from magmapper.cli.result_options import UnitOption
+from magmapper.cli.result_options import UnitOption, VerboseOption
 from magmapper.cli.spelling import as_option
 from magmapper.errors import InputError
 
@@ -82,6 +82,7 @@ def reconstruct(
     ] = "auto",
     unit: UnitOption = None,
     overwrite: OverwriteOption = False,
+    verbose: VerboseOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Fit a field map to a scan or table, or to several runs of one field."""
@@ -133,5 +134,5 @@ def reconstruct(
         findings = findings_json(map(Finding.from_json, field_map.summary["findings"]))
         print_json({**field_map.summary, "findings": findings, "output": str(output)})
     else:
-        print("\n".join(summary_lines(field_map.summary, unit, as_option)))
+        print("\n".join(summary_lines(field_map.summary, unit, as_option, verbose)))
         note(f"Wrote {output}" + (f" and {picture}" if picture else ""))

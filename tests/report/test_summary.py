@@ -1,0 +1,74 @@
+"""The fit's summary in words, from summaries written by hand so that no fit can sway it."""
+
+import json
+
+import pytest
+
+import magmapper as mm
+from magmapper.fit.maps.summary import details, headline, summary_lines, symmetry_text
+
+SUMMARY = {
+    "method": "bayes",
+    "simulated": False,
+    "points": 300,
+    "volume_text": "sphere of radius 100 mm at (0, 0, 0) mm",
+    "covers_whole_volume": True,
+    "center_uT": [52_916.0, 3.0, -8.0],
+    "std_center_uT": [56.0, 6.2e5, 6.2e5],
+    "held_out": None,
+    "cross_validated_uT": 5.66,
+    "error_budget_uT": {"noise and sampling": 1.7e6, "sensor gain": None},
+    "measured_error_uT": 57.0,
+    "findings": [],
+    "fit_seconds": 1.0,
+}
+
+
+@pytest.mark.parametrize(
+    ("measured", "center"),
+    [
+        ("Bx", "Bx = 52.916 ± 0.056 mT; By, Bz not measured"),
+        ("|B|", "|B| = 52.916 mT; its direction not measured"),
+    ],
+)
+def test_the_error_is_that_of_what_was_measured(measured, center):
+    summary = SUMMARY | {"measured": [measured]}
+    rows = dict(headline(summary).rows)
+
+    assert rows["Field at the centre"] == center
+    assert rows["Standard error"] == f"57 µT rms in {measured}"
+    assert "1.7 T" not in str(details(summary).rows)
+
+
+def test_what_a_symmetry_fixes_is_known():
+    summary = SUMMARY | {"measured": ["Bx"], "center_uT": [52_916.0, 0, 0], "std_center_uT": [56.0, 0, 0]}
+
+    assert dict(headline(summary).rows)["Field at the centre"] == "(52.916 ± 0.056, 0, 0) mT"
+    assert "y = 2.5 mm" in symmetry_text(["normal:y=2.5"]) and symmetry_text([]) == ""
+
+
+def test_faults_come_first_and_corrections_share_a_line():
+    kinds = [("tilt", "info"), ("outlier", "warning"), ("drift", "info"), ("lag", "fault")]
+    findings = [
+        {"kind": kind, "severity": severity, "message": f"<{kind}>", "rows": [], "remedies": []}
+        for kind, severity in kinds
+    ]
+    brief = summary_lines(SUMMARY | {"findings": findings})
+
+    assert brief[-3].endswith("tilt, drift") and brief[-2:] == ["Fault: <lag>", "Warning: <outlier>"]
+    assert "<tilt>" in "\n".join(summary_lines(SUMMARY | {"findings": findings}, verbose=True))
+
+
+def test_the_rigs_fit_takes_eight_lines_in_all(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cli("init")
+    mm.scan("plan.yaml", "scan.h5")
+
+    brief = cli("reconstruct", "scan.h5", "-o", "map.h5")
+    whole = cli("reconstruct", "scan.h5", "-o", "map.h5", "--verbose")
+
+    assert len(brief.out.splitlines()) <= 6  # with the files read and written on standard error
+    assert whole.out.startswith(brief.out) and "sensor gain" in whole.out
+    assert {"fit_seconds", "center_uT", "held_out"} <= set(
+        json.loads(cli("info", "map.h5", "--json").out)["summary"]
+    )
