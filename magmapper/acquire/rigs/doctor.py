@@ -15,6 +15,7 @@ PACKAGES = {
     "scipy": "scipy.linalg",
     "h5py": "h5py",
     "pandas": "pandas",
+    "xarray": "xarray",
     "openpyxl": "openpyxl",
     "charset-normalizer": "charset_normalizer",
     "matplotlib": "matplotlib",
