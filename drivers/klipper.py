@@ -242,6 +242,9 @@ class KlipperStage(Printer):
                 "G92 " + " ".join(axis + value for axis, value in zip(axes, found.groups(), strict=False))
             )
 
+    def _step_counts(self) -> str:
+        return self._located("mcu")
+
     def _located(self, kind: str) -> str:
         """One line of GET_POSITION, or nothing."""
         lines, start = self._ask("GET_POSITION"), f"// {kind}: "

@@ -23,6 +23,8 @@ F71 and F41, from that package's teslameter.py and xip_instrument.py, unless ano
   have come on since it was last asked. `STAT:QUES:COND?`: bits 0 to 2 a sensor's fault, 3 the probe's memory,
   4 temperature compensation, 5 invalid probe, 8 calibration, 9 heartbeat.
 - `FETCH:TEMP?` gives the probe's temperature, in °C (MPIMeasurements.jl).
+- Its USB identity is 1FB9:0405, or 0406. Linux's table in drivers/usb/serial/cp210x.c has Lake Shore's meters
+  up to 0404, the 425 among them, but not these. That they too have a CP210x bridge is unconfirmed.
 - The highest range, 35 T, is unconfirmed.
 
 Model 425, from its user's manual, pages 50, 52, 56 and 57, unless another source is named:

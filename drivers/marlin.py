@@ -31,6 +31,13 @@ Facts, from Marlin's source (bugfix-2.1.x of 2023-01-07, and 1.1.9 and 2.0.5 for
 
 Prusa-Firmware (0c9bf5d4, Firmware/Marlin_main.cpp) and Marlin 1.0 have no `M410`. On Prusa's a bare `G28`
 also probes the bed and switches levelling on, which `M420` cannot undo; `G28 X Y Z` leaves it off.
+
+Prusa-Firmware-Buddy (6.3.0, on the MINI, MK3.5, MK4, XL and CORE One) discards every move and homing after
+`M410`, yet answers `ok`, and `M114` gives the target beside an unchanged `Count` (`draining_buffer` in
+module/planner.cpp, which only the firmware's own stops clear). So `M410` goes to Marlin itself alone.
+
+Marlin 1.1 clips moves at its soft endstops on unhomed axes too (clamp_to_software_endstops). They are counted
+from where the head stood at the start, and so bar one direction. `M211 S0` lifts them, and stores nothing.
 """
 
 import re
@@ -41,6 +48,7 @@ from threading import Event
 
 from drivers.errors import (
     ControllerReset,
+    DriverError,
     GarbledReply,
     Halted,
     HomingFailed,
@@ -62,8 +70,11 @@ GREETINGS = 4
 RESENDS = 5
 _TRIPLE = r" *X:? ?(-?[\d.]+) *Y:? ?(-?[\d.]+) *Z:? ?(-?[\d.]+)"
 LIMITS = re.compile(rf"Min:{_TRIPLE}.*Max:{_TRIPLE}")
-KEEPS_MOVING = re.compile(r"FIRMWARE_NAME:(Prusa-Firmware \d|Marlin (V1|1\.0))|Count A:.*B:.*C:")
-"""What gives away a printer that M410 does not stop."""
+KEEPS_MOVING = re.compile(
+    r"FIRMWARE_NAME:(?! ?Marlin)|FIRMWARE_NAME:.*(Prusa|Marlin (V1|1\.0))|Count A:.*B:.*C:"
+)
+"""What gives away a printer that M410 is not known to stop, and to leave fit for more moves."""
+ENDSTOPS_ON = re.compile(r"M211 S1|endstops: ?ON", re.IGNORECASE)
 PREPARATION = ("G21", "G90", "M220 S100", "M420 S0", "M154 S0", "M84 S0")
 
 
@@ -98,6 +109,15 @@ class MarlinStage(Printer):
         link = wiring.link or SerialLink(f"Marlin printer on {port}", port, baud)
         super().__init__(link, clock, wiring, speed_mm_s, home, start_mm)
         self._number, self._last_word, self._drops_moves = 0, "", True
+        self._counts, self._lifted_endstops = "", False
+
+    def close(self) -> None:
+        """Give the printer its soft endstops back, and close the link."""
+        if self._lifted_endstops:
+            self._lifted_endstops = False
+            with suppress(DriverError):
+                self._link.write(b"M211 S1\n")
+        super().close()
 
     def _identify(self) -> str:
         self._halted, self._doing = False, None
@@ -114,14 +134,29 @@ class MarlinStage(Printer):
         if named and not re.search("marlin|prusa", report, re.IGNORECASE):
             remedy = "Use the driver `klipper`" if "Klipper" in report else "Check `port`"
             raise WrongIdentity(self.name, f"'{named[1]:.80}' answered, which is no Marlin", remedy)
+        self._drops_moves &= bool(named)
         self._read_limits()
         return f"{named[1] if named else 'Marlin'}, motors on at rest"
 
     def _read_limits(self) -> None:
-        # Limits mean nothing on an axis that is set by hand.
-        if self._way in ("xyz", "without-probe") and (limits := LIMITS.search(" ".join(self._ask("M211")))):
-            x0, y0, z0, x1, y1, z1 = map(float, limits.groups())
-            self.travel_mm = (x0, y0, z0), (x1, y1, z1)
+        if self._way == "none" or not (limits := LIMITS.search(" ".join(self._ask("M211")))):
+            return
+        x0, y0, z0, x1, y1, z1 = map(float, limits.groups())
+        if self._way == "xy":  # limits mean nothing on an axis that is set by hand
+            z0, z1 = (corner[2] for corner in self._rig_travel_mm) if self._rig_travel_mm else (-1e4, 1e4)
+        self.travel_mm = (x0, y0, z0), (x1, y1, z1)
+
+    def _lift_endstops(self, axes: str) -> None:
+        if not ENDSTOPS_ON.search(" ".join(self._ask("M211"))):
+            return
+        self._lifted_endstops = True
+        self._ask("M211 S0")
+        if ENDSTOPS_ON.search(" ".join(self._ask("M211"))):
+            problem = f"its soft endstops stay on, and would cut moves in {axes} short of the rig's travel"
+            raise Refused(self.name, problem, "Give `home: without-probe`")
+
+    def _step_counts(self) -> str:
+        return self._counts
 
     def _prepare(self) -> None:
         for command in PREPARATION:
@@ -130,6 +165,7 @@ class MarlinStage(Printer):
     def _declare_position(self, position_mm: dict[str, float]) -> None:
         self._ask("G92 " + " ".join(f"{axis.upper()}{value:.3f}" for axis, value in position_mm.items()))
         self._ask("M17 X Y Z")
+        self._lift_endstops(", ".join(position_mm))
 
     def _homing_command(self, axes: str) -> str:
         return "G28 X Y R0" if axes == "XY" else "G28 X Y Z"
@@ -168,6 +204,8 @@ class MarlinStage(Printer):
             raise Halted(self.name, f"it has halted{self._last_word}", remedy)
         if said := re.match(r"(?:Error|echo):(?!busy|Unknown)(.{1,80})", line):
             self._last_word = f", after saying '{said[1]}'"
+        if counted := re.search(r"Count (.*)", line):
+            self._counts = counted[1]
         if KEEPS_MOVING.search(line):
             self._drops_moves = False
         if re.match("echo:Z Probe (Past|out)", line, re.IGNORECASE):

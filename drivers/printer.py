@@ -1,8 +1,9 @@
 """A 3D printer as a stage: what Marlin and Klipper have in common.
 
 Both answer each command with one line that starts with `ok`. For `G1` that means queued; `M400` is answered
-once the motion has ended; and `M114` gives the target of the last move, not where the head is. Neither knows
-of lost steps. `M105` gives each heater as `T:22.0 /0.0`, its temperature and its target.
+once the motion has ended; and `M114` gives the target of the last move, not where the head is. Both also
+count their motors' steps, which shows whether a move was made, but neither knows of lost steps.
+`M105` gives each heater as `T:22.0 /0.0`, its temperature and its target.
 
 Nothing here heats, extrudes or stores a setting. Homing is the firmware's own routine, which may heat, and
 which only `M112` is sure to end. That halts the printer.
@@ -44,6 +45,8 @@ ACCELERATION_MM_S2 = 500.0
 """Usual for a printer; it serves only to predict durations."""
 REPORT_TOLERANCE_MM = 0.02
 """Marlin reports two decimals."""
+SURE_MOVE_MM = 0.5
+"""Marlin puts off a move of under six steps, and the coarsest usual drive has 25 steps in a mm."""
 CHECK_THE_LINE = "Check its power, `port` and `baud` (115200 or 250000), and restart it if it has halted"
 
 
@@ -66,6 +69,7 @@ class Printer(HomedStage):
     ) -> None:
         super().__init__(link, clock, speed_mm_s, None)
         self._operator = wiring.operator
+        self._rig_travel_mm = wiring.travel_mm
         self._lowest_z_mm = wiring.travel_mm[0][2] if wiring.travel_mm else 0.0
         # Homing z takes the head to the bed. Unasked, it goes only where the rig's travel lets it.
         self._way = home or ("without-probe" if self._lowest_z_mm > 0 else "xyz")
@@ -83,6 +87,8 @@ class Printer(HomedStage):
         self._in_step = True
         self._doing: Literal["homing", "moving"] | None = None
         self._halted = False
+        self._counted: tuple[str, Vector] = "", self._start_mm
+        """The motors' step counts, and where the head was said to be when they last changed."""
 
     def move_time_s(self, distance_mm: float) -> float:
         pieces = self._pieces(distance_mm / self._speed_mm_s)
@@ -113,6 +119,7 @@ class Printer(HomedStage):
             self._run_homing(homed, abort)
         self._prepare()  # homing may run macros, and switch levelling back on
         x, y, z = position = self._read_position()
+        self._counted = self._step_counts(), position
         if z < self._lowest_z_mm and self._way != "none":
             self._move(position, position := (x, y, self._lowest_z_mm), abort)
         if self._way == "without-probe":
@@ -146,6 +153,12 @@ class Printer(HomedStage):
         if math.dist(reached := self._read_position(), target) > self._tolerance_mm:
             problem = f"it cut a move to {show_mm(target)} short at {show_mm(reached)}"
             raise Refused(self.name, problem, "Keep the rig file's travel within the printer's own limits")
+        if (counts := self._step_counts()) != self._counted[0]:
+            self._counted = counts, reached
+        elif counts and math.dist(reached, self._counted[1]) > SURE_MOVE_MM:
+            self._halted = True
+            problem = f"it reports {show_mm(reached)}, but its motors have made no step"
+            raise Halted(self.name, problem, "It is discarding its moves. Switch it off and on")
 
     def _go(self, start: Vector, target: Vector, abort: Event | None) -> None:
         seconds = max(
@@ -242,6 +255,10 @@ class Printer(HomedStage):
     @abstractmethod
     def _notice(self, line: str) -> None:
         """Raise if this line, asked for or not, tells of a restart or a halt."""
+
+    @abstractmethod
+    def _step_counts(self) -> str:
+        """Of all motors, just after `_read_position`. Empty if the firmware gives none."""
 
     @abstractmethod
     def _prepare(self) -> None:

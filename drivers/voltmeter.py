@@ -15,10 +15,12 @@ Keithley's meters, but for the 2100 and 2110, are reset, set up once, and asked 
 - On a DMM7510 and its kin `MEASure?` takes a buffer's name and no range, and only selects the function
   (2450 and 2461 reference manuals), so an offset, a scale or a moving filter would stay on.
 - A DMM6500 keeps a function and a range for each channel (PyMeasure's driver).
-- A channel that cannot be closed only queues an error (2700 user's manual, section 2), and another channel
+- A channel that cannot be closed only queues error -222 (2700 user's manual, page 2-12), and another channel
   might be read. So the queue is read with each sample. The input switch is asked for with
   `SYSTem:FRSWitch?`, or `ROUTe:TERMinals?` on a DMM6500 (public drivers).
-- A 2700 appends `VDC`, and after commas a time and more (its manual, figure 14-1).
+- A 2700 appends `VDC`, and after commas a time and more (its manual, figure 14-1). The answers to joined
+  queries come in one line, parted by semicolons (page 10-17).
+- `ROUTe:CLOSe` takes one channel, and first opens the others (2000 user's manual, ROUTe subsystem).
 
 Unconfirmed: that a 2000 or 2700 reads a closed channel with its present function and range; that it queues
 an error for `READ?` after a restart; and whether a 2000's `MEASure?` takes a range.

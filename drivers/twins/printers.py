@@ -22,6 +22,7 @@ HOMING_SPEED_MM_S = 50.0
 CLEARANCE_MM = 4.0
 """To which Marlin raises z before it homes x and y."""
 PROBING_TARGETS_C = {"T": 120.0, "B": 50.0}
+STEPS_PER_MM = np.array([80, 80, 400])
 HARMLESS = ("G21", "G90", "M220")
 
 
@@ -34,6 +35,8 @@ class PrinterTwin(LineTwin):
     SAG_MM = 2.0
     heats_to_home = False
     """Whether homing z switches the heaters on, for a test to set."""
+    discards_moves = False
+    """Whether it only pretends to move and to home."""
     usual_idle_s: float
     start_delay_s = 0.0
 
@@ -89,7 +92,13 @@ class PrinterTwin(LineTwin):
         return self._pending[0] if self._pending else max(axis.arrival_s for axis in self._axes)
 
     def _set_off(self, true_mm: np.ndarray, speed_mm_s: float) -> None:
-        self._pending = (self._clock.now() + self.start_delay_s, true_mm, speed_mm_s)
+        if self.discards_moves:
+            self._zero_mm += self._targets_mm() - true_mm
+        else:
+            self._pending = (self._clock.now() + self.start_delay_s, true_mm, speed_mm_s)
+
+    def _steps(self) -> list[int]:
+        return np.rint(self._targets_mm() * STEPS_PER_MM).astype(int).tolist()
 
     def _begin(self, true_mm: np.ndarray, speed_mm_s: float) -> None:
         span = np.abs(true_mm - self._targets_mm())
@@ -157,8 +166,9 @@ class MarlinTwin(PrinterTwin):
 
     BOOT_S, CHATTER_S = 1.5, 2.0
     usual_idle_s = 120.0
-    is_prusa = homes_before_moving = False
-    """Other builds, for a test to set."""
+    is_prusa = is_buddy = homes_before_moving = clips_unhomed = False
+    """Other builds, for a test to set. Buddy is Prusa's newer firmware, and Marlin 1.1 clips unhomed axes."""
+    endstops_on = True
 
     def __init__(self, world: World, mechanics: Mechanics | None = None, name: str = "stage") -> None:
         super().__init__(world, mechanics, name)
@@ -172,6 +182,7 @@ class MarlinTwin(PrinterTwin):
 
     def _restart(self, _: Fault | None = None) -> None:
         self._power_up()
+        self.endstops_on = True
         self._number, self._booted_s, self._chatter_s = 0, self._clock.now() + self.BOOT_S, math.inf
 
     def _halt(self, _: Fault | None = None) -> None:
@@ -195,6 +206,7 @@ class MarlinTwin(PrinterTwin):
             return self._halt()
         elif line == "M410" and not (self._is_homing or self.is_prusa):  # homing may well go on
             self._stop_motion()
+            self.discards_moves |= self.is_buddy
         self._queue.append(line)
         return None
 
@@ -220,7 +232,8 @@ class MarlinTwin(PrinterTwin):
                 self._print(f"echo:Home {''.join(np.array([*'XYZ'])[~self._homed])} First")
             case "G1":
                 wanted = self._wanted_mm(command)
-                self._move(command, np.where(self._homed, wanted.clip(*self._limits_mm()), wanted))
+                is_clipped = self.endstops_on & (self._homed | self.clips_unhomed)
+                self._move(command, np.where(is_clipped, wanted.clip(*self._limits_mm()), wanted))
             case "G28":
                 unshifted_z_mm = self._position_mm()[2] - self._shift_mm[2]
                 self._home(command, 0.0 if " R0" in command else max(CLEARANCE_MM - unshifted_z_mm, 0.0))
@@ -240,15 +253,17 @@ class MarlinTwin(PrinterTwin):
             case "M110":
                 self._number = int(command.rpartition("N")[2])
             case "M114":
-                self._print(
-                    "X:{:.2f} Y:{:.2f} Z:{:.2f} E:0.00 Count X:0 Y:0 Z:0".format(*self._position_mm())
-                )
+                said = "X:{:.2f} Y:{:.2f} Z:{:.2f} E:0.00 Count X:{} Y:{} Z:{}"
+                self._print(said.format(*self._position_mm(), *self._steps()))
             case "M115":
                 name = "Prusa-Firmware 3 based on Marlin" if self.is_prusa else "Marlin"
+                name = "Prusa-Firmware-Buddy 6.3.0" if self.is_buddy else name
                 self._print(f"FIRMWARE_NAME:{name} simulated PROTOCOL_VERSION:1.0", "Cap:EEPROM:1")
+            case "M211" if " S" in command:
+                self.endstops_on = command.endswith("S1")
             case "M211":
                 low, high = ("X{:.2f} Y{:.2f} Z{:.2f}".format(*limit) for limit in self._limits_mm())
-                self._print(f"  Min:  {low}   Max:  {high}")
+                self._print(f"  M211 S{self.endstops_on:d}", f"  Min:  {low}   Max:  {high}")
             case _ if code not in (*HARMLESS, "M410"):
                 self._print(f'echo:Unknown command: "{command}"')
 
@@ -290,7 +305,7 @@ class KlipperTwin(PrinterTwin):
                 self._after_ok = self._temperatures()
             case "GET_POSITION":
                 self._print(
-                    "// mcu: stepper_x:0 stepper_y:0 stepper_z:0",
+                    "// mcu: stepper_x:{} stepper_y:{} stepper_z:{}".format(*self._steps()),
                     "// gcode: X:{:.6f} Y:{:.6f} Z:{:.6f} E:0.000000".format(
                         *self._position_mm() - self._shift_mm
                     ),

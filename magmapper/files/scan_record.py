@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from magmapper.files.calibration_file import with_files
 from magmapper.files.scan_legs import Leg, delays_s
 from magmapper.files.scan_sensors import from_header, sensor_readings
-from magmapper.physics.arrays import Array, Indices, as_triple
+from magmapper.physics.arrays import Array, Indices, Mask, as_triple
 from magmapper.physics.fields.coils import Coil
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.measurement.probe import Tolerances
@@ -104,11 +105,19 @@ class ScanRecord:
         return same_start and self.dwells[: len(earlier.dwells)].tobytes() == earlier.dwells.tobytes()
 
     def standing(self) -> Indices:
-        """The dwells that are neither bad nor superseded by a retake."""
-        good = np.flatnonzero(~self.dwells["bad"])
+        """The dwells that are not bad, withdrawn, or superseded by a retake."""
+        good = np.flatnonzero(~self.dwells["bad"] & ~self._is_withdrawn(self.dwells["t_s"]))
         point, setting = self.dwells["point"][good].astype(np.int64), self.dwells["setting"][good]
         keys = np.where(point == REFERENCE_POINT, -1 - good, point * len(self.header["settings"]) + setting)
         return np.sort(good[::-1][np.unique(keys[::-1], return_index=True)[1]])
+
+    def standing_legs(self) -> list[Leg]:
+        """Those that are not withdrawn."""
+        return list(compress(self.legs, ~self._is_withdrawn(np.array([leg.row["t_s"] for leg in self.legs]))))
+
+    def _is_withdrawn(self, t_s: Array) -> Mask:
+        start_s, end_s = np.reshape(self.header.get("withdrawn_s", []), (-1, 2, 1)).transpose(1, 0, 2)
+        return np.asarray(((start_s <= t_s) & (t_s <= end_s)).any(axis=0))
 
     def points_measured(self) -> int:
         """How many planned points have a reading under every coil setting, and a sweep's readings besides."""
@@ -118,7 +127,10 @@ class ScanRecord:
     def origins(self) -> list[tuple[Leg | None, int]]:
         """For each moment of `readings`: None and the number of its dwell, or its leg and stretch."""
         dwells = [(None, int(number)) for number in self.standing()]
-        unordered = [*dwells, *((leg, number) for leg in self.legs for number in range(len(leg.stretches)))]
+        unordered = [
+            *dwells,
+            *((leg, number) for leg in self.standing_legs() for number in range(len(leg.stretches))),
+        ]
         return [unordered[index] for index in np.argsort(self._columns()["t_s"], kind="stable")]
 
     def readings(self, calibration: Iterable[Path | str] = (), **source: Any) -> Readings:
@@ -135,7 +147,7 @@ class ScanRecord:
             notes=(
                 *self.losses,
                 *self._notes(),
-                *self.frozen_notes(),
+                *self._frozen_notes(),
                 *([moving_bed_note(bed)] if bed else []),
             ),
             source={"kind": "scan", **provenance, "notes": header.get("notes", ""), **source},
@@ -144,7 +156,7 @@ class ScanRecord:
         main = replace(main, calibration=with_files(main.calibration, calibration))
         main.check_calibration(alone=all(sensor.is_reference for sensor in others))
         sensors = [main, *others]
-        if self.legs:
+        if self.standing_legs():
             order = np.argsort(columns["t_s"], kind="stable")
             columns = {name: values[order] for name, values in columns.items()}
             delays = zip(sensors, delays_s(self.legs), strict=True)
@@ -154,7 +166,7 @@ class ScanRecord:
 
     @property
     def _swept_readings(self) -> int:
-        return sum(len(leg.stretches) for leg in each(self.legs, "Reading the sweep"))
+        return sum(len(leg.stretches) for leg in each(self.standing_legs(), "Reading the sweep"))
 
     def _columns(self) -> dict[str, Array]:
         """Of the dwells that stand, and then of the legs' stretches."""
@@ -165,9 +177,9 @@ class ScanRecord:
             "roles": np.array(ROLES)[dwells["role"]],
             "rows": dwells["point"],
         }
-        if not self.legs:
+        if not self.standing_legs():
             return columns
-        of_legs = [leg.readings for leg in each(self.legs, "Reading the sweep")]
+        of_legs = [leg.readings for leg in each(self.standing_legs(), "Reading the sweep")]
         sweep, count = self.header["sweep"], self._swept_readings
         columns |= dict.fromkeys(_MOTION, np.zeros((len(dwells), 3)))
         columns["approach"] = columns["approach"] + np.array(sweep["turn"]) @ sweep["dwell_approach"]
@@ -176,8 +188,8 @@ class ScanRecord:
         swept |= {"roles": np.full(count, "map"), "rows": first_number + np.arange(count)}
         return {name: np.concatenate([values, swept[name]]) for name, values in columns.items()}
 
-    def frozen_notes(self) -> list[str]:
-        """On each sensor that has given one and the same mean at every point of a run."""
+    def _frozen_notes(self) -> list[str]:
+        """On each moving sensor that has given one and the same mean at every point of a run."""
         dwells, same = self.dwells[self.standing()], np.zeros(len(self.header["sensors"]), bool)
         for segment in np.unique(dwells["segment"]):
             own = dwells[dwells["segment"] == segment]
@@ -189,7 +201,7 @@ class ScanRecord:
             f"In a run, every reading of {sensor['name']} is exactly the same, wherever the probe was. "
             "Unless it is that coarse, it has hung or is not connected, and these readings are wrong."
             for sensor, is_frozen in zip(self.header["sensors"], same, strict=True)
-            if is_frozen
+            if is_frozen and not sensor["is_reference"]
         ]
 
     def _notes(self) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from drivers.protocols import MAGNITUDE
 from magmapper.errors import InputError
@@ -17,6 +18,9 @@ from magmapper.physics.arrays import AXES, Array, Vector, as_triple, rotation_ma
 from magmapper.physics.calibration.calibrations import Calibrations
 from magmapper.physics.measurement.probe import ProbeSheet, Tolerances
 from magmapper.physics.readings import PER_ROW, Readings
+
+REPEATS = 5
+"""A sensor with any noise does not give so many equal means with equal errors."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,7 +165,12 @@ def sensor_readings(
     """
     logged = dict(per_row.pop("logged", {}))
     for index, sensor in enumerate(sensors):
-        if sensor.is_reference:
+        if sensor.is_reference and _repeats(
+            np.hstack([counts[:, columns_of(index)], sigma_counts[:, columns_of(index)]])
+        ):
+            note = f"{sensor.name} is left out: it repeats one reading, so it has hung or is too coarse."
+            per_row["context"] = replace(per_row["context"], notes=(*per_row["context"].notes, note))
+        elif sensor.is_reference:
             logged["reference_uT"] = sensor.measured_uT(counts[:, columns_of(index)])
     thermometers = np.flatnonzero(np.isfinite(T_C).any(axis=0))
     moving = {index: sensor for index, sensor in enumerate(sensors) if not sensor.is_reference}
@@ -173,6 +182,13 @@ def sensor_readings(
         raw = Readings(values_uT=counts[:, own], sigma_uT=sigma_counts[:, own], logged=logged, **per_row)
         parts.append(sensor.calibrated(raw))
     return _interleaved(parts).with_context(probes=probe_sheets(sensors))
+
+
+def _repeats(rows: Array) -> bool:
+    """Whether `REPEATS` rows in turn, or all of several, are the very same."""
+    is_same = np.asarray(np.isclose(rows[1:], rows[:-1], rtol=1e-12, atol=0, equal_nan=True).all(axis=1))
+    length = min(REPEATS - 1, len(is_same))
+    return length > 0 and bool(sliding_window_view(is_same, length).all(axis=1).any())
 
 
 def probe_sheets(sensors: Sequence[MountedSensor]) -> tuple[ProbeSheet, ...]:

@@ -45,7 +45,7 @@ def test_faults_of_every_other_driver_end_safely_with_no_wrong_reading(tmp_path,
     trial = Trial(tmp_path, rig)
     faults = list(trial.faults())
     outcomes = {trial.outcome(fault) for fault in faults[:: len(faults) // 7]}
-    assert {"completed", "stopped"} <= outcomes <= {"completed", "stopped", "warned", "flagged"}
+    assert {"completed", "stopped"} <= outcomes <= {"completed", "stopped", "warned"}
 
 
 def test_kills_lose_nothing(tmp_path):

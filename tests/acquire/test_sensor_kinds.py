@@ -111,13 +111,6 @@ def test_a_moving_bed_leaves_the_rooms_gradient_behind(tmp_path):
     assert changes[0] > 3 * changes[1]
 
 
-def test_a_sensor_that_is_dead_from_the_start_is_pointed_out(tmp_path):
-    stuck = {"kind": "stuck", "instrument": "sensor", "at_exchange": 1, "duration_s": 1e6}
-    readings, _ = scanned(tmp_path, {"sensor": SCALAR, "simulation": {"faults": [stuck]}})
-    assert "exactly the same" in readings.context.notes[0]
-    assert any("exactly the same" in message for _, message in read_record(tmp_path / "plan.h5").log)
-
-
 def test_a_sensor_that_is_dead_from_the_start_ends_the_scan_if_it_misses_the_coils(tmp_path):
     def rig(duration_s, **options):
         stuck = {"kind": "stuck", "instrument": "sensor", "at_exchange": 1, "duration_s": duration_s}
@@ -128,7 +121,8 @@ def test_a_sensor_that_is_dead_from_the_start_ends_the_scan_if_it_misses_the_coi
         scanned(tmp_path, rig(1e6))
     assert not len(read_record(tmp_path / "plan.h5").dwells)
     # So wide a range may have steps that hide these coils.
-    assert "exactly the same" in scanned(tmp_path, rig(1e6, range_uT=1e5))[0].context.notes[0]
+    with pytest.raises(RigFault, match="has hung"):
+        scanned(tmp_path, rig(1e6, range_uT=1e5))
     (tmp_path / "plan.h5").unlink()
     readings, truth = scanned(tmp_path, rig(28))
     assert readings.field_uT == pytest.approx(truth, abs=1)

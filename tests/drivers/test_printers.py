@@ -250,3 +250,37 @@ def test_the_other_firmware_is_named(driver, firmware):
     )
     with pytest.raises(errors.WrongIdentity, match=f"driver `{firmware}`"):
         create("stage", driver, bench.clock, Wiring(link=link), port="none").connect()
+
+
+def test_a_prusa_with_the_buddy_firmware_still_moves_after_a_stop():
+    bench = homed("marlin", build={"is_buddy": True})
+    with pytest.raises(errors.Aborted):
+        bench.driver.move_to((200, 0, 0), AbortAfter(bench.clock, 1))
+    bench.driver.home()
+    bench.driver.move_to((30, 40, 50))
+    assert bench.world.position_mm() == pytest.approx((30, 40, 50))
+
+
+@both
+@pytest.mark.parametrize("step_mm", [20, 0.1])
+def test_a_printer_that_only_pretends_to_move_is_found_out(firmware, step_mm):
+    bench = homed(firmware)
+    bench.driver.move_to((10, 10, 10))
+    bench.twin.discards_moves = True
+    with pytest.raises(errors.Halted):
+        for x in np.arange(10 + step_mm, 10.65 + step_mm, step_mm):
+            bench.driver.move_to((x, 10, 10))
+
+
+@pytest.mark.parametrize("home", ["xy", "none"])
+def test_a_marlin_that_clips_unhomed_axes_reaches_points_below_its_start(home):
+    bench = homed("marlin", LONG_PROBE, {"clips_unhomed": True}, home=home, start_mm=(50, 50, 90))
+    bench.driver.move_to((20, 30, 45))
+    assert bench.world.position_mm() == pytest.approx((20, 30, 45))
+    if home == "xy":  # the firmware no longer guards the homed axes, so the driver does
+        with pytest.raises(errors.Refused):
+            bench.driver.move_to((260, 30, 45))
+    bench.driver.close()
+    bench.clock.sleep(1)
+    bench.twin._catch_up()
+    assert bench.twin.endstops_on

@@ -77,7 +77,7 @@ class PointSet(FileModel):
     at_mm: Annotated[tuple[Triple, ...], Field(min_length=1)] | None = None
     duration_s: Annotated[float, Field(gt=0, le=MAX_SWEEP_S)] | None = None
     """Of the whole scan, from homing to the last ramp down. With `target_uT` it is the limit."""
-    speed_mm_s: Positive | None = None
+    speed_mm_s: Annotated[float, Field(ge=0.01, le=1000)] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -166,6 +166,8 @@ class Plan(FileModel):
     reference: ReferenceConfig = Field(default_factory=ReferenceConfig)
     tours: Annotated[int, Field(ge=1, le=100)] = 3
     steady_limit_s: NonNegative = 120.0
+    check_motion: bool = True
+    """Whether the scan stops if its readings show that the probe does not move."""
 
     @field_validator("field", mode="before")
     @classmethod

@@ -21,6 +21,7 @@ _FREE_IN_PLAN: Any = {
     "notes": True,
     "rig": True,
     "steady_limit_s": True,
+    "check_motion": True,
     "points": {"file"},
     "check_points": {"file"},
 }

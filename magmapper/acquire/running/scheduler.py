@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from magmapper.acquire import events
+from magmapper.acquire.faults import RigFault
 from magmapper.acquire.field_control import reach_field, wait_until_steady
 from magmapper.acquire.plans.preparation import PreparedScan
 from magmapper.acquire.plans.steps import Step
@@ -18,13 +19,15 @@ from magmapper.acquire.running.agenda import Agenda, with_retakes
 from magmapper.acquire.running.dwelling import Dwell
 from magmapper.acquire.running.inbox import Inbox
 from magmapper.acquire.running.recording import Recorder
+from magmapper.acquire.running.stall_watch import StallWatch, Visit
 from magmapper.acquire.running.sweep_agenda import SweepAgenda
 from magmapper.acquire.wording import triple_text
 from magmapper.files.atomic import CannotStore
 from magmapper.files.scan_record import REFERENCE_POINT
+from magmapper.physics.arrays import Array
 
-EARLY_DWELLS = 3
-"""After these, a sensor that was dead from the start shows, while little time has been lost."""
+LOOK_S = 1.0
+"""The longest dwell of a tour that tests whether the probe moves."""
 PAUSE_POLL_S = 0.05
 AnyAgenda = TypeVar("AnyAgenda", bound=Agenda | SweepAgenda)
 
@@ -57,6 +60,8 @@ class Scheduler(ABC, Generic[AnyAgenda]):
     _step: Step | None = None
     _paused_s: float = 0.0
     _began_s: float = 0.0
+    _watches: dict[int, list[StallWatch]] = field(default_factory=dict)
+    """By coil setting."""
 
     @property
     def elapsed_s(self) -> float:
@@ -85,6 +90,8 @@ class Scheduler(ABC, Generic[AnyAgenda]):
                 self.emit(events.Activity("Homing"))
                 rig.home()
             self._work()
+            if self._setting is not None:
+                self._watch(self._setting, None)
             if self.agenda.target:
                 self.recorder.update(target=self.agenda.target)
         finally:
@@ -153,10 +160,41 @@ class Scheduler(ABC, Generic[AnyAgenda]):
                 dwell.measured_uT,
             )
         )
-        if len(self.recorder.record.dwells) == EARLY_DWELLS:
-            for warning in self.recorder.record.frozen_notes():
-                self.note(warning)
+        self._watch(step.setting, Visit.of_dwell(dwell, step.position_mm, self.zero_s))
         self.recorder.check_room()
+
+    def _watch(self, setting: int, visit: Visit | None) -> None:
+        """Stop if the readings do not follow the stage. None stands for the end of the setting's visits."""
+        rig, setup = self.rig, self.prepared.setup
+        if not self.prepared.source.plan.check_motion or rig.sensors.by_hand:
+            return
+        if setting not in self._watches:
+            moving = [index for index, sensor in enumerate(setup.sensors) if not sensor.is_reference]
+            self._watches[setting] = [StallWatch(setup, index, self._currents(setting)) for index in moving]
+        for watch in self._watches[setting]:
+            if visit:
+                watch.see(visit)
+            if watch.finds_stall(self._points_mm, self._look, last=visit is None):
+                withdrawn = self.recorder.record.header.get("withdrawn_s", [])
+                self.recorder.update(withdrawn_s=[*withdrawn, [watch.since_s, self.elapsed_s]])
+                raise RigFault(
+                    f"{watch.sensor.name} reads the same wherever the stage is sent, so the probe does not "
+                    f"move, or the sensor has hung. The readings from {watch.since_s:.0f} s on are "
+                    "withdrawn. Check the motors, their couplings, the probe's mount and the sensor's wires. "
+                    "If the field is too even for this sensor, put `check_motion: false` in the plan."
+                )
+
+    def _look(self, at_mm: Array) -> Visit:
+        plan = self.prepared.source.plan
+        self.emit(events.Activity("The reading has not changed. Testing whether the probe moves"))
+        self.rig.move_to(at_mm)
+        dwell = self.rig.dwell(min(plan.dwell_s, LOOK_S), plan.sample_rate_hz)
+        return Visit.of_dwell(dwell, at_mm, self.zero_s)
+
+    def _points_mm(self) -> Array:
+        if isinstance(self.agenda, SweepAgenda):
+            return self.agenda.path.waypoints_mm
+        return self.prepared.candidates() if self.prepared.is_adaptive else self.prepared.layout.points_mm
 
     def _switch(self, setting: int, currents_A: dict[str, float]) -> None:
         name, limit_s = self.prepared.settings[setting].name, self.prepared.source.plan.steady_limit_s

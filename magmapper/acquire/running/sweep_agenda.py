@@ -32,7 +32,8 @@ class SweepAgenda:
         self.path, self.is_planned = path, bool(stored)
         """Until the first setting is reached, the path is only the likely one."""
         settings, times = range(len(prepared.settings)), path.times_s
-        swept = {(int(leg.row["setting"]), int(leg.row["leg"])) for leg in record.legs if leg.row["ended"]}
+        ended = [leg.row for leg in record.standing_legs() if leg.row["ended"]]
+        swept = {(int(row["setting"]), int(row["leg"])) for row in ended}
         self.legs = [[leg for leg in range(len(times)) if (one, leg) not in swept] for one in settings]
         measured = set(record.dwells[["point", "setting"]][record.standing()].tolist())
         never = Revisits(np.zeros(3), 0)

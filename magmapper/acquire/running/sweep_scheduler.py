@@ -11,6 +11,7 @@ from magmapper.acquire.plans.sweep_path import STILL_S, SweepPath, plan_path, st
 from magmapper.acquire.plans.sweep_plan import FIRST_ROUND_S, stretch_s, sweep_pace, sweeping_s
 from magmapper.acquire.running.leg_taking import SAMPLE_RATE_HZ, LegTaker, axis_delays_s
 from magmapper.acquire.running.scheduler import Scheduler
+from magmapper.acquire.running.stall_watch import PARTS_OF_LEG, Visit
 from magmapper.acquire.running.sweep_agenda import SweepAgenda
 from magmapper.acquire.wording import duration_text
 from magmapper.files.scan_legs import Leg
@@ -101,6 +102,8 @@ class SweepScheduler(Scheduler[SweepAgenda]):
                 "segment": self.recorder.segment,
             }
             self.rig.patiently(partial(self._take_leg, labels))
+            if len((leg := self.recorder.record.legs[-1]).samples) >= PARTS_OF_LEG:
+                self._watch(setting, Visit.of_leg(leg, self.agenda.path.waypoints_mm[labels["leg"] + 1]))
 
     def _take_leg(self, labels: dict[str, int]) -> None:
         LegTaker(self.rig, self.recorder.record.header, labels, self.zero_s, self._keep).take(

@@ -97,7 +97,7 @@ class Trial:
         return iter(every[::stride])
 
     def outcome(self, fault: Fault | None) -> str:
-        """One of completed, stopped, warned and flagged; or, starting with FAILED, what went wrong."""
+        """One of completed, stopped and warned; or, starting with FAILED, what went wrong."""
         self.output.unlink(missing_ok=True)
         instruments = build_instruments(self.setup)
         world = instruments.world
@@ -119,8 +119,6 @@ class Trial:
         if np.abs(world.currents_A()[ending == "warned" :]).max() > 1e-6:
             return "FAILED: a coil is on"
         readings = read_record(self.output).readings() if is_scan(self.output) else None
-        if readings and read_record(self.output).frozen_notes():
-            return "flagged"  # a reference sensor that has never changed cannot be told from a coarse one
         if readings and reading_errors_uT(self.setup, readings).max() > WRONG_uT:
             return "FAILED: a wrong reading is stored as good"
         stored = int(np.sum(readings.probe == 0)) if readings else 0
