@@ -94,3 +94,5 @@ def show(result: "Result", unit: str | None, as_json: bool, verbose: bool = True
         print_json(result.to_json())
     else:
         print("\n".join(result.lines(unit, verbose=verbose)))
+        if not verbose and result.details(unit):
+            note("--verbose gives the rest.")

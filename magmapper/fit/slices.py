@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 from magmapper.errors import InputError
 from magmapper.fit.maps.models import FieldModel
 from magmapper.fit.maps.tabulation import Table, tabulate
-from magmapper.physics.arrays import AXES, Array, FieldFunction, Mask, as_vectors
+from magmapper.physics.arrays import AXES, Array, FieldFunction, Mask, as_vectors, nodes_of, unit_vectors
 from magmapper.physics.geometry.volumes import Volume
 
 MOST_PER_SIDE = 2001
+_STEPS, _DEEP = 12, 0.75
+"""For a middle: the search's steps from centre to side, and the share of the greatest depth that will do."""
 _FIELD_TOLERANCE, _VARIANCE_TOLERANCE = 1e-4, 1e-3
 """Of a plane's values, as a share of their range. One step of a colour scale is 4e-3."""
 
@@ -79,17 +81,23 @@ def quantities_of(source: Source) -> list[str]:
 
 
 def middle_mm(source: Source) -> Array:
-    """The volume's centre, or the middle of what the map covers if the centre is at its edge or beyond."""
-    center = np.array(source.volume.center_mm)
-    around = center + 0.1 * source.volume.half_size_mm * np.concatenate([np.eye(3), -np.eye(3)])
-    if source.covers(around).all():
+    """The volume's centre or, if that is at the map's edge or beyond it, a point deep in what is covered."""
+    from scipy.ndimage import distance_transform_edt
+
+    center, half = np.array(source.volume.center_mm), source.volume.half_size_mm
+    if source.covers(center + 0.1 * half * np.concatenate([np.zeros((1, 3)), np.eye(3), -np.eye(3)])).all():
         return center
-    filling = source.volume.even_points(8192)
-    covered = filling[source.covers(filling)]
-    if not len(covered):
+    steps = nodes_of([np.arange(-_STEPS, _STEPS + 1.0)] * 3)
+    points = center + half * steps / _STEPS
+    depths = distance_transform_edt(np.pad(source.covers(points).reshape([2 * _STEPS + 1] * 3), 1))
+    depths = depths[1:-1, 1:-1, 1:-1].ravel()
+    if not depths.any():
         raise InputError(f"The map covers almost none of its {source.volume.describe()}.")
-    middle = covered.mean(axis=0)
-    rounded = middle.round(1 - int(np.floor(np.log10(source.volume.half_size_mm.min())))) + 0.0
+    # The mean of a bent band or of a shell lies outside it. Most mirror planes pass through the centre.
+    deep = np.flatnonzero(depths >= _DEEP * depths.max())
+    from_mean = np.linalg.norm(steps[deep] - steps[depths > 0].mean(axis=0), axis=1)
+    middle = points[deep[np.lexsort((from_mean, np.count_nonzero(steps[deep], axis=1)))[0]]]
+    rounded = np.where(middle == center, center, middle.round(1 - int(np.floor(np.log10(half.min())))) + 0.0)
     return rounded if source.covers(rounded[None])[0] else middle
 
 
@@ -160,12 +168,18 @@ class Plane(Cut):
         """Where the plane lies, such as `z = 10 mm`."""
         return f"{self.normal} = {round(self.at_mm, 4) + 0.0:.4g} mm"
 
-    def arrows(self, count: int = 11) -> tuple[Array, Array]:
-        """(n, 2) positions in mm and (n, 2) in-plane fields in µT, at most `count` along each side."""
+    def arrows(self, count: int = 11, *, as_directions: bool = False) -> tuple[Array, Array]:
+        """(n, 2) positions in mm and (n, 2) in-plane fields in µT, at most `count` along each side.
+
+        `as_directions` divides each field by |B|.
+        """
         step = -(-len(self.across_mm) // count)
         some = slice((len(self.across_mm) - 1) % step // 2 or step // 2, None, step)
         shown, axes = self.covered[some, some], [AXES.index(self.across), AXES.index(self.up)]
-        return self.points_mm[some, some][shown][:, axes], self.field_uT[some, some][shown][:, axes]
+        field = self.field_uT[some, some][shown]
+        return self.points_mm[some, some][shown][:, axes], (unit_vectors(field) if as_directions else field)[
+            :, axes
+        ]
 
     def near(self, points_mm: Array) -> Array:
         """(k, 2): where those of `points_mm` lie that are within 2 % of the volume's size of this plane."""

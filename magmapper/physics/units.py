@@ -88,9 +88,14 @@ def field_text(
     return field_unit([value_uT, error_uT or 0.0], wanted, length_power).text(value_uT, error_uT, digits)
 
 
+def share_unit(ppm: float) -> Unit:
+    """For values in ppm: that, or from 10 % up per cent."""
+    return Unit("%", 1e4) if abs(ppm) >= 1e5 else Unit("ppm", 1.0)
+
+
 def share_text(ppm: float, error_ppm: float | None = None, digits: int = 3) -> str:
-    """In ppm, or from 10,000 ppm up in per cent."""
-    return (Unit("ppm", 1.0) if abs(ppm) < 1e4 else Unit("%", 1e4)).text(ppm, error_ppm, digits)
+    """One value in its own `share_unit`."""
+    return share_unit(ppm).text(ppm, error_ppm, digits)
 
 
 def lengths_text(lengths_mm: Iterable[float], size_mm: float, between: str = ", ") -> str:
@@ -99,8 +104,9 @@ def lengths_text(lengths_mm: Iterable[float], size_mm: float, between: str = ", 
     return between.join(size_text(round(float(length), places), _MOST_DIGITS) for length in lengths_mm)
 
 
-def left_open(values: ArrayLike, errors: ArrayLike, limit: ArrayLike) -> np.ndarray:
-    """`errors`, made infinite where they exceed `limit` and the value cannot be told from zero."""
+def left_open(values: ArrayLike, errors: ArrayLike | None, limit: ArrayLike) -> np.ndarray:
+    """`errors`, made infinite where they exceed `limit` and the value cannot be told from zero. None is 0."""
+    errors = np.zeros(np.shape(values)) if errors is None else errors
     errors = np.asarray(errors, dtype=float)
     return np.where((errors > limit) & (np.abs(values) < _SIGNIFICANT * errors), inf, errors)
 

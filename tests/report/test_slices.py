@@ -73,6 +73,19 @@ def test_what_is_not_covered_is_nan(half_map):
     assert np.isnan(plane(half_map, "z", 500).values("strength")).all()
 
 
+@pytest.mark.parametrize("flat", [0, 1], ids=["shell", "ring"])
+def test_the_middle_of_a_hollow_map_is_deep_in_what_it_covers(flat):
+    def radii(points):
+        return np.linalg.norm(points * [1, 1 - flat, 1], axis=1)
+
+    class Hollow(BareField):
+        def covers(self, points):
+            return self.volume.contains(points) & (np.abs(radii(points) - 40) < 10)
+
+    middle = middle_mm(Hollow(Exact(), mm.Box((0, 0, 0), (100, 100, 100))))
+    assert radii(middle[None]) == pytest.approx([40], abs=4) and (middle[1] == 0 if flat else 0 in middle)
+
+
 def test_uncertainty_is_that_of_the_map(box_map, multipole_map):
     cut = plane(box_map, "y")
     exact = np.linalg.norm(box_map.std(cut.points_mm[::10, ::10].reshape(-1, 3)), axis=1)

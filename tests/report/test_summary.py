@@ -1,11 +1,15 @@
 """The fit's summary in words, from summaries written by hand so that no fit can sway it."""
 
 import json
+from dataclasses import dataclass
 
+import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import magmapper as mm
 from magmapper.fit.maps.summary import details, headline, summary_lines, symmetry_text
+from tests.analysis.fields import Exact, formula
 
 SUMMARY = {
     "method": "bayes",
@@ -72,3 +76,31 @@ def test_the_rigs_fit_takes_eight_lines_in_all(cli, tmp_path, monkeypatch):
     assert {"fit_seconds", "center_uT", "held_out"} <= set(
         json.loads(cli("info", "map.h5", "--json").out)["summary"]
     )
+
+
+@dataclass(frozen=True)
+class OneAxis(Exact):
+    """Bx is known to 1 µT. A uniform By and one gradient that Bx does not show are open."""
+
+    summary = SUMMARY | {"measured": ["Bx"], "measured_error_uT": 1.0}
+
+
+def test_analyses_lead_with_few_numbers_and_name_what_is_open():
+    causes = [lambda x, y, z: (1, 0, 0), lambda x, y, z: (0, 1e6, 0), lambda x, y, z: (0, 1e4 * z, 1e4 * y)]
+    source = OneAxis(formula(lambda x, y, z: (5e4 + 2 * x, -2 * y, 0)), modes=tuple(map(formula, causes)))
+
+    terms = mm.harmonics(source, "nedm", order=2)
+    values = {row[0]: row[3] for row in terms.tables()[0].rows}
+    assert {name for name, text in values.items() if text == "not measured"} == {"G(0,-1)", "G(1,-1)"}
+    assert len(terms.headline().rows) == 4 and terms.headline().rows[0][0] == "G(1,2)"
+    assert terms.to_dataframe().loc["G(1,2)", "value"] == pytest.approx(2)
+    assert mm.homogeneity(source, component="y").headline().rows[0][1] == "not measured"
+    spheres = mm.homogeneity(source, component="x").to_dataframe()
+    assert list(spheres.peak_to_peak_uT) == pytest.approx(2 * spheres.index, rel=1e-3)
+
+
+def test_a_zero_plots_the_field_about_it():
+    zero = mm.field_zero(Exact(formula(lambda x, y, z: (-(x - 2), -y, 2 * z))))
+    zero.plot(axes := Figure().subplots())
+    distances, strengths = axes.lines[2].get_data()
+    assert strengths == pytest.approx(2 * np.abs(distances), abs=1e-3)

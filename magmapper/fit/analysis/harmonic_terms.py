@@ -14,8 +14,10 @@ Each is a projection on the sphere of radius R, so no term depends on how many a
 exactly harmonic: its terms hold on that sphere, and inside it to (transverse field / |B|)².
 """
 
-from dataclasses import dataclass
-from math import factorial
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import factorial, hypot
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,16 +36,22 @@ from magmapper.fit.analysis.posterior import (
     summed_up,
 )
 from magmapper.fit.analysis.regions import largest_sphere
-from magmapper.fit.analysis.results import Result, Table, cells, place_text
+from magmapper.fit.analysis.results import NOT_IN_JSON, Curve, Result, Table, cells, place_text
+from magmapper.fit.maps.summary import open_above_uT
+from magmapper.fit.maps.summary_types import Summary
 from magmapper.fit.projection import MAX_ORDER, OnSphere, on_sphere, projected, require_order
 from magmapper.physics.arrays import AXES, Array, Vector
 from magmapper.physics.fields.harmonics import degrees_and_orders, solid_harmonics
 from magmapper.physics.geometry.volumes import Sphere
-from magmapper.physics.units import field_text, field_unit, size_text
+from magmapper.physics.units import NOT_MEASURED, field_text, field_unit, left_open, size_text
 from magmapper.progress import stage
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 CONVENTIONS = ("schmidt", "nedm", "mri")
 DEFAULT_ORDER = 4
+_HEADLINE_TERMS = 4
 PROTON_HZ_PER_uT = 42.57638543
 """The shielded proton in a sphere of water at 25 °C (CODATA 2022)."""
 _LEGENDRE = "P_l^m is the associated Legendre function with no Condon–Shortley phase; m < 0 is sin |m|φ."
@@ -96,35 +104,72 @@ class HarmonicTerms(Result):
     mean_uT: float | None = None
     """b₀ of the `mri` convention."""
     std_mean_uT: float | None = None
+    open_above_uT: float = field(default=np.inf, metadata=NOT_IN_JSON)
+    """A term with a larger error at the radius was not measured."""
 
     def term(self, degree: int, m: int) -> Term:
         """The one with these indices."""
         return {(one.l, one.m): one for one in self.terms}[degree, m]
 
+    def headline(self, unit: str | None = None) -> Table:
+        """The largest terms that make the field uneven."""
+        lowest = 2 if self.convention == "schmidt" else 1
+        uneven = [one for one in self.terms if one.l >= lowest] or self.terms
+        largest = sorted(uneven, key=lambda one: (self._is_open(one), -one.rms_uT))[:_HEADLINE_TERMS]
+        note = f"The {len(largest)} largest of {len(uneven)} non-uniform terms. {self._frame_text()}"
+        return self._table(largest, unit, note) if len(self.terms) > _HEADLINE_TERMS else self.tables(unit)[0]
+
     def tables(self, unit: str | None = None) -> list[Table]:
         """One row for each term."""
-        note = f"{self.definition} About {place_text(self.center_mm)}, with R = {self.radius_mm:g} mm"
-        if self.axis != "z":
-            own = ", ".join(np.roll(list(AXES), _roll(self.axis)))
-            note += f", and with x, y, z standing for the map's {own}"
-        note += f". These terms leave out {field_text(self.remainder_uT, None, unit, 2)} rms on that sphere."
-        rms = field_unit([one.rms_uT for one in self.terms], unit)
-        rows = [
-            (one.name, str(one.l), str(one.m), *self._cells(one, unit), size_text(one.rms_uT / rms.size, 3))
-            for one in self.terms
-        ]
+        remainder = field_text(self.remainder_uT, None, unit, 2)
+        note = f"{self.definition} {self._frame_text()} These terms leave out {remainder} rms on that sphere."
+        return [self._table(self.terms, unit, note)]
+
+    def curves(self, unit: str | None = None) -> list[Curve]:
+        """How quickly the expansion falls off."""
+        degrees = np.unique([one.l for one in self.terms])
+        sizes = np.array(
+            [hypot(*(one.rms_uT for one in self.terms if one.l == degree)) for degree in degrees]
+        )
+        shown = field_unit(sizes, unit)
+        series = {"All terms of that degree": (shown.of(sizes), None)}
+        return [Curve("Size by degree", "Degree l", degrees, f"rms at R ({shown.symbol})", series, True)]
+
+    def to_dataframe(self) -> "DataFrame":
+        """One row for each term, by its name."""
+        from pandas import DataFrame
+
+        return DataFrame(self.to_json()["terms"]).set_index("name")
+
+    def _frame_text(self) -> str:
+        text = f"About {place_text(self.center_mm)}, with R = {size_text(self.radius_mm, 4)} mm"
+        own = ", ".join(np.roll(list(AXES), _roll(self.axis)))
+        return f"{text}." if self.axis == "z" else f"{text}, and with x, y, z standing for the map's {own}."
+
+    def _table(self, terms: Sequence[Term], unit: str | None, note: str) -> Table:
         title, values = f"Harmonics ({self.convention})", ["Value"]
         if self.component and self.mean_uT is not None:
             mean = field_text(self.mean_uT, self.std_mean_uT, unit)
             title, values = f"Shim terms of {component_name(self.component)}, with b₀ = {mean}", ["ppm", "Hz"]
-        return [Table(title, ("Term", "l", "m", *values, f"rms at R ({rms.symbol})"), rows, note)]
+        rows = [(one.name, str(one.l), str(one.m), *self._cells(one, unit)) for one in terms]
+        return Table(title, ("Term", "l", "m", *values, "rms at R"), rows, note)
+
+    def _is_open(self, term: Term) -> bool:
+        at_radius_uT = {"mri": 1e-6 * abs(self.mean_uT or 0), "nedm": self.radius_mm**term.l}.get(
+            self.convention, 1
+        )
+        return bool(
+            left_open(term.value * at_radius_uT, (term.std or 0) * at_radius_uT, self.open_above_uT) == np.inf
+        )
 
     def _cells(self, term: Term, wanted: str | None) -> list[str]:
+        if self._is_open(term):
+            return [NOT_MEASURED, *["–"] * (2 if isinstance(term, ShimTerm) else 1)]
+        rms = field_text(term.rms_uT, None, wanted, 3) if term.rms_uT else "0"
         if isinstance(term, ShimTerm):
-            return cells(term.value, term.std) + cells(term.value_Hz, term.std_Hz)
-        of_degree = [max(abs(one.value), one.std or 0) for one in self.terms if one.l == term.l]
-        unit = field_unit(of_degree, wanted, -term.l if self.convention == "nedm" else 0)
-        return [unit.text(term.value, term.std, 5)]
+            return [*cells(term.value, term.std), *cells(term.value_Hz, term.std_Hz), rms]
+        value = field_text(term.value, term.std, wanted, 5, -term.l if self.convention == "nedm" else 0)
+        return [value if term.value or term.std else "0", rms]
 
 
 @stage("Finding the harmonics")
@@ -173,6 +218,7 @@ def harmonics(
         axis=axis,
         terms=tuple(terms),
         remainder_uT=remainder,
+        open_above_uT=open_above_uT(getattr(field_map, "summary", Summary())),
         **particulars,
         **origin_of(field_map, warning),
     )

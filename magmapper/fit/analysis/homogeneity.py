@@ -9,9 +9,9 @@ sums. The extremes are found by a pattern search from the best of some thousands
 is much narrower than their spacing may be missed.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -36,11 +36,24 @@ from magmapper.fit.analysis.regions import (
     region_in,
     region_text,
 )
-from magmapper.fit.analysis.results import Curve, Result, Table, cells, place_text, rows_of
+from magmapper.fit.analysis.results import NOT_IN_JSON, Curve, Result, Table, cells, place_text, rows_of
+from magmapper.fit.maps.summary import open_above_uT
+from magmapper.fit.maps.summary_types import Summary
 from magmapper.physics.arrays import Array, Vector, nodes_of
 from magmapper.physics.geometry.volumes import Sphere, Volume
-from magmapper.physics.units import field_unit, size_text, value_text
+from magmapper.physics.units import (
+    NOT_MEASURED,
+    field_text,
+    field_unit,
+    left_open,
+    share_unit,
+    size_text,
+    value_text,
+)
 from magmapper.progress import pulse, stage
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 SPHERES = 6
 _PER_AXIS, _PER_AXIS_IN_SERIES = 16, 8
@@ -100,33 +113,50 @@ class Homogeneity(Variation, Result):
     """Of the spheres."""
     spheres: tuple[SphereVariation, ...]
     largest_sphere: GoodSphere | None
+    open_above_uT: float = field(default=np.inf, metadata=NOT_IN_JSON)
+    """A figure with a larger error was not measured."""
 
     def tables(self, unit: str | None = None) -> list[Table]:
         """The figures for the region, then for the spheres."""
-        name, mean = component_name(self.component), field_unit(self.mean_uT, unit)
-        small = field_unit(self.peak_to_peak_uT, unit)
-        rows = [
-            ("Mean", mean.text(self.mean_uT, self.std_mean_uT), ""),
-            ("rms", small.text(self.rms_uT, self.std_rms_uT, 4), *cells(self.rms_ppm, self.std_rms_ppm)),
-            (
-                "Peak to peak",
-                small.text(self.peak_to_peak_uT, self.std_peak_to_peak_uT, 4),
-                *cells(self.peak_to_peak_ppm, self.std_peak_to_peak_ppm),
-            ),
-        ]
-        note = f"Over {self.region_text}. Peak to peak is the largest value less the smallest."
+        name, share = component_name(self.component), share_unit(self.peak_to_peak_ppm)
+        mean = field_unit(self.mean_uT, unit)
+        rows = [("Mean", self._text("mean_uT", unit, 7), "")]
+        for label, figure in (("rms", "rms"), ("Peak to peak", "peak_to_peak")):
+            ppm = share.number(getattr(self, f"{figure}_ppm"), getattr(self, f"std_{figure}_ppm"), 4)
+            rows.append((label, self._text(f"{figure}_uT", unit, 4), ppm))
+        if good := self.largest_sphere:
+            size = f"{value_text(good.diameter_mm, good.std_diameter_mm, 4)} mm"
+            size = f"at least {size}" if good.limited_by_map else size
+            rows.append((f"Diameter within {good.tolerance_ppm:g} ppm", size, ""))
+        # A share of the mean says nothing of a field that falls away or changes its sign.
+        width = 3 if self.rms_uT < abs(self.mean_uT) and NOT_MEASURED not in rows[0] else 2
+        columns = ("", name, f"{share.symbol} of the mean")
+        whole = Table(
+            f"Homogeneity of {name}",
+            columns[:width],
+            [row[:width] for row in rows],
+            f"Over {self.region_text}.",
+        )
+        if NOT_MEASURED in rows[0]:
+            return [whole]
+        share = share_unit(self.spheres[-1].peak_to_peak_ppm)
         series = Table(
             f"Homogeneity of {name} in spheres",
-            ("Diameter (mm)", f"Mean ({mean.symbol})", "rms (ppm)", "Peak to peak (ppm)"),
-            rows_of(
-                (size_text(one.diameter_mm, 4) for one in self.spheres),
-                cells(*self._series("mean_uT"), mean, 7),
-                cells(*self._series("rms_ppm")),
-                cells(*self._series("peak_to_peak_ppm")),
+            (
+                "Diameter (mm)",
+                f"Mean ({mean.symbol})",
+                f"rms ({share.symbol})",
+                f"Peak to peak ({share.symbol})",
             ),
-            f"About {place_text(self.center_mm)}.{self._good_sphere_text()}",
+            rows_of(
+                (size_text(one.diameter_mm, 3) for one in self.spheres),
+                cells(*self._series("mean_uT"), mean, 7),
+                cells(*self._series("rms_ppm"), share),
+                cells(*self._series("peak_to_peak_ppm"), share),
+            ),
+            f"About {place_text(self.center_mm)}. Peak to peak is the largest value less the smallest.",
         )
-        return [Table(f"Homogeneity of {name}", ("", name, "ppm of the mean"), rows, note), series]
+        return [whole, series]
 
     def curves(self, unit: str | None = None) -> list[Curve]:
         """The variation against the sphere's diameter."""
@@ -134,19 +164,23 @@ class Homogeneity(Variation, Result):
         title = f"Variation of {component_name(self.component)}"
         return [Curve(title, "Diameter (mm)", self._series("diameter_mm")[0], "ppm", series, True)]
 
+    def to_dataframe(self) -> "DataFrame":
+        """One row for each sphere."""
+        from pandas import DataFrame
+
+        return DataFrame(self.to_json()["spheres"]).set_index("diameter_mm")
+
+    def _text(self, name: str, unit: str | None, digits: int) -> str:
+        value = getattr(self, name)
+        return field_text(
+            value, float(left_open(value, getattr(self, f"std_{name}"), self.open_above_uT)), unit, digits
+        )
+
     def _series(self, name: str) -> tuple[Array, Array | None]:
         errors = [getattr(one, f"std_{name}", None) for one in self.spheres]
         return np.array([getattr(one, name) for one in self.spheres]), None if None in errors else np.array(
             errors
         )
-
-    def _good_sphere_text(self) -> str:
-        if (good := self.largest_sphere) is None:
-            return ""
-        size = f"{value_text(good.diameter_mm, good.std_diameter_mm, 4)} mm across"
-        if good.limited_by_map:
-            size = f"at least {size}, where the map ends"
-        return f" The largest sphere within {good.tolerance_ppm:g} ppm peak to peak is {size}."
 
 
 @stage("Finding the homogeneity")
@@ -198,6 +232,7 @@ def homogeneity(
         center_mm=largest.center_mm,
         spheres=tuple(series),
         largest_sphere=good,
+        open_above_uT=open_above_uT(getattr(field_map, "summary", Summary())),
         **origin_of(field_map, ppm_warning(component, whole.mean_uT, whole.rms_uT)),
     )
 

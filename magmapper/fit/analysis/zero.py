@@ -9,7 +9,7 @@ that linear response to each draw of the posterior, and hold while the move is s
 direction in which the place is not fixed, as along a field-free line, is reported as open.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +17,21 @@ from numpy.typing import ArrayLike
 
 from magmapper.errors import InputError, MagmapperError
 from magmapper.fit.analysis.posterior import Uncertain, origin_of, sampled, summed_up, with_errors
-from magmapper.fit.analysis.results import Result, Table, cells, matrix_rows, place_text, si_unit
-from magmapper.fit.slices import middle_mm
+from magmapper.fit.analysis.results import (
+    NOT_IN_JSON,
+    Curve,
+    Result,
+    Table,
+    cells,
+    matrix_rows,
+    place_text,
+    si_unit,
+)
+from magmapper.fit.maps.summary import open_above_uT
+from magmapper.fit.maps.summary_types import Summary
+from magmapper.fit.slices import Cut, middle_mm
 from magmapper.physics.arrays import AXES, Array, as_vectors, nodes_of
-from magmapper.physics.units import field_text, field_unit, vector_text
+from magmapper.physics.units import field_text, field_unit, field_vector_text, left_open, vector_text
 from magmapper.progress import pulse, stage
 
 _STEP = 1e-3
@@ -28,6 +39,7 @@ _STEP = 1e-3
 _PULL = 1e-3
 """Of the gradient: a spring to the start, so that the search does not wander along a line of zeros."""
 _OTHER_STARTS = 4
+_PROFILE_POINTS = 101
 _ZERO_SHARE = 1e-6
 """Of the gradient times the volume's size: a weaker field is zero to the search's precision."""
 _STENCIL = nodes_of([np.array([-1.0, 0.0, 1.0])] * 3)
@@ -67,44 +79,51 @@ class FieldZero(Result):
     curvatures_T_per_m2: Array
     """At a minimum, the eigenvalues of ∇∇|B| in rising order, which set a trap's frequencies. Else NaN."""
     std_curvatures_T_per_m2: Array | None
+    profile: tuple[Array, Array] = field(metadata=NOT_IN_JSON)
+    """(n,) distances from the place in mm, and (3, n) |B| in µT at those along x, y and z."""
+    open_above_T_per_m: float = field(default=np.inf, metadata=NOT_IN_JSON)
+    """A gradient with a larger error was not measured."""
 
     def tables(self, unit: str | None = None) -> list[Table]:
-        """The place, the gradient tensor and its principal values."""
-        field = field_unit(
-            [self.strength_uT, *([] if self.std_field_uT is None else self.std_field_uT)], unit
-        )
-        slope = si_unit(self.gradient_T_per_m, unit, -1)
-        place = [
-            ("Position (mm)", *cells(self.position_mm, self.std_position_mm)),
-            (f"Field there ({field.symbol})", *cells(self.field_uT.round(9), self.std_field_uT, field)),
-        ]
-        note = ""
-        principal = [
+        """The place and the principal gradients, then the field and its whole gradient there."""
+        slope, limit = si_unit(self.gradient_T_per_m, unit, -1), self.open_above_T_per_m
+        principal, gradient = self.principal_gradients_T_per_m, self.gradient_T_per_m
+        rows = [
+            ("Position x, y, z (mm)", *cells(self.position_mm, self.std_position_mm)),
             (
-                f"Gradient ({slope.symbol})",
-                *cells(self.principal_gradients_T_per_m, self.std_principal_gradients_T_per_m, slope),
+                f"Principal gradients ({slope.symbol})",
+                *cells(principal, left_open(principal, self.std_principal_gradients_T_per_m, limit), slope),
             ),
-            ("Along", *(vector_text(axis.round(3)) for axis in self.principal_axes)),
         ]
-        tables = [
-            Table(
-                f"Gradient there ({slope.symbol})",
-                ("", *(f"∂/∂{axis}" for axis in AXES)),
-                matrix_rows(
-                    [f"B{axis}" for axis in AXES], self.gradient_T_per_m, self.std_gradient_T_per_m, slope
-                ),
-            ),
-            Table("Principal gradients", ("", "1", "2", "3"), principal),
-        ]
+        title = "The field's zero"
         if self.kind == "minimum":
+            title = f"The minimum of |B|, which is {field_text(self.strength_uT, self.std_strength_uT, unit)}"
             bend = si_unit(self.curvatures_T_per_m2, unit, -2)
             curvatures = cells(self.curvatures_T_per_m2, self.std_curvatures_T_per_m2, bend)
-            note = (
-                f"|B| is {field_text(self.strength_uT, self.std_strength_uT, unit)} there, and its principal "
-                f"second derivatives are {', '.join(curvatures)} {bend.symbol}."
-            )
-        title = "The field's zero" if self.kind == "zero" else "The minimum of |B|"
-        return [Table(title, ("", *AXES), place, note), *tables]
+            rows.append((f"Principal curvatures of |B| ({bend.symbol})", *curvatures))
+        there = field_vector_text(self.field_uT.round(9), self.std_field_uT, unit)
+        axes = ", ".join(vector_text(axis.round(3)) for axis in self.principal_axes)
+        tensor = Table(
+            f"Gradient there ({slope.symbol})",
+            ("", *(f"∂/∂{axis}" for axis in AXES)),
+            matrix_rows(
+                [f"B{axis}" for axis in AXES],
+                gradient,
+                left_open(gradient, self.std_gradient_T_per_m, limit),
+                slope,
+            ),
+            f"Its principal axes are {axes}. The field there is {there}.",
+        )
+        return [Table(title, [""] * 4, rows), tensor]
+
+    def curves(self, unit: str | None = None) -> list[Curve]:
+        """|B| on three lines through the place."""
+        distances_mm, strengths_uT = self.profile
+        shown = field_unit(strengths_uT, unit)
+        series = {
+            f"Along {axis}": (shown.of(own), None) for axis, own in zip(AXES, strengths_uT, strict=True)
+        }
+        return [Curve(f"|B| about the {self.kind}", "Distance (mm)", distances_mm, shown.symbol, series)]
 
 
 class _Local(NamedTuple):
@@ -167,7 +186,11 @@ def field_zero(field_map: Uncertain, near_mm: ArrayLike | None = None) -> FieldZ
         at_minimum = _Local(drawn.field + moves @ mean.gradient.T, gradients, drawn.second)
         curvatures = np.linalg.eigvalsh(at_minimum.hessian) / strengths[:, None]
     open_directions = _signed(directions[:, is_open].T)
+    distances_mm = np.linspace(-search.size_mm, search.size_mm, _PROFILE_POINTS)
+    lines = Cut(field_map, point + distances_mm[:, None] * np.eye(3)[:, None])
     return FieldZero(
+        profile=(distances_mm, lines.values("strength")),
+        open_above_T_per_m=open_above_uT(getattr(field_map, "summary", Summary())) / search.size_mm / 1e3,
         kind="zero" if is_zero else "minimum",
         open_directions=open_directions,
         principal_axes=_signed(axes[0].T),

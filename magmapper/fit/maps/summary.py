@@ -55,6 +55,12 @@ def open_above_uT(summary: Summary) -> float:
     return (_LEFT_OPEN * map_error_uT(summary) if measured_part(summary) else 0) or inf
 
 
+def error_budget_uT(summary: Summary) -> dict[str, float]:
+    """The known errors by cause. Empty where a stored budget counts components that were left open."""
+    known = {cause: size for cause, size in (summary.get("error_budget_uT") or {}).items() if size}
+    return known if hypot(*known.values()) < open_above_uT(summary) else {}
+
+
 def summary_lines(
     summary: Summary, unit: str | None = None, spell: Spelling | None = None, verbose: bool = False
 ) -> list[str]:
@@ -187,15 +193,13 @@ def _test_rows(summary: Summary, unit: str | None) -> Iterator[Row]:
 
 
 def _error_rows(summary: Summary, unit: str | None) -> Iterator[Row]:
+    for cause, size in error_budget_uT(summary).items():
+        yield f"Error from {cause}", field_text(size, None, unit, 2)
+    if "shape_error_uT" in summary and not measured_part(summary):
+        frame = field_text(summary["frame_error_uT"], None, unit, 2)
+        yield "Error of the frame", f"{frame}, which turns, shifts or offsets the whole field"
+        yield "Error of the shape", field_text(summary["shape_error_uT"], None, unit, 2)
     budget = summary.get("error_budget_uT") or {}
-    # An earlier release's budget is of the whole vector, with the components that were left open.
-    if hypot(*(size or 0 for size in budget.values())) < open_above_uT(summary):
-        for cause, size in budget.items():
-            yield f"Error from {cause}", field_text(size, None, unit, 2) if size else ""
-        if "shape_error_uT" in summary and not measured_part(summary):
-            frame = field_text(summary["frame_error_uT"], None, unit, 2)
-            yield "Error of the frame", f"{frame}, which turns, shifts or offsets the whole field"
-            yield "Error of the shape", field_text(summary["shape_error_uT"], None, unit, 2)
     yield "Not in the error bars", ", ".join(cause for cause, size in budget.items() if size is None)
 
 
