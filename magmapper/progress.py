@@ -2,13 +2,17 @@
 
 Work of any layer marks itself with `stage`, `each` and `pulse`. Whoever starts it listens by `on_progress`.
 The listener lives in a context variable, so no signature carries it, and each thread has its own.
+In a notebook, work that nobody listens to shows a bar.
 """
 
+import sys
+import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 
@@ -69,6 +73,28 @@ class _Audience:
 _audience: ContextVar[_Audience | None] = ContextVar("audience", default=None)
 
 
+def _listening() -> _Audience | None:
+    if (audience := _audience.get()) is not None or "ipykernel" not in sys.modules:
+        return audience
+    shell = sys.modules["IPython"].get_ipython()
+    is_cell = hasattr(shell, "kernel") and threading.current_thread() is threading.main_thread()
+    return _notebook(shell) if is_cell else None
+
+
+@cache
+def _notebook(shell: Any) -> _Audience:
+    from magmapper.notebook_bar import NotebookBar
+
+    audience = _Audience(NotebookBar())
+
+    def end_what_an_interrupt_left_open(_: object) -> None:
+        if audience.stages:
+            audience.end(audience.stages[0])
+
+    shell.events.register("post_run_cell", end_what_an_interrupt_left_open)
+    return audience
+
+
 @contextmanager
 def on_progress(listener: Callable[[Progress], object]) -> Iterator[None]:
     """Call `listener` at every step of the work that this thread does within the block.
@@ -86,7 +112,7 @@ def on_progress(listener: Callable[[Progress], object]) -> Iterator[None]:
 @contextmanager
 def stage(title: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
     """Mark a block, or as a decorator a function. Yields `advance(amount)`, which counts towards `total`."""
-    if (audience := _audience.get()) is None:
+    if (audience := _listening()) is None:
         yield lambda amount: None
         return
     own = _Stage(title, total)
@@ -119,5 +145,5 @@ def each(items: Collection[Item], title: str) -> Iterator[Item]:
 
 def pulse() -> None:
     """Give the listener a chance to cancel, in a loop that has no length and needs no title."""
-    if (audience := _audience.get()) is not None:
+    if (audience := _listening()) is not None:
         audience.tell()

@@ -1,10 +1,10 @@
 """What instruments logged at known positions, with what is known of how it was taken."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +15,11 @@ from magmapper.physics.arrays import Array, Indices, Mask, as_vectors, transform
 from magmapper.physics.fields.coils import Coil
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.measurement.probe import CommonErrors, ProbeCalibration, ProbeSheet, Tolerances
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 ROLES = ("map", "check", "reference")
 
@@ -225,6 +230,30 @@ class Readings:
         if calibration is not None:
             values = transformed(np.linalg.inv(calibration.probe.matrix).astype(float), values)
         return replace(self, values_uT=values).with_context(probe_calibration=calibration)
+
+    def to_dataframe(self) -> "DataFrame":
+        """One row for each reading, under our table's header. A turning probe also has `probe_Bx_uT`, …"""
+        from magmapper.report.notebook import readings_frame
+
+        return readings_frame(self)
+
+    def plot(
+        self,
+        axes: "Axes | Sequence[Axes] | None" = None,
+        unit: str | None = None,
+        *,
+        quantity: str | None = None,
+        across: str | None = None,
+    ) -> "Figure":
+        """Draw the points, coloured by `strength`, `x`, `y` or `z`. The arguments are `FieldMap.plot`'s."""
+        from magmapper.report.notebook import plot_readings
+
+        return plot_readings(self, axes, unit, quantity, across)
+
+    def _repr_html_(self) -> str:
+        from magmapper.report.notebook import readings_html
+
+        return readings_html(self)
 
 
 def _frozen(name: str, values: ArrayLike, dtype: type, shape: tuple[int, ...]) -> np.ndarray:

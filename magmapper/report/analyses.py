@@ -18,10 +18,9 @@ from magmapper.fit.analysis.results import Curve, Result, Table
 from magmapper.fit.analysis.shimming import Shim
 from magmapper.fit.analysis.zero import FieldZero, field_zero
 from magmapper.fit.maps.field_map import FieldMap
-from magmapper.fit.maps.summary import open_above_uT, rms_length
-from magmapper.fit.slices import middle_mm
 from magmapper.physics.arrays import AXES
 from magmapper.report import figures
+from magmapper.report.measures import known_axes, main_quantity
 from magmapper.report.pictures import difference_rows, slices_figure, three_planes
 
 _HEADINGS: dict[type[Result], str] = {
@@ -36,7 +35,6 @@ _BORE_LENGTHS = 2.0
 """A volume this many times longer than it is wide is taken for a beam's."""
 _THIN = 0.1
 """A slab thinner than this share of its width holds no sphere that tells of the whole."""
-_SAMPLED = 200
 _HARMONIC_ORDER, _BEAM_ORDER = 3, 10
 """Each table then fits on half a page."""
 _COLOURS = (figures.BLUE, figures.ORANGE, figures.GREEN, figures.PURPLE)
@@ -44,33 +42,26 @@ _COLOURS = (figures.BLUE, figures.ORANGE, figures.GREEN, figures.PURPLE)
 
 class Section(NamedTuple):
     heading: str
-    tables: list[Table]
+    headline: Table
+    details: list[Table]
     warnings: list[str]
     images: list[tuple[str, str, str]]
     """Each one's address, title and caption."""
 
 
-def knows_vector(field_map: FieldMap) -> bool:
-    """Whether the readings fix all three components, as one does on a midplane with its symmetry stated."""
-    if measured_component(field_map) is None:
-        return True
-    if not field_map.has_std:
-        return False
-    points = field_map.volume.even_points(_SAMPLED)
-    points = np.r_[points[field_map.covers(points)], [middle_mm(field_map)]]
-    return rms_length(field_map.std(points, extrapolate=True)) < open_above_uT(field_map.summary)
-
-
 def with_usual_results(field_map: FieldMap, given: Iterable[Result]) -> list[Result]:
     """`given`, and each usual analysis that they lack and that the map allows."""
     usual: dict[type[Result], Callable[[], Result]] = {
-        Homogeneity: lambda: homogeneity(field_map),
+        Homogeneity: lambda: homogeneity(field_map, component=main_quantity(field_map)),
     }
     sides, is_vector = field_map.volume.half_size_mm, measured_component(field_map) is None
-    is_bore = sides.max() >= _BORE_LENGTHS * np.sort(sides)[1] and knows_vector(field_map)
-    if sides.min() >= _THIN * np.sort(sides)[1]:
-        convention = "schmidt" if is_vector or is_bore else "mri"
-        usual[HarmonicTerms] = lambda: harmonics(field_map, convention, order=_HARMONIC_ORDER)
+    is_bore = sides.max() >= _BORE_LENGTHS * np.sort(sides)[1] and known_axes(field_map) == AXES
+    if sides.min() >= _THIN * np.sort(sides)[1] and not is_bore:
+        convention = "schmidt" if known_axes(field_map) == AXES else "mri"
+        component = main_quantity(field_map)
+        usual[HarmonicTerms] = lambda: harmonics(
+            field_map, convention, order=_HARMONIC_ORDER, component=component
+        )
     if is_vector:
         usual[FieldZero] = lambda: field_zero(field_map)
     if is_bore:
@@ -81,7 +72,9 @@ def with_usual_results(field_map: FieldMap, given: Iterable[Result]) -> list[Res
     for kind, analyse in usual.items():
         if not any(isinstance(one, kind) for one in results):
             with suppress(MagmapperError):  # most fields have no zero, and a thin map has no sphere
-                results.append(analyse())
+                found = analyse()
+                if not isinstance(found, Homogeneity) or found.peak_to_peak_uT < abs(found.mean_uT):
+                    results.append(found)  # a field that falls away, as in a dipole's fringe, has no ppm
     return results
 
 
@@ -91,7 +84,8 @@ def sections(field_map: FieldMap, results: Sequence[Result], unit: str | None) -
     return [
         Section(
             _HEADINGS.get(type(one)) or one.headline(unit).title,
-            [one.headline(unit), *one.details(unit)],
+            one.headline(unit),
+            one.details(unit),
             [text for text in one.warnings if text not in said],
             _images(one, unit),
         )
@@ -112,7 +106,7 @@ def curves_figure(curves: Sequence[Curve], *, simulated: bool) -> Figure:
 
 def _images(result: Result, unit: str | None) -> list[tuple[str, str, str]]:
     images = []
-    if curves := result.curves(unit):
+    if not isinstance(result, HarmonicTerms) and (curves := result.curves(unit)):  # its table says more
         drawn = curves_figure(curves, simulated=result.simulated)
         banded = any(std is not None for curve in curves for _, std in curve.series.values())
         title = ", ".join([curves[0].title, *(curve.title.lower() for curve in curves[1:])])

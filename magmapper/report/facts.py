@@ -9,11 +9,12 @@ import numpy as np
 from magmapper.acquire.wording import duration_text
 from magmapper.files.sources import files_of
 from magmapper.fit.maps.field_map import FieldMap
-from magmapper.physics.measurement.model import MAGNITUDE, channel_values, measured_channels
+from magmapper.fit.maps.summary import symmetry_text
 from magmapper.physics.measurement.probe import Tolerances
 from magmapper.physics.readings import Readings
-from magmapper.physics.units import field_text, field_unit
-from magmapper.report.plots import channel_name, counts_rows
+from magmapper.physics.units import field_text
+from magmapper.report.as_read import reading_counts, spans
+from magmapper.report.plots import counts_rows
 from magmapper.report.rebuilding import option_words
 
 METHOD_TEXTS = {
@@ -25,17 +26,11 @@ METHOD_TEXTS = {
     "nn": "A neural network fitted to the readings alone. Nothing makes it obey Maxwell's equations, and it "
     "gives no error bars.",
 }
-_ROLE_TEXTS = {
-    "map": "for the fit",
-    "check": "held out to test it",
-    "reference": "revisits of one point to follow drift",
-}
 
 
 def measurement_facts(field_map: FieldMap, unit: str | None) -> list[tuple[str, str]]:
     readings, context = field_map.readings, field_map.readings.context
     source = context.source
-    counts = {role: int(np.sum(readings.roles == role)) for role in _ROLE_TEXTS}
     segments = len(np.unique(readings.segment))
     resumes = f"; resumed {segments - 1}×" if segments > 1 else ""
     outline = "" if context.volume else ", as the points outline it"
@@ -46,9 +41,9 @@ def measurement_facts(field_map: FieldMap, unit: str | None) -> list[tuple[str, 
         ("When", _when(field_map)),
         ("Operator's notes", source.get("notes", "")),
         ("Volume", f"A {field_map.volume.describe()}{outline}"),
-        ("Readings", ", ".join(f"{n:,} {_ROLE_TEXTS[role]}" for role, n in counts.items() if n)),
+        ("Readings", reading_counts(readings)),
         ("Probes", _probes(readings)),
-        *([] if field_map.summary["field_of"] else _spans(field_map, unit)),
+        *([] if field_map.summary["field_of"] else spans(readings, unit)),
         (
             "Stated noise",
             _stated_noise(
@@ -77,7 +72,7 @@ def fit_facts(field_map: FieldMap, unit: str | None) -> list[tuple[str, str]]:
     facts = [
         ("Method", f"{field_map.method}. {METHOD_TEXTS[field_map.method]}"),
         ("Model", _network(details) if field_map.history else _expansion(details)),
-        ("Stated symmetry", ", ".join(context.symmetry)),
+        ("Stated symmetry", symmetry_text(context.symmetry).capitalize()),
         (
             "Self-calibration",
             "On: the probe's flaws and the drift are fitted too" if is_calibrating else "Off",
@@ -131,19 +126,6 @@ def _probes(readings: Readings) -> str:
     return f"{count}, with axes of their own" if is_turned else str(count)
 
 
-def _spans(field_map: FieldMap, wanted: str | None) -> list[tuple[str, str]]:
-    """Of |B| if all of it was read, or else of each value that was."""
-    values, channels = channel_values(field_map.readings), measured_channels(field_map.readings)
-    read = {channel_name(field_map, channel): values[:, channel] for channel in channels}
-    if np.isfinite(strengths := np.linalg.norm(values[:, :MAGNITUDE], axis=1)).any():
-        read = {"|B|": strengths}
-    unit = field_unit(list(read.values()), wanted)
-    return [
-        (f"{name} as read", f"{unit.number(np.nanmin(own))} to {unit.text(np.nanmax(own))}")
-        for name, own in read.items()
-    ]
-
-
 def _stated_noise(sigma_uT: np.ndarray | None, unit: str | None) -> str:
     if sigma_uT is None or np.isnan(sigma_uT).all():
         return "None given"
@@ -164,8 +146,8 @@ def _calibrations(source: Mapping[str, Any]) -> str:
 
 
 def _expansion(details: Mapping[str, Any]) -> str:
-    parts = [f"Harmonics up to degree {details['order']}"]
-    if details.get("sources"):
+    parts = [f"Harmonics up to degree {details['order']}"] if details.get("order") else []
+    if details.get("sources") and details.get("source_depth_mm"):
         parts.append(
             f"{details['sources']} point sources {details['source_depth_mm']:.3g} mm or more outside"
         )

@@ -10,14 +10,14 @@ from magmapper.fit.analysis.posterior import (
     Estimate,
     above,
     chosen_component,
-    drawn_component,
-    sampled,
-    summed_up,
 )
 from magmapper.fit.maps.field_map import FieldMap
-from magmapper.fit.maps.summary import rms_length
+from magmapper.fit.maps.summary import open_above_uT, rms_length
 from magmapper.fit.slices import middle_mm
-from magmapper.physics.arrays import Array
+from magmapper.physics.arrays import AXES, Array
+from magmapper.physics.units import left_open
+
+_SAMPLED = 200
 
 
 class Middle(NamedTuple):
@@ -38,27 +38,53 @@ class Maxwell(NamedTuple):
     """The rms of the whole gradient, for scale."""
 
 
+def known_axes(field_map: FieldMap) -> str:
+    """Those along which the readings fix the field: all three on a midplane whose symmetry is stated."""
+    if (limit := open_above_uT(field_map.summary)) == np.inf:
+        return AXES
+    points = field_map.volume.even_points(_SAMPLED)
+    errors = field_map.std(np.r_[points[field_map.covers(points)], [middle_mm(field_map)]])
+    typical, measured = np.median(errors, axis=0), field_map.summary["measured"]
+    return "".join(
+        axis for axis, error in zip(AXES, typical, strict=True) if error < limit or f"B{axis}" in measured
+    )
+
+
+def main_quantity(field_map: FieldMap) -> str:
+    """|B| if it was measured or follows from what was, or else the strongest component that is known."""
+    known, chosen = known_axes(field_map), chosen_component(field_map, None)
+    if chosen != "strength" or known in ("", AXES) or "|B|" in field_map.summary["measured"]:
+        return chosen
+    sizes = np.abs(np.nan_to_num(field_map.readings.field_uT)).max(axis=0)
+    return max(known, key=lambda axis: sizes[AXES.index(axis)])
+
+
 def at_middle(field_map: FieldMap) -> Middle:
     point = middle_mm(field_map)
     field = Estimate(field_map.field(point)[0], field_map.std(point)[0] if field_map.has_std else None)
     is_center = bool((point == field_map.volume.center_mm).all())
-    quantity = summed_up(
-        drawn_component(sampled(field_map, point[None]), chosen_component(field_map, None))[:, 0]
-    )
+    if (main := main_quantity(field_map)) == "strength":
+        quantity = Estimate(
+            field_map.strength(point)[0], field_map.std_strength(point)[0] if field_map.has_std else None
+        )
+    else:
+        axis = AXES.index(main)
+        quantity = Estimate(field.value[axis], None if field.std is None else field.std[axis])
     rounding = ROUNDING * np.abs(np.nan_to_num(field_map.readings.field_uT)).max()
     # The gradient is a difference over a ten-thousandth of the volume.
-    slope = _plain(gradient_at(field_map, point), 1e4 * rounding / field_map.volume.half_size_mm.min())
-    return Middle(point, is_center, _plain(field, rounding), quantity, slope)
+    size_mm, limit = field_map.volume.half_size_mm.min(), open_above_uT(field_map.summary)
+    slope = _plain(gradient_at(field_map, point), 1e4 * rounding / size_mm, limit / size_mm)
+    return Middle(point, is_center, _plain(field, rounding, limit), quantity, slope)
 
 
-def _plain(estimate: Estimate, rounding: float) -> Estimate:
-    """With zeros for what a stated symmetry forbids."""
+def _plain(estimate: Estimate, rounding: float, limit: float) -> Estimate:
+    """With zeros for what a stated symmetry forbids, and infinite errors for what is left open."""
     if estimate.std is None:
         return estimate
     value, std = above(rounding, np.reshape([estimate.value, estimate.std], (2, -1))).reshape(
         2, *estimate.value.shape
     )
-    return Estimate(value, std)
+    return Estimate(value, left_open(value, std, limit))
 
 
 def maxwell_residuals(field_map: FieldMap) -> Maxwell:

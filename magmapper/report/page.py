@@ -18,17 +18,17 @@ from magmapper.files.outputs import Content, require_output
 from magmapper.files.sources import files_of
 from magmapper.fit.analysis.homogeneity import Homogeneity
 from magmapper.fit.analysis.misfit import groupings, misfit
-from magmapper.fit.analysis.posterior import chosen_component, component_name, measured_component
+from magmapper.fit.analysis.posterior import component_name
 from magmapper.fit.analysis.results import Result
 from magmapper.fit.extent import Extent
 from magmapper.fit.maps.field_map import FieldMap
-from magmapper.fit.maps.summary import map_error_uT
+from magmapper.fit.maps.summary import error_budget_uT, map_error_uT, measured_part
 from magmapper.physics.arrays import AXES
-from magmapper.physics.units import field_text, field_unit, size_text, value_text
+from magmapper.physics.units import field_text, field_unit, share_unit, size_text, value_text
 from magmapper.progress import each, pulse, stage
 from magmapper.report import analyses, facts, measures, plots, rebuilding
 from magmapper.report.figures import data_address
-from magmapper.report.pictures import error_row, name_of, row_of, slices_figure, three_planes
+from magmapper.report.pictures import error_row, map_row, name_of, row_of, slices_figure, three_planes
 from magmapper.report.residuals import MOST_PER_GROUP, Group, residual_groups
 from magmapper.version import VERSION
 
@@ -83,9 +83,9 @@ def _contents(
         "fit": facts.fit_facts(field_map, unit),
         "reference_time": facts.reference_time(field_map),
         "is_combined": rebuilding.is_combined(field_map),
-        "quantity": chosen_component(field_map, None),
-        "measured_alone": measured_component(field_map),
-        "knows_vector": analyses.knows_vector(field_map),
+        "quantity": measures.main_quantity(field_map),
+        "measured_part": measured_part(summary),
+        "knows_vector": measures.known_axes(field_map) == AXES,
         "flat_directions": len(
             Extent.of(field_map.readings.select(field_map.readings.roles != "check")).across
         ),
@@ -97,6 +97,7 @@ def _contents(
         "groups": groups,
         "most_per_group": MOST_PER_GROUP,
         "map_error_uT": map_error_uT(summary) if budget else None,
+        "budget": error_budget_uT(summary),
         "unknown_errors": [cause for cause, size in budget.items() if size is None],
         "images": _images(field_map, groups, unit),
         "checksums": _checksums(field_map, map_path),
@@ -110,10 +111,9 @@ def _has_several_sources(field_map: FieldMap) -> bool:
 
 def _images(field_map: FieldMap, groups: dict[str, Group], unit: str | None) -> dict[str, str]:
     planes = three_planes(field_map)
-    shown = {
-        "strength": (planes, [row_of(planes, chosen_component(field_map, None))]),
-        "components": (planes, [row_of(planes, axis) for axis in AXES]),
-    }
+    shown = {"main": (planes, [map_row(field_map, planes)])}
+    if others := measures.known_axes(field_map).replace(measures.main_quantity(field_map), ""):
+        shown["components"] = (planes, [row_of(planes, axis) for axis in others])
     if field_map.has_std:
         pulse()
         coarse = three_planes(field_map, count=_ERROR_POINTS_PER_SIDE)
@@ -152,9 +152,17 @@ def _template(unit: str | None) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"digits": _digits, "with_error": _with_error}
+    environment.filters |= {
+        "digits": _digits,
+        "with_error": _with_error,
+        "squared": np.square,
+    }
     environment.filters |= {"typeset": _typeset_cell, "field": partial(_field, wanted=unit)}
-    environment.globals |= {"unit_for": partial(field_unit, wanted=unit), "component_name": component_name}
+    environment.globals |= {
+        "unit_for": partial(field_unit, wanted=unit),
+        "component_name": component_name,
+        "share_unit": share_unit,
+    }
     return environment
 
 

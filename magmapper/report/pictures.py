@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
@@ -19,9 +20,10 @@ from magmapper.fit.slices import QUANTITIES, Plane, Source, colour_range, middle
 from magmapper.physics.arrays import AXES, Array, as_vectors
 from magmapper.physics.units import field_text, field_unit
 from magmapper.report import figures
+from magmapper.report.measures import known_axes, main_quantity
 
 _POINTS_PER_SIDE = 161
-_ARROWS_PER_SIDE = 9
+_ARROWS_PER_SIDE = 7
 _DIFFERENCE_NAMES = {"strength": "|ΔB|", "uncertainty": "Combined standard error"} | {
     axis: f"ΔB{axis}" for axis in AXES
 }
@@ -43,36 +45,37 @@ class Row(NamedTuple):
 def save_picture(
     source: FieldMap | Difference,
     path: str | PathLike[str],
-    quantity: str = "strength",
+    quantity: str | None = None,
     through_mm: ArrayLike | None = None,
     *,
     unit: str | None = None,
 ) -> None:
     """Save one of `slices.QUANTITIES` on three planes, by default through the middle of the map.
 
-    Fields are in `unit`, such as "gauss" or "mT", or else in one that suits their size.
+    The default is |B|, or else a component that was measured. Fields are in `unit`, such as "gauss" or "mT",
+    or else in one that suits their size.
     """
     figures.require_picture_path(Path(path))
     planes = three_planes(source, through_mm)
     if isinstance(source, Difference):
-        rows, a, b = difference_rows(planes, quantity), source.a, source.b
+        rows, a, b = difference_rows(planes, quantity or "strength"), source.a, source.b
         sides = f"Map: {_title(b, 85)}" if isinstance(b, FieldMap) else ""
         if isinstance(a, FieldMap) and isinstance(b, FieldMap):
             sides = f"1: {_title(a, 52)};  2: {_title(b, 52)}"
         heading = (source.title, sides)
     else:
-        rows = [row_of(planes, quantity)]
-        arrows = "  Arrows: the field in each plane." if rows[0].has_arrows else ""
+        rows = [map_row(source, planes, quantity)]
+        arrows = "  Arrows: the field's direction." if rows[0].has_arrows else ""
         heading = (_title(source, 85), f"A {source.volume.describe()}.{arrows}")
     figure = slices_figure(planes, rows, simulated=source.simulated, heading=heading, unit=unit)
     figures.save_figure(figure, Path(path))
 
 
 def three_planes(
-    source: Source, through_mm: ArrayLike | None = None, count: int = _POINTS_PER_SIDE
+    source: Source, through_mm: ArrayLike | None = None, count: int = _POINTS_PER_SIDE, across: str = AXES
 ) -> list[Plane]:
     through = middle_mm(source) if through_mm is None else as_vectors(through_mm, "through_mm")[0]
-    planes = [plane(source, axis, through[AXES.index(axis)], count) for axis in reversed(AXES)]
+    planes = [plane(source, axis, through[AXES.index(axis)], count) for axis in across]
     if not any(one.covered.any() for one in planes):
         raise InputError(f"No plane through {through.tolist()} mm meets the {source.volume.describe()}.")
     return planes
@@ -80,22 +83,34 @@ def three_planes(
 
 def row_of(planes: Sequence[Plane], quantity: str) -> Row:
     values, kind = [one.values(quantity) for one in planes], QUANTITIES[quantity]
-    return Row(values, kind.name, kind.unit, kind.is_signed, has_arrows=quantity == "strength")
+    return Row(values, kind.name, kind.unit, kind.is_signed)
+
+
+def map_row(field_map: FieldMap, planes: Sequence[Plane], quantity: str | None = None) -> Row:
+    """By default the map's main quantity, which has arrows if the whole vector is known."""
+    if quantity == "uncertainty":
+        return error_row(field_map, planes)
+    has_arrows = quantity in (None, "strength") and known_axes(field_map) == AXES
+    return row_of(planes, quantity or main_quantity(field_map))._replace(has_arrows=has_arrows)
 
 
 def error_row(field_map: FieldMap, planes: Sequence[Plane]) -> Row:
-    """The standard error of the vector, or of the one quantity that was measured, which the rest hide."""
-    if (component := measured_component(field_map)) is None:
+    """The standard error of what was measured, which those of the other components would hide."""
+    measured = measured_component(field_map) or known_axes(field_map) or "strength"
+    if measured == AXES:
         return row_of(planes, "uncertainty")
 
     def variance(points: Array) -> Array:
         """In all three columns, as a plane samples vectors."""
-        if component == "strength":
+        if measured == "strength":
             return np.tile(field_map.std_strength(points, extrapolate=True)[:, None] ** 2, 3)
-        return field_map.std(points, extrapolate=True)[:, [AXES.index(component)] * 3] ** 2
+        errors = field_map.std(points, extrapolate=True)[:, [AXES.index(axis) for axis in measured]]
+        return np.tile(np.sum(errors**2, axis=1, keepdims=True), 3)
 
-    values = [cut.roots_of(variance)[..., 0] for cut in planes]
-    return Row(values, f"Standard error of {component_name(component)}", "µT")
+    names = map(component_name, [measured] if measured == "strength" else measured)
+    return Row(
+        [cut.roots_of(variance)[..., 0] for cut in planes], f"Standard error of {', '.join(names)}", "µT"
+    )
 
 
 def slices_figure(
@@ -106,33 +121,35 @@ def slices_figure(
     heading: tuple[str, ...] = (),
     unit: str | None = None,
 ) -> Figure:
-    """What the map does not cover stays grey."""
+    """One row of panels for each of `rows`."""
     figure, grid = figures.panels(len(rows), len(planes), simulated=simulated, bars=True, heading=heading)
-    for row, row_axes in zip((_with_short_numbers(row, unit) for row in rows), grid, strict=True):
-        low, high, diverging = colour_range(np.array(row.values), row.is_signed)
-        colours = figures.DIVERGING if diverging else figures.SEQUENTIAL
-        levels = MaxNLocator(12).tick_values(low, high)
-        for cut, values, axes in zip(planes, row.values, row_axes, strict=True):
-            bounds = np.c_[cut.across_mm[[0, -1]], cut.up_mm[[0, -1]]]
-            edges = bounds + np.array([[-0.5], [0.5]]) * np.ptp(bounds, axis=0) / (len(values) - 1)
-            image = axes.imshow(
-                values,
-                colours,
-                vmin=low,
-                vmax=high,
-                origin="lower",
-                extent=edges.T.ravel(),
-                interpolation="none",
-            )
-            if np.isfinite(values).any():
-                axes.contour(cut.across_mm, cut.up_mm, values, levels, colors="#00000050", linewidths=0.5)
-            axes.set(facecolor="#d9d9d9")
-            axes.set_title(cut.title, size=10, y=1)
-            figures.frame_space(axes, cut.across, cut.up, bounds)
-        if row.has_arrows:
-            _add_arrows(planes, row_axes)
-        figures.add_bar(figure, row_axes[-1], image, f"{row.name} ({row.unit})" if row.unit else row.name)
+    for row, row_axes in zip(rows, grid, strict=True):
+        figures.add_bar(figure, row_axes[-1], *draw_row(planes, row, row_axes, unit))
     return figure
+
+
+def draw_row(
+    planes: Sequence[Plane], row: Row, row_axes: Sequence[Axes], unit: str | None
+) -> tuple[AxesImage, str]:
+    """What the map does not cover stays grey. Gives the colours and the label for a bar."""
+    row = with_short_numbers(row, unit)
+    low, high, diverging = colour_range(np.array(row.values), row.is_signed)
+    colours = figures.DIVERGING if diverging else figures.SEQUENTIAL
+    levels = MaxNLocator(12).tick_values(low, high)
+    for cut, values, axes in zip(planes, row.values, row_axes, strict=True):
+        bounds = np.c_[cut.across_mm[[0, -1]], cut.up_mm[[0, -1]]]
+        edges = bounds + np.array([[-0.5], [0.5]]) * np.ptp(bounds, axis=0) / (len(values) - 1)
+        image = axes.imshow(
+            values, colours, vmin=low, vmax=high, origin="lower", extent=edges.T.ravel(), interpolation="none"
+        )
+        if np.isfinite(values).any():
+            axes.contour(cut.across_mm, cut.up_mm, values, levels, colors="#00000050", linewidths=0.5)
+        if row.has_arrows:
+            _add_arrows(cut, axes)
+        axes.set(facecolor="#d9d9d9")
+        axes.set_title(cut.title, size=10, y=1)
+        figures.frame_space(axes, cut.across, cut.up, bounds)
+    return image, f"{row.name} ({row.unit})" if row.unit else row.name
 
 
 def name_of(field_map: FieldMap) -> str:
@@ -143,7 +160,7 @@ def name_of(field_map: FieldMap) -> str:
     return f"{name} and {others} more" if others > 0 and "path" in source else name
 
 
-def _with_short_numbers(row: Row, wanted: str | None) -> Row:
+def with_short_numbers(row: Row, wanted: str | None) -> Row:
     """A field is drawn in a unit that suits it, and a very even one less a round value."""
     if row.unit != "µT":
         return row
@@ -172,29 +189,31 @@ def difference_rows(planes: Sequence[Plane], quantity: str) -> list[Row]:
     """Of planes through a `Difference`. Its length is also drawn against its standard error."""
     if quantity not in _DIFFERENCE_NAMES:
         raise InputError(f"A difference is drawn as {', '.join(_DIFFERENCE_NAMES)}; not {quantity!r}.")
-    row = row_of(planes, quantity)._replace(name=_DIFFERENCE_NAMES[quantity], has_arrows=False)
+    row = row_of(planes, quantity)._replace(name=_DIFFERENCE_NAMES[quantity])
     if quantity != "strength" or not planes[0].source.has_std:
         return [row]
     ratios = [one.values("strength") / one.values("uncertainty") for one in planes]
     return [row, Row(ratios, "|ΔB| / standard error", "")]
 
 
-def _add_arrows(planes: Sequence[Plane], row_axes: Sequence[Axes]) -> None:
-    """One scale for all planes, so that a field across a plane shows as short arrows."""
-    longest_uT = colour_range([cut.values("strength") for cut in planes], is_signed=False).high
-    sides = planes[0].source.volume.half_size_mm
-    longest_in = 1.8 / _ARROWS_PER_SIDE * max(sides.min() / sides.max(), 0.5)
-    for cut, axes in zip(planes, row_axes, strict=True):
-        positions, vectors = cut.arrows(_ARROWS_PER_SIDE)
-        axes.quiver(
-            *positions.T,
-            *vectors.T,
-            scale=longest_uT / longest_in,
-            scale_units="inches",
-            units="inches",
-            width=0.017,
-            pivot="middle",
-            color="white",
-            edgecolor="#00000080",
-            linewidth=0.3,
-        )
+def _add_arrows(cut: Plane, axes: Axes) -> None:
+    """The colours give the strength, so arrows give only the direction, shortened as it leaves the plane."""
+    positions, directions = cut.arrows(_ARROWS_PER_SIDE, as_directions=True)
+    axes.quiver(
+        *positions.T,
+        *directions.T,
+        angles="xy",
+        scale=1.3 * _ARROWS_PER_SIDE,
+        scale_units="width" if np.ptp(cut.across_mm) < np.ptp(cut.up_mm) else "height",
+        units="inches",
+        width=0.028,
+        headwidth=3.5,
+        headlength=3.5,
+        headaxislength=3.2,
+        minlength=1.5,
+        pivot="middle",
+        color="white",
+        edgecolor="black",
+        linewidth=0.6,
+        zorder=3,
+    )

@@ -13,9 +13,10 @@ from matplotlib.ticker import MaxNLocator
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.summary import CHANNEL_NAMES
 from magmapper.physics.arrays import AXES, Array
-from magmapper.physics.measurement.model import MAGNITUDE, measured_channels
+from magmapper.physics.measurement.model import measured_channels
 from magmapper.physics.units import field_unit
 from magmapper.report import figures
+from magmapper.report.as_read import channel_name
 from magmapper.report.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED
 from magmapper.report.residuals import FITTED, HELD_OUT, OUTLIERS, REVISITS, Group
 
@@ -28,20 +29,13 @@ _LOSSES = {
     "curl": ("∇×B", PURPLE, ":"),
     "rar": ("Refinement", GREY, "-"),
 }
-_VIEWS = ([0, 1], [0, 2], [1, 2])
+_VIEWS = ([1, 2], [0, 2], [0, 1])
 _CROWD = 400
 
 
 def counts_rows(field_map: FieldMap) -> bool:
     """Whether the map's times are row numbers, for want of a clock."""
     return "time_from_rows" in field_map.readings.context.source.get("options", ())
-
-
-def channel_name(field_map: FieldMap, channel: int) -> str:
-    """What a reading's value in this channel is. Those of a probe that turns lie along its own axes."""
-    if field_map.readings.orientation is None or channel == MAGNITUDE:
-        return CHANNEL_NAMES[channel]
-    return f"The probe's {AXES[channel]} axis"
 
 
 def points_figure(field_map: FieldMap, groups: Mapping[str, Group]) -> Figure:
@@ -67,7 +61,7 @@ def residuals_figure(field_map: FieldMap, groups: Mapping[str, Group], wanted: s
             _mark(axes, group, group.order, np.clip(unit.of(group.residuals_uT[:, index]), -reach, reach))
         axes.set(xlabel="Reading, in the order taken", ylim=(-1.06 * reach, 1.06 * reach))
         axes.locator_params(axis="x", nbins=4)
-        axes.set_title(channel_name(field_map, index), size=10, y=1)
+        axes.set_title(channel_name(field_map.readings, index), size=10, y=1)
     row[0].set_ylabel(f"Reading − map ({unit.symbol})")
     figures.add_legend(figure, row[0])
     return figure

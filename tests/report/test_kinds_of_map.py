@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 import magmapper as mm
 from magmapper.physics.arrays import nodes_of
 from magmapper.physics.measurement.probe import ProbeSheet
+from tests.analysis.fields import dipole
 from tests.report.samples import BOX, Page, plain_fit, readings_in, true_field
 
 NOISE_uT = 0.02
@@ -41,6 +42,7 @@ def test_one_number_per_point(name, tmp_path):
     if name == "Bz":
         read, mapped = field[:, 2], field_map.field(readings.positions_mm)[:, 2]
     assert page.number("Fitted", 1) == pytest.approx(np.sqrt(np.mean((read - mapped) ** 2)), rel=0.01)
+    assert "not measured" in page.rows["Bx"] and "Field components" not in page.images
     assert f"Standard error of {name}" in page.images["Standard error of the field"]
     assert f"Shim terms of {name}" in page.text and "Bx" not in page.images["Residuals in the order taken"]
 
@@ -51,6 +53,26 @@ def test_one_plane(tmp_path):
     page = page_of(plain_fit(mm.Readings(points, field)), tmp_path)
     assert "lie in one plane" in page.text and "Partial map" not in page.text
     assert page.number("Mean") == pytest.approx(np.linalg.norm(field, axis=1).mean(), rel=0.01)
+
+
+def test_two_components_of_three(tmp_path):
+    plain = readings_in(count=100)
+    field_map = plain_fit(replace(plain, values_uT=plain.field_uT * [1, np.nan, 1]))
+    page = page_of(field_map, tmp_path)
+    assert "Bz at the centre" in page.text and page.rows["By"][0] == "not measured"
+    assert "Standard error of Bx, Bz" in page.images["Standard error of the field"]
+    assert re.findall(r"<!-- (B.) \(", page.images["Field components"]) == ["Bx"]
+
+
+def test_a_dipoles_fringe_has_no_ppm_and_no_slice_stands_twice(tmp_path):
+    points = nodes_of([np.linspace(-10, 10, 3), np.zeros(1), np.linspace(-60, 60, 13)])
+    poles = dipole((0, 40, 0), (0, 1e8, 0))(points) + dipole((0, -40, 0), (0, 1e8, 0))(points)
+    field = (poles + np.random.default_rng(0).normal(0, 1, points.shape)) * [np.nan, 1, np.nan]
+    field_map = mm.reconstruct(mm.Readings(points, field), symmetry="normal:y=0", self_calibration=False)
+    page = page_of(field_map, tmp_path)
+    assert "ppm" not in page.text and "not measured" not in page.rows["Bx"]
+    assert re.findall(r"<!-- (B.) \(", page.images["Field components"]) == ["Bx", "Bz"]
+    assert re.findall(r"<!-- (.) = ", page.images["The measured component"]) == ["x", "y", "z"]
 
 
 def test_two_turned_probes_and_two_files(tmp_path):

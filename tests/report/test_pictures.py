@@ -20,7 +20,7 @@ def test_a_pixel_has_the_colour_of_the_field_there(box_map):
     low, high = bar.get_ylim()
 
     assert bar.get_ylabel() == "By (µT)"
-    for axes, point in zip(panels, np.array([[-12, 25, 20], [33, -5, -21], [10, 27, 55]]), strict=True):
+    for axes, point in zip(panels, np.array([[10, 27, 55], [33, -5, -21], [-12, 25, 20]]), strict=True):
         shown = ["xyz".index(label[0]) for label in (axes.get_xlabel(), axes.get_ylabel())]
         column, row = axes.transData.transform(point[shown]).astype(int)
         expected = colormaps[axes.images[0].cmap.name](

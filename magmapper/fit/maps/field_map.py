@@ -1,6 +1,6 @@
 """A field map: an immutable value with the same methods whichever fit made it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
@@ -15,7 +15,7 @@ from magmapper.fit.maps.error_bars import ErrorBars
 from magmapper.fit.maps.error_modes import ErrorModes
 from magmapper.fit.maps.models import Expansion, FieldModel
 from magmapper.fit.maps.summary_types import Summary
-from magmapper.physics.arguments import as_seconds
+from magmapper.physics.arguments import as_seconds, in_axis_order
 from magmapper.physics.arrays import Array, Mask, as_vectors, chunks, transformed, unit_vectors
 from magmapper.physics.frozen import frozen
 from magmapper.physics.geometry.outline import Coverage
@@ -28,6 +28,11 @@ from magmapper.progress import each
 from magmapper.remedies import Remedy
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+    from xarray import Dataset
+
     from magmapper.files.map_file import StoredMap
 
 _POINTS_AT_ONCE, _READINGS_AT_ONCE = 512, 20_000
@@ -37,7 +42,10 @@ Where = ArrayLike | Readings | Placement
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FieldMap:
-    """Points are (n, 3) in mm. Those that the map does not cover are refused unless `extrapolate` is set."""
+    """Points are (..., 3) in mm, or a DataFrame of x, y and z. A lone point counts as (1, 3).
+
+    Those that the map does not cover are refused, unless `nan_outside` or `extrapolate` is set.
+    """
 
     method: str
     model: FieldModel
@@ -85,22 +93,23 @@ class FieldMap:
 
     def covers(self, points: ArrayLike) -> Mask:
         """Which points lie in the part of the volume that the readings pin down."""
-        return self.coverage.contains(as_vectors(points, "points"))
+        positions, shape = _flattened(points)
+        return self.coverage.contains(positions).reshape(shape)
 
-    def field(self, points: ArrayLike, *, extrapolate: bool = False) -> Array:
-        """(n, 3) in µT."""
-        return self.model.field(self._accepted(points, extrapolate))
+    def field(self, points: ArrayLike, *, extrapolate: bool = False, nan_outside: bool = False) -> Array:
+        """(..., 3) in µT."""
+        return self._at(self.model.field, points, extrapolate, nan_outside)
 
-    def gradient(self, points: ArrayLike, *, extrapolate: bool = False) -> Array:
-        """(n, 3, 3) in µT/mm: [n, i, j] is ∂Bᵢ/∂xⱼ."""
-        return self.model.gradient(self._accepted(points, extrapolate))
+    def gradient(self, points: ArrayLike, *, extrapolate: bool = False, nan_outside: bool = False) -> Array:
+        """(..., 3, 3) in µT/mm: [..., i, j] is ∂Bᵢ/∂xⱼ."""
+        return self._at(self.model.gradient, points, extrapolate, nan_outside)
 
-    def std(self, points: ArrayLike, *, extrapolate: bool = False) -> Array:
-        """(n, 3) standard errors in µT, with the sensor's gain, offset and shift errors where known.
+    def std(self, points: ArrayLike, *, extrapolate: bool = False, nan_outside: bool = False) -> Array:
+        """(..., 3) standard errors in µT, with the sensor's gain, offset and shift errors where known.
 
         From 10,000 points up they are approximated, to 1 % at worst and typically to 0.01 %.
         """
-        return self.error_bars().at(self._accepted(points, extrapolate))
+        return self._at(self.error_bars().at, points, extrapolate, nan_outside)
 
     def draws(
         self, points: ArrayLike, count: int = 200, *, seed: int = 0, extrapolate: bool = False
@@ -113,14 +122,20 @@ class FieldMap:
         drawn = model.combine(positions, model.coefficients[:, None] + errors)
         return (drawn + common @ rng.standard_normal((common.shape[2], count))).transpose(2, 0, 1)
 
-    def strength(self, points: ArrayLike, *, extrapolate: bool = False) -> Array:
-        """(n,) |B| in µT."""
-        return np.linalg.norm(self.field(points, extrapolate=extrapolate), axis=1)
+    def strength(self, points: ArrayLike, *, extrapolate: bool = False, nan_outside: bool = False) -> Array:
+        """(...) |B| in µT."""
+        return np.linalg.norm(self.field(points, extrapolate=extrapolate, nan_outside=nan_outside), axis=-1)
 
-    def std_strength(self, points: ArrayLike, *, extrapolate: bool = False) -> Array:
-        """(n,) standard errors of `strength`, to first order. After a fit to |B| they are far below `std`."""
-        bars, positions = self.error_bars(), self._accepted(points, extrapolate)
-        return bars.at(positions, along=unit_vectors(self.model.field(positions)))[:, 0]
+    def std_strength(
+        self, points: ArrayLike, *, extrapolate: bool = False, nan_outside: bool = False
+    ) -> Array:
+        """(...) standard errors of `strength`, to first order. For a fit to |B| they are far below `std`."""
+        bars = self.error_bars()
+
+        def along_field(positions: Array) -> Array:
+            return bars.at(positions, along=unit_vectors(self.model.field(positions)))[:, 0]
+
+        return self._at(along_field, points, extrapolate, nan_outside)
 
     def error_bars(self) -> ErrorBars:
         """What `std` uses. Keep it for points that come in blocks: it refuses none, and gets quicker."""
@@ -219,6 +234,81 @@ class FieldMap:
             Path(path), StoredMap(description, groups, self.readings, self.instrument), overwrite=overwrite
         )
 
+    def to_dataframe(
+        self, points: ArrayLike, *, extrapolate: bool = False, nan_outside: bool = False
+    ) -> "DataFrame":
+        """One row for each point, with the columns of `magmapper evaluate`. A DataFrame's index is kept."""
+        from magmapper.fit.maps.labelled import as_dataframe
+
+        positions = _flattened(points)[0]
+        wanted = self._wanted(positions, extrapolate, nan_outside)
+        return as_dataframe(self, positions, wanted, points)
+
+    def to_xarray(
+        self,
+        step_mm: ArrayLike | None = None,
+        *,
+        shape: ArrayLike | None = None,
+        region: str | Volume | None = None,
+        errors: bool = True,
+        extrapolate: bool = False,
+    ) -> "Dataset":
+        """A grid over `x`, `y` and `z` in mm, with the variables of `magmapper evaluate`.
+
+        They are NaN where the map does not hold. The arguments are those of `export`.
+        """
+        from magmapper.fit.maps.labelled import as_dataset
+
+        return as_dataset(self, step_mm, shape, region, errors, extrapolate)
+
+    def plot(
+        self,
+        axes: "Axes | Sequence[Axes] | None" = None,
+        unit: str | None = None,
+        *,
+        quantity: str | None = None,
+        through_mm: ArrayLike | None = None,
+        across: str | None = None,
+    ) -> "Figure":
+        """Draw slices, one in each of Matplotlib's `axes`, or three in a new figure.
+
+        Args:
+            unit: Such as "gauss" or "mT". By default one that suits the field.
+            quantity: `strength`, `x`, `y`, `z`, `deviation`, `deviation_ppm` or `uncertainty`. By default
+                |B|, or else a component that was measured.
+            through_mm: By default the middle of the map.
+            across: The slices' normals, such as "z" or "xy".
+        """
+        from magmapper.report.notebook import plot_map
+
+        return plot_map(self, axes, unit, quantity, through_mm, across)
+
+    def _repr_html_(self) -> str | None:
+        from magmapper.report.notebook import map_html
+
+        return map_html(self) if self.summary else None
+
+    def _at(
+        self, function: Callable[[Array], Array], points: ArrayLike, extrapolate: bool, nan_outside: bool
+    ) -> Array:
+        positions, shape = _flattened(points)
+        if (wanted := self._wanted(positions, extrapolate, nan_outside)).all():
+            values = function(positions)
+        else:
+            known = function(positions[wanted])
+            values = np.full((len(positions), *known.shape[1:]), np.nan)
+            values[wanted] = known
+        return values.reshape(*shape, *values.shape[1:])
+
+    def _wanted(self, positions: Array, extrapolate: bool, nan_outside: bool) -> Mask:
+        if extrapolate and nan_outside:
+            raise InputError("Give extrapolate or nan_outside, not both.")
+        return (
+            self.covers(positions)
+            if nan_outside
+            else np.ones(len(self._accepted(positions, extrapolate)), bool)
+        )
+
     def _placed(self, points: Where, t_s: ArrayLike | None, extrapolate: bool) -> Placement:
         if isinstance(points, Readings):
             points = Placement.of(points)
@@ -263,6 +353,14 @@ class FieldMap:
     @property
     def _modes(self) -> ErrorModes:
         return ErrorModes(self._posterior(), self.readings.context.common_errors)
+
+
+def _flattened(points: ArrayLike) -> tuple[Array, tuple[int, ...]]:
+    """(n, 3), and the shape in which the points came."""
+    shaped = np.atleast_2d(in_axis_order(points, "points"))
+    if shaped.shape[-1] != 3:
+        raise InputError(f"points must have shape (n, 3) or (..., 3), not {np.shape(points)}.")
+    return as_vectors(shaped.reshape(-1, 3), "points"), shaped.shape[:-1]
 
 
 def _as_times(t_s: ArrayLike, count: int) -> Array:

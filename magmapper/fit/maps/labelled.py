@@ -1,0 +1,98 @@
+"""A map's values as a pandas DataFrame or an xarray Dataset, under the names that `evaluate` writes."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from magmapper.files.exports.grid import Grid, GridField
+from magmapper.files.tables.regions import parse_region
+from magmapper.files.tables.writing import FIELD_NAMES, POSITION_NAMES, SIGMA_NAMES
+from magmapper.fit.maps.evaluation import Values, field_at
+from magmapper.fit.maps.field_map import FieldMap
+from magmapper.fit.maps.sampling import GridSampler, MaskedMap
+from magmapper.fit.maps.summary import warning_lines
+from magmapper.physics.arguments import as_numbers
+from magmapper.physics.arrays import AXES, Array, Mask, as_triple
+from magmapper.physics.geometry.volumes import Volume
+from magmapper.progress import stage
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from xarray import Dataset
+
+
+def as_dataframe(field_map: FieldMap, positions_mm: Array, wanted: Mask, given: Any) -> "DataFrame":
+    """With NaN at the positions that are not `wanted`. `given` is the points as they came."""
+    from pandas import DataFrame
+
+    columns = dict(zip(POSITION_NAMES, positions_mm.T, strict=True))
+    for name, values in _named(field_at(field_map, positions_mm[wanted], extrapolate=True)).items():
+        columns[name] = np.full(len(wanted), np.nan)
+        columns[name][wanted] = values
+    frame = DataFrame(columns, given.index if isinstance(given, DataFrame) else None)
+    frame.attrs.update(_attributes(field_map))
+    return frame
+
+
+@stage("Evaluating the grid")
+def as_dataset(
+    field_map: FieldMap,
+    step_mm: ArrayLike | None,
+    shape: ArrayLike | None,
+    region: str | Volume | None,
+    errors: bool,
+    extrapolate: bool,
+) -> "Dataset":
+    """See `FieldMap.to_xarray`."""
+    from xarray import Dataset
+
+    volume = parse_region(region, field_map.volume.bounds_mm) if isinstance(region, str) else region
+    grid = _grid(volume or field_map.volume, step_mm, shape)
+    sampler = GridSampler(MaskedMap(field_map, volume, extrapolate), grid, errors and field_map.has_std)
+    variables: dict[str, Array] = {}
+    for block in GridField(grid, sampler.sample, sampler.with_errors, "", field_map.simulated).blocks():
+        strength = [] if field_map.readings.magnitude_uT is None else [np.linalg.norm(block.field_uT, axis=1)]
+        if strength and sampler.with_errors:
+            strength.append(np.full(len(block.covered), np.nan))
+            strength[1][block.covered] = field_map.std_strength(
+                block.positions_mm[block.covered], extrapolate=True
+            )
+        for name, values in _named(Values(block.field_uT, block.sigma_uT, tuple(strength))).items():
+            part = variables.setdefault(name, np.empty(grid.shape))[block.where]
+            part[:] = values.reshape(part.shape)
+    return Dataset(
+        {
+            name: (tuple(AXES), values, {"units": "µT", "long_name": name.removesuffix("_uT")})
+            for name, values in variables.items()
+        },
+        {axis: (axis, grid.ticks_mm(index), {"units": "mm"}) for index, axis in enumerate(AXES)},
+        _attributes(field_map),
+    )
+
+
+def _grid(volume: Volume, step_mm: ArrayLike | None, shape: ArrayLike | None) -> Grid:
+    """Unlike a file's grid, it may have one node across a plane or line that is thinner than a step."""
+    size = 2 * volume.half_size_mm
+    if step_mm is None or (step := as_numbers(step_mm, "step_mm")).shape not in ((), (3,)):
+        return Grid.within(volume.bounds_mm, step_mm, shape)
+    grid = Grid.within(volume.bounds_mm, np.minimum(step, size), shape)
+    is_thin = step > size * (1 + 1e-6)
+    nx, ny, nz = np.where(is_thin, 1, grid.shape).tolist()
+    return replace(
+        grid, origin_mm=as_triple(np.where(is_thin, volume.center_mm, grid.origin_mm)), shape=(nx, ny, nz)
+    )
+
+
+def _named(values: Values) -> dict[str, Array]:
+    named = dict(zip(FIELD_NAMES, values.field_uT.T, strict=True))
+    if values.sigma_uT is not None:
+        named |= zip(SIGMA_NAMES, values.sigma_uT.T, strict=True)
+    return named | dict(zip(("B_uT", "sigma_B_uT"), values.strength_uT, strict=False))
+
+
+def _attributes(field_map: FieldMap) -> dict[str, Any]:
+    """Texts and whole numbers, which netCDF can store."""
+    warnings = "\n".join(warning_lines(field_map.summary)) if field_map.summary else ""
+    return {"method": field_map.method, "simulated": int(field_map.simulated), "warnings": warnings}
