@@ -15,9 +15,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from magmapper.cli.answering import answering
 from magmapper.cli.console import note
-from magmapper.cli.spelling import flag
-from magmapper.files.tables.options import ReadOptions
+from magmapper.cli.spelling import as_option, flag
+from magmapper.errors import MagmapperError
+from magmapper.files.tables.options import OptionNeeded, ReadOptions, with_saved_answers
 
 if TYPE_CHECKING:
     from magmapper.files.data import Points
@@ -32,6 +34,18 @@ POINT_OPTIONS = (
     *("time_unit", "time_from_rows", "date_order", "clock"),
 )
 VECTOR_OPTIONS = (*_TEXT_OPTIONS, "field_unit")
+_OWN_PARAMETERS = [
+    inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[Path | None, typer.Option(flag(name), metavar="FILE.yaml", help=meaning)],
+    )
+    for name, meaning in {
+        "answers": "Reading options that were saved. Those given here overrule them.",
+        "save_answers": "Save the reading options and your answers, for like tables.",
+    }.items()
+] + [inspect.Parameter("typer_context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)]
 
 
 @dataclass(frozen=True)
@@ -75,22 +89,61 @@ def reads_data(
 
     def decorate(command: Command) -> Command:
         @wraps(command)
-        def run(data: Path | list[Path], **values: Any) -> None:
+        def run(
+            data: Path | list[Path],
+            typer_context: typer.Context,
+            answers: Path | None,
+            save_answers: Path | None,
+            **values: Any,
+        ) -> None:
             given = {option.name: values.pop(option.name) for option in options}
+            saved = with_saved_answers({**given, "answers": answers})
+            given |= {name: value for name, value in saved.items() if name in given}
             paths = [data] if isinstance(data, Path) else data
-            command(data=Data(paths[0], given, tuple(paths[1:])), **values)
+
+            def attempt(reading: dict[str, Any]) -> None:
+                command(data=Data(paths[0], reading, tuple(paths[1:])), **values)
+
+            def is_about_data(error: MagmapperError) -> bool:
+                """A command that has driven coils is never run again unasked."""
+                return error.path in paths if isinstance(error, OptionNeeded) else not values.get("apply")
+
+            answering(
+                _saving(attempt, save_answers) if save_answers else attempt,
+                given,
+                typer_context,
+                is_about_data,
+            )
 
         parameters = [
             own.replace(kind=own.KEYWORD_ONLY)
             if own.name != "data"
             else own.replace(kind=own.KEYWORD_ONLY, annotation=argument)
             for own in inspect.signature(command).parameters.values()
-        ] + [_parameter(option) for option in options]
+        ] + [*map(_parameter, options), *_OWN_PARAMETERS]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return run
 
     return decorate
+
+
+def _saving(attempt: Callable[[dict[str, Any]], None], path: Path) -> Callable[[dict[str, Any]], None]:
+    """Only answers that worked are kept."""
+    from magmapper.files.tables.answers import require_answers_path, save_answers
+
+    require_answers_path(path)
+
+    def attempt_and_save(options: dict[str, Any]) -> None:
+        try:
+            attempt(options)
+        except typer.Exit as ending:
+            if ending.exit_code:
+                raise
+        save_answers(path, options)
+        note(f"Wrote {path}. For like tables, give {as_option('answers', path)}")
+
+    return attempt_and_save
 
 
 def _parameter(option: Field[Any]) -> inspect.Parameter:

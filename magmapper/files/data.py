@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,8 @@ from magmapper.files.checksum import sha256_if_readable
 from magmapper.files.joining import joined
 from magmapper.files.sources import files_of, seconds_between, summary_line
 from magmapper.files.tables.limits import MAX_FILES
-from magmapper.files.tables.options import OptionNeeded, ReadOptions
+from magmapper.files.tables.options import OptionNeeded, Preview, ReadOptions
+from magmapper.files.tables.questions import asking_all
 from magmapper.files.tables.regions import cropped, region_text
 from magmapper.physics.arrays import Array, Indices, as_triple
 from magmapper.physics.geometry.volumes import Volume
@@ -25,7 +27,11 @@ from magmapper.physics.measurement.repairs import with_axes, with_lag
 from magmapper.physics.readings import Readings
 from magmapper.progress import stage
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 FileName = str | PathLike[str]
+Source: TypeAlias = "Path | DataFrame"
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,28 +66,24 @@ class Vectors:
     """The columns and units that were taken, and the field's range, in one line."""
 
 
-def read(path: FileName | Iterable[FileName], **options: Any) -> Readings:
-    """The readings in a scan, a table or an exported grid; or in several, as the runs of one measurement.
+def read(path: "FileName | DataFrame | Iterable[FileName | DataFrame]", **options: Any) -> Readings:
+    """The readings in a scan, table, DataFrame or grid; or in several, as the runs of one measurement.
 
-    The options are the fields of `ReadOptions`, and hold for every file. Raises `OptionNeeded` where a file
-    leaves something open. Whatever was left out or passed over is told in `context.notes`, which the caller
-    should show.
+    The options are the fields of `ReadOptions`, and hold for every file; `answers` names a file of saved
+    ones. Raises `OptionNeeded` with all that a file leaves open. Whatever was left out or passed over is told
+    in `context.notes`, which the caller should show.
     """
-    from magmapper.files.scan_file import is_scan
-
     if isinstance(options.get("region"), Volume):
         options["region"] = region_text(options["region"])
     paths, given = _paths(path), ReadOptions.of(options)
     with as_bad_input():
-        are_scans = [is_scan(one) for one in paths]
-        if all(are_scans):
-            given.refuse_table_options(paths[0])
-        if given.side_by_side and any(are_scans):
-            raise InputError(
-                f"Only tables can lie side by side, and {paths[are_scans.index(True)]} is a scan."
-            )
-        parts = [_read_table(paths, given)] if given.side_by_side else _read_runs(paths, are_scans, given)
-    readings = joined(parts) if len(parts) > 1 else parts[0]
+        scans = [one for one in paths if isinstance(one, Path) and _is_scan(one)]
+        if len(scans) == len(paths):
+            given.refuse_table_options(scans[0])
+        if given.side_by_side and scans:
+            raise InputError(f"Only tables can lie side by side, and {scans[0]} is a scan.")
+        parts = asking_all(partial(_read_runs, paths), given)
+    readings = joined(parts, given) if len(parts) > 1 else parts[0]
     readings = readings.with_context(source={**readings.context.source, "options": given.keywords()})
     if given.leave_out:
         readings = _without_listed(readings, given.leave_out)
@@ -91,7 +93,11 @@ def read(path: FileName | Iterable[FileName], **options: Any) -> Readings:
 
 
 def read_points(
-    path: FileName, *, started: str | None = None, source: Mapping[str, Any] | None = None, **options: Any
+    path: "FileName | DataFrame",
+    *,
+    started: str | None = None,
+    source: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> Points:
     """The positions in a table or scan, with each row's time, probe and angle if it has any.
 
@@ -99,13 +105,13 @@ def read_points(
         started: Dated rows are counted from this moment, in ISO 8601.
         source: That of a map's readings, to count time on that map's clock.
     """
-    from magmapper.files.scan_file import is_scan
-
     (path,), given, source = _paths(path), ReadOptions.of(options), source or {}
     with as_bad_input():
-        points, own_start = _scan_points(path, given) if is_scan(path) else _table_points(path, given)
+        points, own_start = asking_all(
+            partial(_scan_points if _is_scan(path) else _table_points, path), given
+        )
     known = files_of(source)
-    checksum = sha256_if_readable(path) if known else None
+    checksum = sha256_if_readable(path) if known and isinstance(path, Path) else None
     run = next((index for index, one in enumerate(known) if checksum and one.get("sha256") == checksum), None)
     started, shift_s = started or source.get("started"), 0.0
     if run is not None:
@@ -115,47 +121,65 @@ def read_points(
     return replace(points, run=run, t_s=None if points.t_s is None else points.t_s + shift_s)
 
 
-def read_vectors(path: FileName, **options: Any) -> Vectors:
+def read_vectors(path: "FileName | DataFrame", **options: Any) -> Vectors:
     """Field vectors alone, as from a tumbled sensor."""
+    (path,) = _paths(path)
+    with as_bad_input():
+        return asking_all(partial(_table_vectors, path), ReadOptions.of(options))
+
+
+def _table_vectors(path: Source, options: ReadOptions) -> Vectors:
     from magmapper.files.tables.formats.loading import load_table
     from magmapper.files.tables.meaning.quantities import read_lone_vectors
 
-    (path,), given = _paths(path), ReadOptions.of(options)
-    with as_bad_input():
-        table = load_table(path, given)
-    field_uT, bad, source = read_lone_vectors(table, given)
-    summary = summary_line({"path": str(path), **source}, {"|B|": np.linalg.norm(field_uT[~bad], axis=1)})
+    field_uT, bad, source = read_lone_vectors(table := load_table(path, options), options)
+    strength = np.linalg.norm(field_uT[~bad], axis=1)
+    summary = summary_line({"path": str(table.path), **source}, {"|B|": strength})
     return Vectors(field_uT[~bad], table.lines[~bad], tuple(table.notes), summary)
 
 
-def _paths(given: Any) -> list[Path]:
-    if hasattr(given, "columns"):
-        raise InputError("Expected the name of a file. Give a DataFrame's columns to magmapper.Readings.")
+def _is_scan(path: Source) -> bool:
+    from magmapper.files.scan_file import is_scan
+
+    return isinstance(path, Path) and is_scan(path)
+
+
+def _paths(given: Any) -> list[Source]:
+    def is_frame(one: Any) -> bool:
+        return hasattr(one, "columns") and hasattr(one, "iloc")
+
     try:
-        paths = [Path(given)] if isinstance(given, str | PathLike) else [Path(one) for one in given]
+        several = [given] if isinstance(given, str | PathLike) or is_frame(given) else given
+        paths = [one if is_frame(one) else Path(one) for one in several]
     except TypeError:
         raise InputError(
-            f"Expected the name of a file or a list of names, not {type(given).__name__}."
+            f"Expected the name of a file, a pandas DataFrame or a list of them, not {type(given).__name__}."
         ) from None
     if not 0 < len(paths) <= MAX_FILES:
         raise InputError(f"Give from 1 to {MAX_FILES} files, not {len(paths)}.")
-    if any("\0" in str(path) for path in paths):
+    if any("\0" in str(path) for path in paths if isinstance(path, Path)):
         raise InputError("The name of a file cannot hold a null character.")
     return paths
 
 
-def _read_runs(paths: list[Path], are_scans: list[bool], given: ReadOptions) -> list[Readings]:
+def _read_runs(paths: list[Source], given: ReadOptions) -> list[Readings]:
+    if given.side_by_side:
+        return [_read_table(paths, given)]
     parts = []
     try:
         for index, path in enumerate(paths):
             options = _for_file(given, index, len(paths))
-            parts.append(_read_scan(path, options) if are_scans[index] else _read_table([path], options))
+            parts.append(_read_scan(path, options) if _is_scan(path) else _read_table([path], options))
     except OptionNeeded as needed:
         from magmapper.files.tables.formats.pasting import side_by_side_question
 
-        may_be_one = len(paths) > 1 and not any(are_scans) and not parts and "columns" in needed.options
+        is_short = {"columns", "fixed_mm"} & set(needed.options)
+        may_be_one = len(paths) > 1 and not parts and is_short and not any(map(_is_scan, paths))
         if may_be_one and (question := side_by_side_question(paths, given)):
-            raise OptionNeeded(needed.path, [question, *needed.questions], needed.preview) from None
+            others = needed.questions if question.is_optional else ()
+            raise OptionNeeded(
+                needed.path, [question, *others], needed.preview if others else Preview()
+            ) from None
         raise
     return parts
 
@@ -179,10 +203,10 @@ def _read_scan(path: Path, options: ReadOptions) -> Readings:
     return with_axes(readings, options.axes) if options.axes else readings
 
 
-def _read_table(paths: list[Path], options: ReadOptions) -> Readings:
+def _read_table(paths: list[Source], options: ReadOptions) -> Readings:
     from magmapper.files.tables.reading import read_table  # pandas is slow to load, and scans do without
 
-    with stage(f"Reading {paths[0].name}"):
+    with stage(f"Reading {paths[0].name if isinstance(paths[0], Path) else 'a DataFrame'}"):
         return read_table(paths, options)
 
 
@@ -198,7 +222,7 @@ def _scan_points(path: Path, options: ReadOptions) -> tuple[Points, str | None]:
     return points, scan.context.source.get("started")
 
 
-def _table_points(path: Path, options: ReadOptions) -> tuple[Points, str | None]:
+def _table_points(path: Source, options: ReadOptions) -> tuple[Points, str | None]:
     from magmapper.files.tables.formats.loading import load_table
     from magmapper.files.tables.meaning.quantities import read_quantities
 
@@ -213,7 +237,7 @@ def _table_points(path: Path, options: ReadOptions) -> tuple[Points, str | None]
         np.array(found.probe_names)[found.probe[good]] if found.probe_names else None,
         None if found.orientation is None else found.orientation[good],
         {name: values[good] for name, values in found.logged.items()},
-        summary=summary_line({"path": str(path), **found.source}),
+        summary=summary_line({"path": str(table.path), **found.source}),
     )
     return points, found.source.get("started")
 

@@ -11,8 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from magmapper.errors import InputError
+from magmapper.files.overlap import require_no_repeats, require_one_field
 from magmapper.files.sources import seconds_between
 from magmapper.files.tables.meaning.currents import with_settings
+from magmapper.files.tables.options import ReadOptions
 from magmapper.physics.arrays import Array, Indices
 from magmapper.physics.measurement.probe import CommonErrors, ProbeSheet
 from magmapper.physics.readings import Context, Readings, Setting
@@ -23,9 +25,11 @@ _ZERO_AT_REST = ("velocity_mm_s", "acceleration_mm_s2", "approach")
 _SAME_CURRENT = 2e-3
 
 
-def joined(parts: Sequence[Readings]) -> Readings:
+def joined(parts: Sequence[Readings], options: ReadOptions) -> Readings:
     """Probes of the same name are one probe. What only some files state is dropped, with a note."""
     names = _run_names(parts)
+    parts = _with_one_spelling(parts)
+    require_no_repeats(parts, names)
     notes = _notes(parts, names)
     parts = _under_one_calibration(parts, notes)
     shifts_s, started = _shifts(parts, notes)
@@ -61,7 +65,10 @@ def joined(parts: Sequence[Readings]) -> Readings:
         notes=tuple(notes),
         source=_source(contexts, shifts_s, started),
     )
-    return _with_joined_settings(replace(readings, context=context), parts)
+    readings = _with_joined_settings(replace(readings, context=context), parts, options.columns)
+    if not options.one_field:
+        require_one_field(readings)
+    return readings
 
 
 def _shared(values: Sequence[Value]) -> Value | None:
@@ -69,16 +76,24 @@ def _shared(values: Sequence[Value]) -> Value | None:
 
 
 def _run_names(parts: Sequence[Readings]) -> tuple[str, ...]:
-    sources = [part.context.source for part in parts]
-    seen: dict[tuple[str, str], int] = {}
-    for index, source in enumerate(sources):
-        # Planes may differ only in a coordinate that was given for each.
-        key = source.get("sha256") or source["path"], str(source.get("fixed_mm"))
-        if seen.setdefault(key, index) != index:
-            twin = sources[seen[key]]["path"]
-            raise InputError(f"{source['path']} holds the same as {twin}. Its readings must not count twice.")
-    short = tuple(PurePath(source["path"]).name for source in sources)
-    return short if len(set(short)) == len(short) else tuple(source["path"] for source in sources)
+    paths = [part.context.source.get("path") or f"DataFrame {n}" for n, part in enumerate(parts, 1)]
+    short = tuple(PurePath(path).name for path in paths)
+    return short if len(set(short)) == len(short) else tuple(paths)
+
+
+def _with_one_spelling(parts: Sequence[Readings]) -> list[Readings]:
+    """Probes and logged coils take the letter case that they have first."""
+    spellings: dict[str, str] = {}
+
+    def first(name: str) -> str:
+        return spellings.setdefault(name.casefold(), name)
+
+    return [
+        replace(part, logged={first(name): values for name, values in part.logged.items()}).with_context(
+            probes=tuple(replace(sheet, name=first(sheet.name)) for sheet in part.context.probes)
+        )
+        for part in parts
+    ]
 
 
 def _notes(parts: Sequence[Readings], names: Sequence[str]) -> list[str]:
@@ -185,17 +200,18 @@ def _source(contexts: Sequence[Context], shifts_s: Sequence[float], started: str
     for source, shift_s in zip(files, shifts_s, strict=False):
         source["shift_s"] = shift_s
     source = {key: files[0][key] for key in ("path", "sha256") if key in files[0]}
-    source |= {"kind": "scan" if all(one["kind"] == "scan" for one in files) else "table", "files": files}
+    source |= {"kind": "scan" if all(one["kind"] == "scan" for one in files) else "table"}
+    source = source | {"files": files} if all("path" in one for one in files) else {"kind": "table"}
     for key in ("columns", "units", "length_units_mm", "calibrations", "instruments", "rig"):
         if value := _shared([one.get(key) for one in files]):
             source[key] = value
     return source | ({"started": started} if started else {})
 
 
-def _with_joined_settings(readings: Readings, parts: Sequence[Readings]) -> Readings:
+def _with_joined_settings(readings: Readings, parts: Sequence[Readings], columns: str | None) -> Readings:
     coils = [{name for name in part.logged if name.startswith("I_")} for part in parts]
     if _shared(coils):
-        return with_settings(readings)
+        return with_settings(readings, columns)
     settings: list[Setting] = []
     steps_A = [_apart_A(*pair) for part in parts for pair in combinations(part.context.settings, 2)]
     is_same = partial(_is_same_setting, finest_step_A=min(filter(None, steps_A), default=np.inf))
@@ -207,7 +223,7 @@ def _with_joined_settings(readings: Readings, parts: Sequence[Readings]) -> Read
     if len(settings) <= 1:
         return readings.with_context(settings=tuple(settings))
     if len(indices) < len(parts):
-        unknown = next(part.context.source["path"] for part in parts if not part.context.settings)
+        unknown = readings.context.runs[[bool(part.context.settings) for part in parts].index(False)]
         raise InputError(
             f"The other files hold several coil settings, and {unknown} does not say which is its own."
         )

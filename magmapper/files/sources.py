@@ -37,6 +37,11 @@ def summary_of(readings: Readings) -> str:
     if np.isnan(strength).any():
         is_turned = readings.orientation is not None or "axial:z" in readings.context.symmetry
         names = ("r", "phi", "z") if is_turned else AXES
+        if (
+            is_turned
+            and {"polar", "elevation"} & (taken := readings.context.source.get("columns", {})).keys()
+        ):
+            names = names if "Bz" in taken else ("r", "polar", "phi")
         ranges = {
             f"B{name}": column[np.isnan(strength)] for name, column in zip(names, values.T, strict=True)
         }
@@ -45,8 +50,8 @@ def summary_of(readings: Readings) -> str:
 
 
 def summary_line(source: Mapping[str, Any], fields_uT: Mapping[str, Array] | None = None) -> str:
-    files = files_of(source)
-    names = [PurePath(one["path"]).name for one in files]
+    files = files_of(source) or [source]
+    names = [PurePath(one.get("path", "DataFrame")).name for one in files]
     parts = [" | ".join(dict.fromkeys(map(_columns_text, files)))]
     if axes := source.get("options", {}).get("axes"):
         parts.append(f"axes {axes}")
@@ -62,7 +67,7 @@ def summary_line(source: Mapping[str, Any], fields_uT: Mapping[str, Array] | Non
 
 def _columns_text(source: Mapping[str, Any]) -> str:
     if "columns" not in source:
-        return "a scan, in mm and µT"
+        return "in mm and µT" if source.get("kind") == "table" else "a scan, in mm and µT"
     groups: dict[str, list[str]] = {}
     for quantity, label in source["columns"].items():
         sign = "−" if quantity in source.get("negated", ()) else ""

@@ -10,6 +10,23 @@ FIELD = np.array(
 ROWS = [[f"{value:g}" for value in row] for row in np.c_[POSITIONS, FIELD]]
 
 
+def cube(count=4, half_mm=20.0):
+    """Nodes of a grid, z fastest."""
+    return np.stack(np.meshgrid(*[np.linspace(-half_mm, half_mm, count)] * 3, indexing="ij"), -1).reshape(
+        -1, 3
+    )
+
+
+def magnet(positions):
+    """In µT: a uniform field, and that of a pole 90 mm away."""
+    apart = positions - [10, -20, 87]
+    return [20, 5, 500] + 4e5 * apart / np.linalg.norm(apart, axis=1, keepdims=True) ** 3
+
+
+def csv(header, *columns, separator=","):
+    return text(separator, header and header.split(","), np.column_stack(columns).astype(str).tolist())
+
+
 def lines(separator=",", header=HEADER, rows=ROWS):
     return [separator.join(row) for row in ([header] if header else []) + list(rows)]
 

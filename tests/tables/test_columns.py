@@ -149,7 +149,7 @@ def test_cylindrical_components(saved, places):
 
 def test_errors(saved):
     assert read(saved(with_column("sigma (nT)", ["30"] * 5))).sigma_uT == pytest.approx(np.full((5, 3), 0.03))
-    with pytest.raises(OptionNeeded, match="sigma_By, sigma_Bz"):
+    with pytest.raises(OptionNeeded, match=r"(?s)sigma_By.*sigma_Bz"):
         read(saved(with_column("sigma_Bx_uT", ["1"] * 5)))
     with pytest.raises(OptionNeeded, match="line 3: sigma_uT holds '-1'"):
         read(saved(with_column("sigma_uT", ["1", "-1", "1", "1", "1"])))

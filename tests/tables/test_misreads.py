@@ -198,15 +198,9 @@ def autumn(form, summer="", winter=""):
 @pytest.mark.parametrize(
     ("cells", "step_s"),
     [
-        (moments("2027-03-05 12:40", "%I:%M:%S"), 90),
-        (moments("2027-03-05 10:00", "%I:%M:%S", step_s=3000), 3000),
-        (moments("2027-03-05 10:00", "%Y-%m-%d %I:%M:%S", step_s=5000), 5000),
-        (moments("2027-03-05 23:40", "%Y-%m-%d %I:%M:%S", step_s=200), 200),
         (moments("2027-03-05 12:40", "%M:%S.0", step_s=700), 700),
         (moments("2027-03-05 12:40", "%M:%S"), 90),
         (moments("2027-03-05 23:40", "%H:%M", step_s=120), 120),
-        (autumn("%Y-%m-%d %H:%M:%S"), 90),
-        (autumn("%H:%M:%S"), 90),
         (autumn("%d.%m.%Y %H:%M:%S", " CEST", " CET"), 90),
         (autumn("%a %b %d %H:%M:%S", " EDT 2026", " EST 2026"), 90),
         (moments("2026-03-05 23:40", "%y-%m-%d %H:%M:%S"), 90),
@@ -221,6 +215,24 @@ def autumn(form, summer="", winter=""):
 )
 def test_a_clock_with_one_reading_is_repaired(saved, cells, step_s):
     np.testing.assert_allclose(np.diff(read(saved(clocked(cells))).t_s), step_s)
+
+
+@pytest.mark.parametrize(
+    ("cells", "step_s"),
+    [
+        (moments("2027-03-05 12:40", "%I:%M:%S"), 90),
+        (moments("2027-03-05 10:00", "%I:%M:%S", step_s=3000), 3000),
+        (moments("2027-03-05 10:00", "%Y-%m-%d %I:%M:%S", step_s=5000), 5000),
+        (moments("2027-03-05 23:40", "%Y-%m-%d %I:%M:%S", step_s=200), 200),
+        (autumn("%Y-%m-%d %H:%M:%S"), 90),
+        (autumn("%H:%M:%S"), 90),
+    ],
+    ids=lambda value: value[0] if isinstance(value, list) else "",
+)
+def test_the_likeliest_cause_of_a_step_back_is_offered_first(saved, cells, step_s):
+    with pytest.raises(OptionNeeded) as raised:
+        read(path := saved(clocked(cells)))
+    np.testing.assert_allclose(np.diff(read(path, **raised.value.remedies[0]).t_s), step_s)
 
 
 @pytest.mark.parametrize(

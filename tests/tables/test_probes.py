@@ -254,8 +254,3 @@ def test_rows_are_left_out_on_request(saved):
 def test_a_column_that_could_matter_is_named_as_unused(saved, name):
     assert_clean(readings := read(saved(with_column(name, "12345"))))
     assert name in readings.context.notes[0] and not readings.logged
-
-
-def test_spherical_coordinates_are_not_taken_for_a_plane(table):
-    with pytest.raises(InputError, match="Spherical"):
-        read(table("Bz_uT", r_mm=40, theta_deg=range(5), phi_deg=range(5)))

@@ -86,24 +86,28 @@ def test_ansys_refusals(public_data, name, cause):
 MISTAKES = [
     *("unit_mu_T", "unit_micro_tesla", "unit_factor_in_title", "unit_milli_gauss", "average_row"),
     *(
-        "clock_12_hours",
         "clock_minutes_seconds",
-        "clock_set_back",
         "clock_short_year_first",
         "clock_zone_name",
     ),
     *("comsol_negated", "errors_named_dB", "windows_1252", "excel_unicode", "cst_export", "ansys_b_vector"),
 ]
-ASKED = {"unit_lost_by_matlab": "uT", "unit_of_something_else": "mG"}
+ASKED = {
+    "unit_lost_by_matlab": {"field_unit": "uT"},
+    "unit_of_something_else": {"field_unit": "mG"},
+    "clock_12_hours": {"clock": "12-hour"},
+    "clock_set_back": {"clock": "set-back"},
+}
 
 
 @pytest.mark.parametrize("name", [*MISTAKES, *ASKED])
 def test_mistakes_read_as_the_clean_file(public_data, name):
     (path,) = (public_data / "mistakes").glob(f"{name}.*")
     if name in ASKED:
-        with pytest.raises(OptionNeeded, match="no clear field unit"):
+        with pytest.raises(OptionNeeded) as raised:
             read(path)
-    readings = read(path, field_unit=ASKED.get(name))
+        assert raised.value.options == tuple(ASKED[name])
+    readings = read(path, **ASKED.get(name, {}))
     clean = np.loadtxt(path.with_name("clean.csv"), delimiter=",", skiprows=1)
     np.testing.assert_allclose(np.c_[readings.positions_mm, readings.field_uT], clean, rtol=1e-12)
     if name.startswith("clock"):

@@ -42,7 +42,7 @@ def table(tmp_path):
 
 @settings(max_examples=30, derandomize=True, deadline=None, database=None)
 @given(
-    arrays(float, st.tuples(st.integers(1, 12), st.just(10)), elements=st.floats(-1e10, 1e10)),
+    arrays(float, st.tuples(st.integers(1, 12), st.just(10)), elements=st.floats(-5e7, 5e7)),
     st.booleans(),
     st.booleans(),
     st.booleans(),

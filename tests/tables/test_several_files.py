@@ -17,6 +17,11 @@ def files(saved):
     return lambda *contents: [saved(content, f"run{n}.csv") for n, content in enumerate(contents, 1)]
 
 
+def retaken(content, digit):
+    """With another last digit here and there, as a second run has."""
+    return content.replace("398.75", f"398.75{digit}").replace("402.125", f"402.125{digit}")
+
+
 def dated(day, zone=""):
     return with_column("time", [f"2027-03-{day:02} 12:0{minute}:00{zone}" for minute in range(5)])
 
@@ -52,7 +57,11 @@ def test_files_that_each_count_from_zero_follow_one_another(files):
 
 def test_what_only_some_files_state_is_named_as_unused(files):
     readings = read(
-        files(with_column("t_s", "01234"), with_column("sigma_uT", "11111"), with_column("T_C", "55555"))
+        files(
+            with_column("t_s", "01234"),
+            retaken(with_column("sigma_uT", "11111"), 1),
+            retaken(with_column("T_C", "55555"), 2),
+        )
     )
     assert (readings.t_s, readings.sigma_uT, dict(readings.logged)) == (None, None, {})
     assert len(readings.context.notes) == 3
@@ -68,7 +77,7 @@ def test_probes_and_settings_are_matched_across_files(files):
 
 
 def test_info_shows_how_files_are_joined(cli, files):
-    paths = files(with_column("probe", "ababa"), with_column("t_s", "01234"))
+    paths = files(with_column("probe", "ababa"), retaken(with_column("t_s", "01234"), 1))
     told = cli("info", *paths, "--leave-out", "2:6").out
     assert "Run 2: run2.csv, 4 readings" in told and "Probes: a, b, unnamed" in told
     assert "Only some of the files have times" in told
@@ -96,7 +105,7 @@ def test_scans_join_with_each_other_and_with_tables(saved, tmp_path):
     assert both.context.volume == one.context.volume and both.context.simulated
     assert len(both.context.settings) == 1 and (np.diff(both.t_s) > 0).all()
     np.testing.assert_array_equal(read_points(paths[1], source=both.context.source).t_s, both.t_s[len(one) :])
-    mixed = read([paths[0], saved(text().replace("_uT", ""))], field_unit="uT")
+    mixed = read([paths[0], saved(text().replace("_uT", ""))], field_unit="uT", one_field=True)
     assert_clean(mixed.select(mixed.run == 1))
     assert mixed.context.volume is None and mixed.context.tolerances is None
 
@@ -134,7 +143,7 @@ def test_the_map_of_one_file_and_that_of_several_do_not_replace_each_other(cli, 
     monkeypatch.chdir(tmp_path)
     cube = 10.0 * np.indices((4, 4, 4)).reshape(3, -1).T
     rows = np.c_[cube, cube * [1, 1, -2] + 50].astype(str).tolist()
-    paths = files(text(rows=rows), text(rows=rows[::2]))
+    paths = files(text(rows=rows), text(rows=(np.array(rows[::2], float) + 1e-3).astype(str).tolist()))
     for some in (paths[:1], paths, paths):
         assert cli("reconstruct", *some, "--method=multipole", "--no-self-calibration").status == 0
     assert {path.name: len(mm.load_map(path).readings) for path in tmp_path.glob("*.h5")} == {

@@ -1,5 +1,6 @@
 """What a user can say about a file of readings, and the error that asks them to."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral
@@ -10,9 +11,14 @@ from typing import Any
 from magmapper.errors import InputError
 from magmapper.remedies import Remedy
 
+CLOCKS = ("minutes", "12-hour", "24-hour", "set-back", "restarted", "as-written")
 
-def _option(default: Any, metavar: str | None, meaning: str, *, scans: bool = False) -> Any:
-    return field(default=default, metadata={"metavar": metavar, "help": meaning, "scans": scans})
+
+def _option(
+    default: Any, metavar: str | None, meaning: str, *, scans: bool = False, choices: tuple[str, ...] = ()
+) -> Any:
+    metadata = {"metavar": metavar, "help": meaning, "scans": scans, "choices": choices}
+    return field(default=default, metadata=metadata)
 
 
 @dataclass(frozen=True)
@@ -24,8 +30,10 @@ class ReadOptions:
         "UNIT",
         "Of positions, if the table names none: mm, cm, m, in. One per axis (cm,mm,mm) overrules it.",
     )
-    field_unit: str | None = _option(None, "UNIT", "Of the field, if the table names none: uT, mT, T, G, kG.")
-    angle_unit: str | None = _option(None, "UNIT", "Of the azimuth, if the table names none: deg, rad.")
+    field_unit: str | None = _option(
+        None, "UNIT", "Of the field, if the table names none: uT, mT, T, G, kG, MHz."
+    )
+    angle_unit: str | None = _option(None, "UNIT", "Of angles, if the table names none: deg, rad.")
     time_unit: str | None = _option(None, "UNIT", "Of times, if the table names none: s, ms, min, h.")
     columns: str | None = _option(
         None, "LIST", "Columns by name or number, as in z=Zmagnet,Bx=5,t=none; or in order: x,y,z,-,Bx,By,Bz."
@@ -41,19 +49,32 @@ class ReadOptions:
     )
     relative_moves: bool = _option(False, None, "Each row holds the move from the row before.")
     time_from_rows: bool = _option(False, None, "Take the row number for the time, so that drift is fitted.")
-    date_order: str | None = _option(None, "dmy|mdy", "How to read a date such as 03/04/2027.")
+    date_order: str | None = _option(
+        None, "dmy|mdy", "How to read a date such as 03/04/2027.", choices=("dmy", "mdy", "ymd")
+    )
     clock: str | None = _option(
-        None, "KIND", "Why times run backwards: 12-hour, 24-hour, minutes, set-back, restarted or as-written."
+        None,
+        "KIND",
+        "Why times run backwards: 12-hour, 24-hour, minutes, set-back, restarted or as-written.",
+        choices=CLOCKS,
     )
     decimal: str | None = _option(
-        None, "point|comma", "The decimal mark, where the table leaves it in doubt."
+        None,
+        "point|comma",
+        "The decimal mark, where the table leaves it in doubt.",
+        choices=("point", "comma"),
     )
     encoding: str | None = _option(None, "NAME", "Of text that is not UTF-8, UTF-16 or Windows-1252.")
-    sheet: str | None = _option(None, "NAME", "The sheet, array or packed file, where there are several.")
+    sheet: str | None = _option(
+        None, "NAME", "The sheet, array, struct or packed file, where there are several."
+    )
     grid_axes: str | None = _option(
         None, "X,Y,Z", "Along which axis each index of a saved grid runs, where its sizes do not tell."
     )
     side_by_side: bool = _option(False, None, "The files hold different columns of the same rows.")
+    one_field: bool = _option(
+        False, None, "Join files even if they differ grossly where they meet.", scans=True
+    )
     skip_bad_rows: bool = _option(False, None, "Leave out, and list, the rows that hold a bad cell.")
     keep_zeros: bool = _option(
         False, None, "Keep rows and components that are exactly zero, even if they look unmeasured."
@@ -77,7 +98,11 @@ class ReadOptions:
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "ReadOptions":
-        """From keywords. None means not given; text may be a list or dict, `calibration` one path."""
+        """From keywords. None means not given; text may be a list or dict, `calibration` one path.
+
+        The keyword `answers` names a file of saved options, which the others overrule.
+        """
+        given = with_saved_answers(given)
         known = [option.name for option in fields(cls)]
         if unknown := sorted(set(given) - set(known)):
             raise InputError(f"There is no option {unknown[0]}. The options are {', '.join(known)}.")
@@ -110,9 +135,23 @@ class ReadOptions:
                 raise InputError(f"The option {spoken(option.name)} is for tables, and {path} is a scan.")
 
 
+def with_saved_answers(given: Mapping[str, Any]) -> dict[str, Any]:
+    own = {name: value for name, value in given.items() if name != "answers"}
+    if given.get("answers") is None:
+        return own
+    from magmapper.files.tables.answers import load_answers
+
+    return load_answers(given["answers"]) | ReadOptions.of(own).keywords()
+
+
 def spoken(option: str) -> str:
     """An option's name in words that suit every front."""
     return f"“{option.replace('_', ' ')}”"
+
+
+def amended(earlier: str | None, choice: str) -> str:
+    """For `columns` and `fixed_mm`. Among columns, what follows a semicolon overrules what is before it."""
+    return f"{earlier};{choice}" if earlier else choice
 
 
 def stored_options(stored: Mapping[str, Any] | Sequence[str]) -> dict[str, Any]:
@@ -153,6 +192,47 @@ class Question:
     """Values to offer; none for a switch. Answers about `columns` are joined with commas."""
     remedies: tuple[Remedy, ...] = ()
     """What to say where no dialog can offer the choices."""
+    subject: str = ""
+    """The column that it is about, where each has a question."""
+    form: str = ""
+    """Of an answer that only the user knows, with a ? for each gap."""
+    is_optional: bool = False
+    """It offers another way, or may not apply."""
+
+    @property
+    def gap(self) -> str | bool:
+        """What stands for the answer in a command: True for a switch, else text with a ? for what is open."""
+        if self.option == "columns" and self.choices:
+            ways = [re.split("([=,])", one) for one in self.choices]
+            if len({len(way) for way in ways}) == 1:
+                return "".join(parts[0] if len(set(parts)) == 1 else "?" for parts in zip(*ways, strict=True))
+        return getattr(ReadOptions, self.option) is False or self.form or "?"
+
+    @property
+    def title(self) -> str:
+        if self.subject:
+            return f"{self.subject} holds"
+        if self.option == "columns" and (found := re.fullmatch(r"(\w+)=\?|\?=([^,]+)", str(self.gap))):
+            return f"Column of {found[1]}" if found[1] else f"{found[2]} holds"
+        return "Fixed position in mm" if self.option == "fixed_mm" else spoken(self.option)[1:-1].capitalize()
+
+    def completed(self, typed: Any) -> Any:
+        """An answer from what was typed for it: 5 for z=?, or the title of a choice."""
+        if not isinstance(typed, str):
+            return typed
+        gap, titles = str(self.gap), self.choice_titles
+        chosen = [
+            one for one, title in titles.items() if typed == one or title.casefold() == typed.casefold()
+        ]
+        is_part = gap.count("?") == 1 and not {"=", ","} & set(typed)
+        return chosen[0] if len(chosen) == 1 else gap.replace("?", typed) if is_part else typed
+
+    @property
+    def choice_titles(self) -> dict[str, str]:
+        """Each choice by the part in which it differs from the others."""
+        before, mark, after = str(self.gap).partition("?")
+        is_part = mark and "?" not in after and "," not in before
+        return {one: one.removeprefix(before).removesuffix(after) if is_part else one for one in self.choices}
 
 
 def choice(option: str, text: str, purpose: str, choices: Sequence[str]) -> Question:
@@ -164,6 +244,8 @@ def choice(option: str, text: str, purpose: str, choices: Sequence[str]) -> Ques
 class Preview:
     header: tuple[str, ...] = ()
     rows: tuple[tuple[str, ...], ...] = ()
+    ranges: tuple[str, ...] = ()
+    """Of each column's numbers."""
 
 
 class OptionNeeded(InputError):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from magmapper.errors import InputError
 from magmapper.files.checksum import sha256_of
@@ -22,19 +23,22 @@ from magmapper.physics.measurement.repairs import axes_matrix, lag_pairs, with_a
 from magmapper.physics.readings import Context, Readings
 
 
-def read_table(paths: Sequence[Path], options: ReadOptions) -> Readings:
+def read_table(given: Sequence[Path | pd.DataFrame], options: ReadOptions) -> Readings:
     """From one file, or from several that lie side by side."""
+    paths = [one for one in given if isinstance(one, Path)]
     for path in paths:
         require_table_file(path)
     with ThreadPoolExecutor(1) as beside:
         checksums = beside.map(sha256_of, paths)
-        table = load_side_by_side(paths, options)
+        table = load_side_by_side(given, options)
         found = read_quantities(table, options, with_field=True)
     assert found.field is not None
     files = [
         {"path": str(path), "sha256": checksum, "kind": "table", "rows": len(table.lines)} | found.source
         for path, checksum in zip(paths, checksums, strict=True)
     ]
+    if len(paths) < len(given):  # then no command can read the same again
+        files = [{"kind": "table", "rows": len(table.lines)} | found.source]
     context = Context(
         simulated=table.is_simulated(),
         computed=table.computed,
@@ -66,7 +70,7 @@ def read_table(paths: Sequence[Path], options: ReadOptions) -> Readings:
     if not (options.keep_zeros or options.calibration or context.computed or context.simulated):
         readings = _without_placeholders(readings)
     readings = _without_unmeasured(readings, options.keep_zeros, table.row_noun)
-    return _calibrated(with_settings(readings), options)
+    return _calibrated(with_settings(readings, options.columns), options)
 
 
 def _without_placeholders(readings: Readings) -> Readings:
@@ -118,8 +122,8 @@ def _calibrated(readings: Readings, options: ReadOptions) -> Readings:
 
     if len(readings.context.probes) > 1 or np.isnan(readings.values_uT).any():
         raise InputError(
-            f"{readings.context.source['path']}: a calibration is for one probe, and needs all three of its "
-            "components on every row."
+            f"{readings.context.source.get('path', 'DataFrame')}: a calibration is for one probe, "
+            "and needs all three of its components on every row."
         )
     # A table's axes are its sensor's mounting, which comes after the iron and before the probe.
     chain = Calibrations(mounting=axes_matrix(options.axes or "x,y,z"), simulated=readings.context.simulated)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,7 +16,10 @@ from magmapper.physics.labels.units import Unit
 
 SPREADSHEET_ERRORS = ("#REF!", "#N/A", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!")
 PREVIEW_ROWS = 8
+LARGEST = 1e30
+"""Instruments write values such as 9.9e37 for an overflow."""
 _MOST_LISTED = 8
+_SAMPLE_ROWS = 20_000
 
 
 @dataclass(eq=False)
@@ -105,7 +108,26 @@ class Table:
     def preview(self) -> Preview:
         columns, rows = range(len(self.header)), range(min(len(self.lines), PREVIEW_ROWS))
         cells = tuple(tuple(self.cell(row, column) for column in columns) for row in rows)
-        return Preview(tuple(map(self.label, columns)), cells)
+        return Preview(tuple(map(self.label, columns)), cells, tuple(map(self._range, columns)))
+
+    def sample(self, columns: Sequence[int]) -> Array:
+        """`numbers` of all the rows, or of a large table some at random: a stride might follow the grid's."""
+        if (share := _SAMPLE_ROWS / len(self.lines)) >= 1:
+            return self.numbers(columns)
+        rng = np.random.default_rng(0)
+        picks = [
+            np.unique(rng.integers(len(one), size=int(share * len(one)) + 1))
+            for one in self.blocks
+            if len(one)
+        ]
+        blocks = [one.iloc[rows] for one, rows in zip(filter(len, self.blocks), picks, strict=True)]
+        return replace(self, blocks=blocks, lines=np.concatenate(picks)).numbers(columns)
+
+    def _range(self, column: int) -> str:
+        values = self.sample([column])
+        if not len(values := np.unique(values[np.isfinite(values)])):
+            return ""
+        return f"{values[0]:.5g} to {values[-1]:.5g}" if len(values) > 1 else f"always {values[0]:.5g}"
 
 
 def as_numbers(cells: pd.Series, decimal: str, grouped: bool = False) -> Array:

@@ -64,6 +64,7 @@ def _probes(field_map: FieldMap, points: "Points") -> np.ndarray | None:
             f"The map has the probes {', '.join(known)}, and the points do not say which reads each."
         )
     names, which = np.unique(points.probe_names, return_inverse=True)
-    if unknown := sorted(set(names.tolist()) - set(known)):
+    places = {name.casefold(): index for index, name in enumerate(known)}
+    if unknown := [name for name in names.tolist() if name.casefold() not in places]:
         raise InputError(f"The map has no probe {unknown[0]!r}, only {', '.join(known)}.")
-    return np.array([known.index(name) for name in names])[which]
+    return np.array([places[name.casefold()] for name in names])[which]

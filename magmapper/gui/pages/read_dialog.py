@@ -1,7 +1,8 @@
 """Asking how a file is to be read, with a preview of it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import Qt
@@ -9,7 +10,9 @@ from PySide6.QtWidgets import QBoxLayout, QTableWidget, QTableWidgetItem, QWidge
 
 from magmapper.errors import MagmapperError
 from magmapper.files.scan_file import is_scan
+from magmapper.files.tables.answers import load_answers, save_answers
 from magmapper.files.tables.options import OptionNeeded, Preview, Question, ReadOptions
+from magmapper.files.tables.questions import LISTS, answered
 from magmapper.gui.background.recipes import Recipe
 from magmapper.gui.titles import capitalised, remedy_actions, title_of
 from magmapper.gui.widgets.basics import (
@@ -24,24 +27,30 @@ from magmapper.gui.widgets.basics import (
     row,
     scrolling,
 )
-from magmapper.gui.widgets.dialogs import Dialog
+from magmapper.gui.widgets.dialogs import Dialog, ask_to_open, ask_to_save
 from magmapper.gui.widgets.fields import Field, OneOf, Switch, Text, whole_number
 
 LABEL_PX = 160
 FILE_SEPARATOR = ";"
-JOINED = ("columns", "fixed_mm")
-"""Options that are lists, to which each answer adds."""
+PREVIEW_ROWS = 4
 
 
 def _preview_table(preview: Preview) -> QTableWidget:
-    table = QTableWidget(len(preview.rows), max(map(len, (preview.header, *preview.rows))))
+    rows = [*preview.rows[:PREVIEW_ROWS], *filter(None, [preview.ranges])]
+    table = QTableWidget(len(rows), max(map(len, (preview.header, *rows))))
     names = dict(enumerate(preview.header))
     table.setHorizontalHeaderLabels(
-        [f"{index + 1}: {names.get(index, '')}" for index in range(table.columnCount())]
+        [
+            f"{index + 1}: {names.get(index, '').removeprefix(f'column {index + 1}')}"
+            for index in range(table.columnCount())
+        ]
     )
-    for line, cells in enumerate(preview.rows):
+    (bold := table.font()).setBold(True)
+    for line, cells in enumerate(rows):
         for place, cell in enumerate(cells):
-            table.setItem(line, place, QTableWidgetItem(cell))
+            table.setItem(line, place, item := QTableWidgetItem(cell))
+            if cells is preview.ranges:
+                item.setFont(bold)
     table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
     table.setAlternatingRowColors(True)
     table.setShowGrid(False)
@@ -50,27 +59,21 @@ def _preview_table(preview: Preview) -> QTableWidget:
     table.horizontalHeader().setMinimumSectionSize(84)
     table.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
     table.resizeColumnsToContents()
-    table.setFixedHeight(22 * min(len(preview.rows), 5) + 27)
+    table.setFixedHeight(22 * len(rows) + 27 + table.horizontalScrollBar().sizeHint().height())
     return table
-
-
-def _with_magnitude(questions: Sequence[Question]) -> Iterator[Question]:
-    """A column that is no component may be |B|."""
-    for question in questions:
-        yield question
-        if question.option == "columns" and question.choices and question.choices[0].startswith("Bz="):
-            yield replace(question, choices=tuple(f"B={one.partition('=')[2]}" for one in question.choices))
 
 
 def _answer_box(question: Question) -> Field:
     if question.choices:
-        is_field = question.option == "columns" and question.choices[0].startswith("B")
-        return OneOf(
-            {None: "Choose, if it was measured…" if is_field else "Choose…"}
-            | {choice: choice for choice in question.choices}
-        )
+        titles = {
+            choice: "nothing" if title in ("-", "none") else title
+            for choice, title in question.choice_titles.items()
+        }
+        return OneOf({None: "Choose…"} | titles)
+    if question.gap is True:
+        return Switch("Yes")
     option = next(one for one in fields(ReadOptions) if one.name == question.option)
-    return Switch("Yes") if option.default is False else Text(hint=option.metadata["help"])
+    return Text(hint=question.form or option.metadata["help"])
 
 
 class ReadDialog(Dialog):
@@ -101,23 +104,23 @@ class ReadDialog(Dialog):
         body.addWidget(Label("Other options" if self.answers else "Options", "strong"))
         body.addLayout(self._options_form(dict(recipe.reading)))
         content = scrolling(column(body, STRETCH))
-        self.fill(top, content, confirm=Button("Read", self._confirm, "primary"), grow=content)
+        saved = row(
+            Button("Use saved answers…", self._ask_to_load),
+            Button("Save these answers…", self._ask_to_save),
+            STRETCH,
+        )
+        self.fill(top, content, saved, confirm=Button("Read", self._confirm, "primary"), grow=content)
         self.resize(760, 620)
 
     def _ask(self, needed: OptionNeeded, body: QBoxLayout) -> None:
         forms: dict[str, Form] = {}
-        for question in _with_magnitude(needed.questions):
+        for question in needed.questions:
             if question.text not in forms:
                 body.addWidget(
                     Paragraph(question.text if question.text[1:2] == " " else capitalised(question.text))
                 )
                 body.addLayout(forms.setdefault(question.text, Form(LABEL_PX)))
-            title, field = title_of(question.option), _answer_box(question)
-            if question.option in JOINED and question.choices:
-                subject = question.choices[0].partition("=")[0]
-                subject = "|B|" if subject == "B" else subject
-                title = f"Column of {subject}" if question.option == "columns" else f"{subject} (mm)"
-            forms[question.text].add(title, field)
+            forms[question.text].add(question.title, field := _answer_box(question))
             self.answers.append((question, field))
             others = [
                 one for one in question.remedies if question.option not in one and None not in one.values()
@@ -127,7 +130,7 @@ class ReadDialog(Dialog):
 
     def _options_form(self, given: dict[str, Any]) -> Form:
         form, for_scan = Form(LABEL_PX), all(map(is_scan, self._recipe.paths))
-        asked = {question.option for question, _ in self.answers} - set(JOINED)
+        asked = {question.option for question, _ in self.answers} - set(LISTS)
         for option in fields(ReadOptions):
             if option.name in asked or (for_scan and not option.metadata["scans"]):
                 continue
@@ -136,7 +139,11 @@ class ReadDialog(Dialog):
                 self.options[option.name] = Switch(meaning, bool(value))
                 form.add(title_of(option.name), self.options[option.name])
                 continue
-            self.options[option.name] = Text(
+            choices = option.metadata["choices"]
+            self.options[option.name] = (
+                OneOf({None: ""} | {one: one for one in choices}) if choices else Text()
+            )
+            self.options[option.name].put(
                 FILE_SEPARATOR.join(map(str, value)) if isinstance(value, list | tuple) else value
             )
             meaning = meaning.replace("Repeatable.", f"Put {FILE_SEPARATOR} between several.")
@@ -146,19 +153,35 @@ class ReadDialog(Dialog):
             )
         return form
 
-    def _confirm(self, remedy: Mapping[str, Any] | None = None) -> None:
-        chosen = {name: field.get() for name, field in self.options.items() if field.get()}
-        for question, field in self.answers:
-            if (answer := field.get()) is not None:
-                earlier = (
-                    [chosen[question.option]]
-                    if question.option in JOINED and question.option in chosen
-                    else []
-                )
-                chosen[question.option] = ",".join([*earlier, answer]) if earlier else answer
+    def _chosen(self) -> dict[str, Any]:
+        typed = {name: field.get() for name, field in self.options.items() if field.get()}
+        answers = [
+            (question, question.completed(field.get())) for question, field in self.answers if field.get()
+        ]
+        earlier = {name: value for name, value in self._recipe.reading.items() if name not in self.options}
+        chosen = answered(earlier | typed, answers)
         if "calibration" in chosen:
             chosen["calibration"] = [name.strip() for name in chosen["calibration"].split(FILE_SEPARATOR)]
         if "lag" in chosen:
             chosen["lag"] = whole_number(chosen["lag"], "Lag")
-        self._read(replace(self._recipe, reading=chosen).mended(remedy or {}))
+        return chosen
+
+    def _confirm(self, remedy: Mapping[str, Any] | None = None) -> None:
+        self._read(replace(self._recipe, reading=self._chosen()).mended(remedy or {}))
         self.accept()
+
+    def _ask_to_load(self) -> None:
+        def load(path: Path) -> None:
+            self._confirm(load_answers(path) | self._chosen())
+
+        ask_to_open(self, "Use saved answers", self._recipe.path.parent, "Saved answers (*.yaml *.yml)", load)
+
+    def _ask_to_save(self) -> None:
+        chosen, proposal = self._chosen(), self._recipe.path.with_name("answers.yaml")
+        ask_to_save(
+            self,
+            "Save these answers",
+            proposal,
+            {".yaml": "Saved answers"},
+            lambda path: save_answers(path, chosen),
+        )

@@ -13,7 +13,7 @@ _UNIT_IN_BRACKETS = re.compile(r"[(\[][^()\[\]]+[)\]]\W*$")
 
 def parse_header(header: Sequence[str]) -> tuple[list[Name], list[str]]:
     """Each column's name, and notes on what was taken from its neighbours."""
-    names, notes = _with_any_axes(header), []
+    names, notes = _with_any_axes(with_polar_angle(header)), []
     for last in range(2, len(names)):
         first, second, third = names[last - 2 : last + 1]
         is_vector = sorted(str(name.quantity) for name in (first, second, third)) in _VECTORS
@@ -25,6 +25,13 @@ def parse_header(header: Sequence[str]) -> tuple[list[Name], list[str]]:
                 f"The unit of {header[last]} is taken for {' and '.join(header[last - 2 : last])} too."
             )
     return names, notes
+
+
+def with_polar_angle(header: Sequence[str]) -> Sequence[str]:
+    """Alone or with z, theta is an azimuth. Beside phi it is the polar angle, as in ISO 80000-2."""
+    renamed = [re.sub("(?i)theta|θ", "polar", text) for text in header]
+    found = {parse_name(text).quantity for text in renamed}
+    return renamed if {"polar", "phi"} <= found and "z" not in found else header
 
 
 def _with_any_axes(header: Sequence[str]) -> list[Name]:

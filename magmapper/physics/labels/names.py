@@ -8,6 +8,9 @@ from magmapper.physics.labels.units import Unit, folded, parse_unit
 
 _DIRECTIONS = {"x": "x", "y": "y", "z": "z", "r": "r", "rho": "r", "ρ": "r", "radius": "r", "radial": "r"}
 _DIRECTIONS |= dict.fromkeys(("phi", "φ", "theta", "θ", "azimuth", "azimuthal", "angle"), "phi")
+_DIRECTIONS |= dict.fromkeys(("polar", "colatitude", "zenith"), "polar")
+_DIRECTIONS |= dict.fromkeys(("elevation", "latitude"), "elevation")
+ANGLES = ("phi", "polar", "elevation")
 _FIELD = {"b", "field", "mag", "magn", "magnetic", "flux", "density", "magnetometer", "hall", "feld"}
 _FIELD_INITIALS = {"m", "h"}
 _UNSIGNED = {"abs", "mod", "modulus", "norm", "magnitude", "betrag"}
@@ -63,8 +66,8 @@ UNNAMED_COIL = "coil"
 @dataclass(frozen=True)
 class Name:
     quantity: str | None = None
-    """x, y, z, r, phi; each of these after B, sigma_B, ref_B or d; B, sigma, ref_B; imaginary; t, date;
-    probe; T_C; I_<coil>_A."""
+    """x, y, z, r, phi, polar, elevation; each of these after B, sigma_B, ref_B or d; B, sigma, ref_B;
+    imaginary; t, date; probe; T_C; I_<coil>_A."""
     unit: Unit | None = None
     plain: bool = True
     """False if the name says more than the quantity, as in Z(stage)."""
@@ -120,6 +123,8 @@ def _logged_name(text: str, name: str) -> Name | None:
 def _quantity(words: list[str], kind: str | None, plain: bool, is_bare: bool) -> str | None:
     said = set(words)
     directions = [_DIRECTIONS[word] for word in words if word in _DIRECTIONS]
+    if "angle" in said and len(directions) == 2 and set(directions) <= set(ANGLES):
+        directions.remove("phi")  # as in polar angle
     is_field = bool(said & _FIELD or (plain and said & _FIELD_INITIALS and kind != "length"))
     is_field = is_field or kind == "field" or words == ["magnitude"]
     is_error = bool(said & _ERROR or ("b" in said and words[0] in _ERROR_INITIALS))
@@ -129,7 +134,7 @@ def _quantity(words: list[str], kind: str | None, plain: bool, is_bare: bool) ->
         return _field_quantity(said, "".join(directions), is_error, plain)
     if not directions or said & (_ERROR | _ERROR_INITIALS | _IMAGINARY):
         return None
-    if kind not in (None, "angle" if directions == ["phi"] else "length"):
+    if kind not in (None, "angle" if directions[0] in ANGLES else "length"):
         return None
     if not ((is_bare and not said & _REFERENCE) or kind or said & (_FRAMES | _PLAIN)):
         return None

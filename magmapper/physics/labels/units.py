@@ -10,6 +10,9 @@ import unicodedata
 from dataclasses import dataclass, replace
 
 _MU_0_UT_PER_A_PER_M = 0.4 * math.pi
+_PROTON_HZ_PER_UT = 42.577478461
+"""CODATA 2022, for the bare proton. In water, protons resonate 25.7 ppm lower."""
+_HERTZ = re.compile(r"(?:^|(?<=[\s_(\[/]))([kmg]?)hz[)\]_]?$")
 _PREFIXES = {
     0: "",
     3: "k kilo",
@@ -93,9 +96,20 @@ def parse_unit(text: str, *, multiples: bool = False) -> Unit | None:
     return replace(unit, size=float(f"{factor * unit.size:.15g}"), text=text.strip())
 
 
+def frequency_unit(text: str) -> Unit | None:
+    """The field for which a proton frequency stands, if `text` ends in such a unit.
+
+    It is no unit of `parse_unit`, since Hz also names a component of H.
+    """
+    if not (found := _HERTZ.search(folded(text))):
+        return None
+    prefix, power = {"": ("", 0), "k": ("k", 3), "m": ("M", 6), "g": ("G", 9)}[found[1]]
+    return Unit("field", 10**power / _PROTON_HZ_PER_UT, f"{prefix}Hz")
+
+
 def unit_symbol(unit: Unit) -> str:
     """What the unit was taken for, however it was spelt."""
-    if unit.kind not in USUAL_UNITS:
+    if unit.kind not in USUAL_UNITS or unit == frequency_unit(unit.text):
         return unit.text
     symbols = [*USUAL_UNITS[unit.kind], "um", "pT", "uG", "A/m", "kA/m", "us", "ns", "mrad"]
     for symbol in symbols:

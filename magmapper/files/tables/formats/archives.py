@@ -2,7 +2,6 @@
 
 import gzip
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
@@ -41,8 +40,9 @@ def unpacked(path: Path, member: str | None) -> Iterator[Path]:
                     while piece := packed.read(_PIECE_BYTES):
                         require_unpacked_size(path, file.tell() + len(piece))
                         file.write(piece)
-        # zipfile raises RuntimeError for a password, and its subclass for an unknown compression.
-        except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
+        except InputError:
+            raise
+        except Exception as error:  # each kind of compression has errors of its own
             raise InputError(f"{path} is damaged, or cannot be unpacked: {error}") from None
         yield inner
 

@@ -1,14 +1,16 @@
-"""What other programs write above their rows: Opera, G4beamline, Ansys, GEMC, COMSOL and CST."""
+"""What other programs write above their rows: Opera, G4beamline, Ansys, GEMC, Poisson, SRW, COMSOL, CST."""
 
 import math
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pandas as pd
+
 from magmapper.errors import InputError
 from magmapper.files.tables.formats.layout import COMMENT, SPACES, Layout, find_layout, separator_of
 from magmapper.files.tables.formats.titles import Title
-from magmapper.files.tables.table import is_number
+from magmapper.files.tables.table import as_numbers, is_number
 from magmapper.physics.labels.units import Unit, parse_unit
 
 _OPERA_COLUMN = re.compile(r"\s*(\d+)\s+([A-Za-z][^\[]*(\[.*\])?)\s*")
@@ -19,6 +21,7 @@ _JLAB_FIELDS = {
     "phi-segmented": ["Bx", "By", "Bz"],
     "cartesian_3d": ["Bx", "By", "Bz"],
 }
+_SRW_VALUE = re.compile(r"#\s*([-+]?(?:\d{1,12}\.?\d*|\.\d+)(?:[eE][-+]?\d\d?\d?)?)\s*#[^\[]*(\[\w+\])?.*")
 _CST_NAME = re.compile(r"[BH][xyz](Re|Im) ?\[|\[V\.?s/m\^2\]")
 
 
@@ -30,12 +33,48 @@ class Preamble:
     notes: tuple[str, ...] = ()
     computed: bool = False
     fixed_mm: dict[str, float] = field(default_factory=dict)
+    grid: dict[str, tuple[float, float, int]] = field(default_factory=dict)
+    """Where rows hold no positions: each axis's name, first node, step and count, the fastest first."""
 
 
 def read_preamble(path: Path, lines: list[str]) -> Preamble | None:
     """None if the lines hold no table."""
     known = _opera(lines) or _g4beamline(path, lines) or _ansys(path, lines) or _jlab(path, lines)
-    return known or _titled(lines)
+    return known or _poisson(path, lines) or _srw(lines) or _titled(lines)
+
+
+def _poisson(path: Path, lines: list[str]) -> Preamble | None:
+    """Superfish's T7: limits and number of steps for r, then for z, in cm; then Br and Bz in G, r fastest."""
+    cells, is_named = [line.split() for line in lines[:4]], path.suffix.lower() == ".t7"
+    if not all(is_number(cell) for row in cells for cell in row):
+        return None
+    if is_named and list(map(len, cells[:3])) == [3, 1, 3]:
+        raise InputError(f"{path} holds an RF field of Superfish. Only static fields are mapped.")
+    if list(map(len, cells)) != [3, 3, 2, 2] or not all(row[2].isdecimal() for row in cells[:2]):
+        return None
+    # Other programs copy the layout, so only the suffix vouches for the units.
+    length, field = (" (cm)", " (G)") if is_named else ("", "")
+    grid = {}
+    for axis, row in zip("rz", cells, strict=False):
+        first, last, steps = as_numbers(pd.Series(row), ".")
+        grid[axis + length] = (first, (last - first) / max(steps, 1), int(steps) + 1)
+    note = "The T7 layout does not say what it holds. It is taken for a magnetic field on an r–z grid."
+    return Preamble(Layout(SPACES, [f"Br{field}", f"Bz{field}"], 2), notes=(note,), computed=True, grid=grid)
+
+
+def _srw(lines: list[str]) -> Preamble | None:
+    """A title; start, step and count for x, y and z, as comments; then Bx, By and Bz, x fastest."""
+    found = [match for line in lines[1:10] if (match := _SRW_VALUE.fullmatch(line))]
+    if len(found) < 9 or not all(match[1].isdecimal() for match in found[2::3]):
+        return None
+    names = re.findall(r"B[xyz](?: ?\[[^]]*\])?", lines[0])
+    if len(names) != 3 or re.search(r"(?i)(inmost|fastest)[^,;]*?\b[yz]\b", lines[0].replace("outmost", ";")):
+        return None
+    grid = {
+        f"{axis} {start[2] or ''}".strip(): (float(start[1]), float(step[1]), int(count[1]))
+        for axis, start, step, count in zip("xyz", found[::3], found[1::3], found[2::3], strict=True)
+    }
+    return Preamble(Layout(SPACES, names, 10), grid=grid)
 
 
 def _opera(lines: list[str]) -> Preamble | None:

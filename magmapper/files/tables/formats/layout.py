@@ -20,6 +20,12 @@ SAMPLE_ROWS = 100
 _DELIMITERS = "\t;|,"
 _HEADER_REACH = 30
 _FULL_HEADER = 6
+_MOST_COUNTS = 12
+_LEGEND = re.compile(
+    r"(?:^|[,;\t]|\s\s)\s*(?:col(?:umn)?s?[.:]?\s*#?)?[(\[]?(\d{1,3})(?:(?:st|nd|rd|th|\.)? col(?:umn)?)?"
+    r"[\s:=.)\]–-]+(?:is\s+)?((?:(?!\s\s+(?:col\w* ?)?\d)[^,;\t])+)",
+    re.IGNORECASE,
+)
 _DATE_AND_CLOCK = re.compile(r"\d+[-./]\d+[-./]\d+ \d+:\d\d\S*")
 
 
@@ -32,6 +38,8 @@ class Layout:
     header_line: int | None = None
     unmatched_header: str = ""
     """A header whose names cannot be lined up with the columns."""
+    counts: tuple[int, ...] = ()
+    """The numbers of the lines that hold counts or limits, between any header and the rows."""
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -61,7 +69,7 @@ def separator_of(line: str) -> str | None:
 
 def find_layout(lines: list[str]) -> Layout | None:
     """Of the blocks of numbers in `lines`, the first that has the best header."""
-    best: tuple[int, Layout] | None = None
+    best: tuple[tuple[int, int, bool], Layout] | None = None
     above = 0
     for index, line in enumerate(lines):
         if not (separator := separator_of(line)):
@@ -71,12 +79,52 @@ def find_layout(lines: list[str]) -> Layout | None:
             layout = _layout_above(lines, range(max(above, index - _HEADER_REACH), index), separator, rows)
             score = min(_recognised(layout.header), _FULL_HEADER)
             # A title may hold a few numbers too, but not as many as a row.
-            if best is None or (score, score or _width(rows)) > (best[0], best[0] or len(best[1].header)):
-                best = score, layout
+            rank = score, 0 if score else _width(rows), not score and any(layout.header)
+            if best is None or rank > best[0]:
+                best = rank, layout
             if score == _FULL_HEADER:
                 break
         above = index + 1
-    return best[1] if best else None
+    return _with_legend(lines, _below_counts(lines, best[1])) if best else None
+
+
+def _below_counts(lines: list[str], layout: Layout) -> Layout:
+    """The first few lines are no rows if they hold only numbers, and not nearly as many as all the others."""
+    rows = {
+        index: split(lines[index], layout.separator)
+        for index in range(layout.first_row, min(len(lines), layout.first_row + SAMPLE_ROWS))
+        if not RULE.fullmatch(lines[index]) and not COMMENT.match(lines[index])
+    }
+    width, counts = _width(list(rows.values()) or [[]]), []
+    for index, cells in rows.items():
+        # Under a header, a row that lacks one cell is a bad row.
+        is_alike = len(cells) >= width - 1 if any(layout.header) else len(cells) == width
+        if is_alike or not all(map(is_number, " ".join(cells).split())):
+            break
+        counts.append(index + 1)
+    if not 0 < len(counts) <= min(_MOST_COUNTS, len(rows) / 2):
+        return layout
+    return replace(layout, first_row=counts[-1], counts=tuple(counts))
+
+
+def _with_legend(lines: list[str], layout: Layout) -> Layout:
+    """Comments may name the columns by number, or one on each line."""
+    first = next((i for i in range(layout.first_row, len(lines)) if not COMMENT.match(lines[i])), 0)
+    above = [uncommented(line).strip() for line in lines[:first]]
+    width = _width(sample_rows(lines[first:], layout.separator) or [[]])
+    numbered = {int(n): name.strip() for line in above for n, name in _LEGEND.findall(line)}
+    comments = [text for text, line in zip(above, lines, strict=False) if text and COMMENT.match(line)]
+    legends = (
+        [[numbered.get(number, "") for number in range(1, width + 1)]]
+        if set(numbered) <= set(range(1, width + 1))
+        else []
+    )
+    if len(comments) >= width == _recognised(comments[-width:]):
+        legends.append(comments[-width:])
+    names = max(legends, key=_recognised, default=[])
+    if _recognised(names) <= max(_recognised(layout.header), 1):
+        return layout
+    return Layout(layout.separator, names, first, counts=layout.counts)
 
 
 def sample_rows(lines: list[str], separator: str) -> list[list[str]]:

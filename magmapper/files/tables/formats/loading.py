@@ -9,13 +9,16 @@ import numpy as np
 import pandas as pd
 
 from magmapper.errors import InputError
+from magmapper.files import hdf5
 from magmapper.files.exports import hdf5_grids, vti
 from magmapper.files.outputs import Content, content_of
 from magmapper.files.tables.formats.archives import is_archive, is_zip, unpacked
+from magmapper.files.tables.formats.frames import frame_table
 from magmapper.files.tables.formats.matrices import MATRIX_SUFFIXES, read_matrices
+from magmapper.files.tables.formats.openpmd import is_openpmd, read_openpmd
 from magmapper.files.tables.formats.summaries import leave_out_summaries
 from magmapper.files.tables.formats.text import parse_text, read_text
-from magmapper.files.tables.limits import MAX_COLUMNS, require_table_file
+from magmapper.files.tables.limits import MAX_COLUMNS, require_cells, require_table_file
 from magmapper.files.tables.options import OptionNeeded, ReadOptions
 from magmapper.files.tables.table import Table
 from magmapper.physics.arrays import AXES
@@ -24,7 +27,10 @@ from magmapper.physics.labels.names import parse_name
 from magmapper.physics.labels.units import Unit
 
 
-def load_table(path: Path, options: ReadOptions) -> Table:
+def load_table(path: Path | pd.DataFrame, options: ReadOptions) -> Table:
+    if not isinstance(path, Path):
+        leave_out_summaries(table := frame_table(path))
+        return table
     require_table_file(path)
     if not is_archive(path):
         return _finished(path, _load(path, options))
@@ -64,7 +70,8 @@ def _load(path: Path, options: ReadOptions) -> Table:
     if vti.is_vti(path):
         return vti.read_vti(path)
     if hdf5_grids.is_hdf5(path):
-        return hdf5_grids.read_grid(path)
+        is_foreign = hdf5.format_of(path) == "" and is_openpmd(path)
+        return read_openpmd(path, options.sheet) if is_foreign else hdf5_grids.read_grid(path)
     return read_text(path, options.encoding, options.decimal)
 
 
@@ -74,7 +81,13 @@ def _json_table(path: Path) -> Table:
         content = json.loads(path.read_bytes())
         if isinstance(content, dict):
             content = {name: values for name, values in content.items() if isinstance(values, list)}
+        elif isinstance(content, list):  # rows that are ragged, or have names of their own, are filled up
+            names = {name for row in content if isinstance(row, dict) for name in row}
+            widths = [len(row) for row in content if isinstance(row, list)]
+            require_cells(path, len(content) * max([len(names), *widths]))
         frame = pd.DataFrame(content)
+    except InputError:
+        raise
     except (ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is not JSON that holds rows, or lists of equal length: {error}.") from None
     if frame.empty or len(frame.columns) > MAX_COLUMNS:

@@ -4,20 +4,26 @@ scipy's reader crashes the interpreter on some damaged files, so it gets a proce
 """
 
 import sys
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.io import loadmat
 
 
+def arrays_in(value: object, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    """Named as in MATLAB: scan.Bx, or runs(2).Bx."""
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from arrays_in(member, f"{name}.{key}".lstrip("."))
+    elif isinstance(value, list):
+        for number, member in enumerate(value, 1):
+            yield from arrays_in(member, f"{name}({number})")
+    elif isinstance(value, np.ndarray) and value.dtype.kind in "iufcU" and not name.startswith("__"):
+        yield name, value
+
+
 def convert(source: str, target: str) -> None:
-    content = loadmat(source, simplify_cells=True)
-    levels = [content, *(value for value in content.values() if isinstance(value, dict))]
-    arrays = {
-        name: value
-        for level in levels
-        for name, value in level.items()
-        if isinstance(value, np.ndarray) and value.dtype.kind in "iufcU" and not name.startswith("__")
-    }
+    arrays = dict(arrays_in(loadmat(source, simplify_cells=True)))
     # By position, since a variable may be called as one of savez's own keywords.
     np.savez(target, np.array(list(arrays), dtype=str), *arrays.values())
 

@@ -11,7 +11,6 @@ import sys
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterable
 from itertools import permutations
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,24 +21,29 @@ import numpy as np
 import pandas as pd
 
 from magmapper.errors import InputError
-from magmapper.files.tables.limits import MAX_COLUMNS, MAX_ROWS, require_unpacked_size
+from magmapper.files.tables.limits import MAX_COLUMNS, MAX_ROWS, require_cells, require_unpacked_size
 from magmapper.files.tables.options import OptionNeeded, Preview, choice
 from magmapper.files.tables.table import Table
 from magmapper.physics.arrays import AXES
 from magmapper.physics.labels.names import parse_name
 
 MATRIX_SUFFIXES = (".npy", ".npz", ".mat")
-_POSITION_NAMES = ("pos", "point", "xyz", "coord", "r_")
+_POSITION = re.compile(r"pos(ition)?s?|points?|xyz|coord(inate)?s?|r(?![^_])", re.IGNORECASE)
+_PLACES = (*AXES, "r", "phi")
 _MAT_HEADER_BYTES, _MAT_COMPRESSED = 128, 15
 _PIECE_BYTES = 2**16
 _MOST_INDICES = 5
 """Three axes, repeats and settings."""
+_NO_STRUCT = "top-level"
 Variables = dict[str, np.ndarray]
 
 
 def read_matrices(path: Path, wanted: str | None, grid_axes: str | None) -> Table:
-    """`wanted` names a whole table, or else one column, which stands for all the arrays of its shape."""
+    """`wanted` names a struct, a whole table, or one column, which stands for all the arrays of its shape."""
     variables = {name: np.squeeze(values) for name, values in _variables(path).items() if values.size > 1}
+    passed_over: list[str] = []
+    if path.suffix.lower() == ".mat":
+        variables, wanted, passed_over = _one_struct(path, variables, wanted)
     if wanted is not None and wanted not in variables:
         raise _which(path, f"it holds no array called {wanted}.", list(variables))
     columns, notes = _named_columns(path, variables, wanted, grid_axes)
@@ -58,10 +62,60 @@ def read_matrices(path: Path, wanted: str | None, grid_axes: str | None) -> Tabl
     count = len(columns[0][1])
     if count > MAX_ROWS or len(columns) > MAX_COLUMNS:
         raise InputError(f"{path} is past the limit for a table, {MAX_ROWS:,} rows of {MAX_COLUMNS} columns.")
+    require_cells(path, count * len(columns))
+    notes += [f"Not used: {', '.join(passed_over)}."] if passed_over else []
     frame = pd.DataFrame({index: _cells(path, *column) for index, column in enumerate(columns)})
     return Table(
         path, [name for name, _ in columns], [frame], np.arange(count) + 1, notes=notes, row_noun="row"
     )
+
+
+def _one_struct(
+    path: Path, variables: Variables, wanted: str | None
+) -> tuple[Variables, str | None, list[str]]:
+    """The arrays under their short names, what is still wanted of them, and the names of those passed over.
+
+    Structs complement one another, as stage.x and probe.Bx do, unless they have a name in common.
+    """
+    structs: dict[str, Variables] = {}
+    for name, values in variables.items():
+        struct, _, member = name.rpartition(".")
+        structs.setdefault(struct or _NO_STRUCT, {})[member] = values
+    counts = Counter(member for members in structs.values() for member in members)
+    rivals = [struct for struct, members in structs.items() if max(map(counts.__getitem__, members)) > 1]
+    if wanted in variables:
+        struct, _, wanted = wanted.rpartition(".")
+        chosen = [struct or _NO_STRUCT]
+    elif wanted in structs:
+        chosen, wanted = [wanted], None
+    else:
+        chosen = [struct for struct in rivals if _is_whole_map(structs[struct])]
+        if rivals and len(chosen) != 1:
+            raise _which(path, f"{' and '.join(rivals)} hold arrays of the same names.", chosen or rivals)
+    kept: Variables = {}
+    passed_over = []
+    for struct in dict.fromkeys([*chosen, *structs]):
+        # A rival struct is another measurement. What lies outside all structs may serve each of them.
+        is_other = struct in rivals and struct not in (*chosen, _NO_STRUCT)
+        for member, values in structs[struct].items():
+            if is_other or kept.setdefault(member, values) is not values:
+                passed_over.append(member if struct == _NO_STRUCT else f"{struct}.{member}")
+    return kept, wanted, passed_over
+
+
+def _is_whole_map(variables: Variables) -> bool:
+    names = list(_columns_of(variables))
+    return any(map(_is_field, names)) and any(parse_name(name).quantity in _PLACES for name in names)
+
+
+def _columns_of(variables: Variables) -> Variables:
+    parts = {name: _components(name, values) for name, values in variables.items() if not values.dtype.names}
+    counts = Counter(label for own in parts.values() for label in own)
+    return {
+        f"{label} (from {name})" if counts[label] > 1 else label: values
+        for name, own in parts.items()
+        for label, values in own.items()
+    }
 
 
 def _which(path: Path, cause: str, names: list[str]) -> OptionNeeded:
@@ -95,16 +149,16 @@ def _named_columns(
     path: Path, variables: Variables, wanted: str | None, grid_axes: str | None
 ) -> tuple[list[tuple[str, np.ndarray]], list[str]]:
     """Of the variables that have a value for each position, with notes. None if none is a position."""
-    columns: Variables = {}
-    for name, values in variables.items():
-        columns |= {} if values.dtype.names else _components(name, values)
-    places = [name for name in columns if parse_name(name).quantity in (*AXES, "r", "phi")]
+    columns = _columns_of(variables)
+    places = [name for name in columns if parse_name(name).quantity in _PLACES]
     if not places and (wanted or any(values.ndim > 1 for values in columns.values())):
         return [], []
     if wanted and not (wanted in columns and _is_field(wanted)):
         return [], []
-    fields = {columns[name].shape: name for name in reversed(columns) if _is_field(name)}
-    if len(fields) > 1 and wanted is None and _are_several_sets(columns, fields):
+    fields = {
+        columns[name].shape: name for name in reversed(columns) if _is_field(name) and columns[name].size > 3
+    }
+    if len(fields) > 1 and wanted is None:
         listing = _with_shapes({name: columns[name] for name in fields.values()})
         raise _which(path, f"it holds fields of several shapes: {listing}.", list(fields.values()))
     shapes = list(fields) or [columns[name].shape for name in places or columns]
@@ -124,20 +178,13 @@ def _named_columns(
     ], [f"Not used, since they have another shape than {shape}: {_with_shapes(others)}."] if others else []
 
 
-def _are_several_sets(columns: Variables, shapes: Iterable[tuple[int, ...]]) -> bool:
-    """Such as the readings and a grid made from them. A mean field or a profile has few of its own shape."""
-    counts = Counter(values.shape for values in columns.values())
-    return sum(counts[shape] > 3 for shape in shapes) > 1
-
-
 def _components(name: str, values: np.ndarray) -> Variables:
-    is_position = f"{name}_".lower().startswith(_POSITION_NAMES)
-    is_vector = is_position or (parse_name(f"x_{name}").quantity or "").endswith("Bx")
+    position = _POSITION.match(name)
+    is_vector = position or (parse_name(f"x_{name}").quantity or "").endswith("Bx")
     if values.ndim < 2 or not is_vector or 3 not in (values.shape[0], values.shape[-1]):
         return {name: values}
     parts = np.moveaxis(values, -1, 0) if values.shape[-1] == 3 else values
-    unit = parse_name(f"x_{name}").unit
-    label = (f"({unit.text})" if unit else "") if is_position else name
+    label = f"pos_{name[position.end() :].lstrip('_')}".rstrip("_") if position else name
     return {f"{axis} {label}".strip(): part for axis, part in zip(AXES, parts, strict=True)}
 
 
@@ -183,11 +230,34 @@ def _variables(path: Path) -> Variables:
 def _numpy(path: Path) -> Variables:
     if path.suffix.lower() == ".npy":
         # Mapping checks the size that the header claims against the file's.
-        return {"": np.array(np.lib.format.open_memmap(path, mode="r"))}
-    with zipfile.ZipFile(path) as archive:
+        mapped = np.lib.format.open_memmap(path, mode="r")
+        require_cells(path, _cell_count(mapped.shape, mapped.dtype))
+        return {"": np.array(mapped)}
+    return _npz(path, path)
+
+
+def _npz(file: Path, path: Path) -> Variables:
+    """`path` is how messages name it."""
+    with zipfile.ZipFile(file) as archive:
         require_unpacked_size(path, sum(entry.file_size for entry in archive.infolist()))
-    with np.load(path, allow_pickle=False) as arrays:
+        require_cells(path, sum(_stated_cells(archive, name) for name in archive.namelist()))
+    with np.load(file, allow_pickle=False) as arrays:
         return {name: np.asarray(values) for name, values in arrays.items()}
+
+
+def _stated_cells(archive: zipfile.ZipFile, name: str) -> int:
+    if not name.endswith(".npy"):
+        return 0
+    with archive.open(name) as file:
+        is_first = np.lib.format.read_magic(file) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
+        shape, _, dtype = read(file)
+    return _cell_count(shape, dtype)
+
+
+def _cell_count(shape: tuple[int, ...], dtype: np.dtype) -> int:
+    """Text takes four bytes for each character, and so may count for several cells."""
+    return math.prod(shape) * max(len(dtype.names or ()), dtype.itemsize // 2 if dtype.kind == "S" else 1)
 
 
 def _matlab(path: Path) -> Variables:
@@ -199,31 +269,32 @@ def _matlab(path: Path) -> Variables:
         ending = subprocess.run([sys.executable, "-P", script, path.resolve(), copy], capture_output=True)
         if ending.returncode:
             raise InputError(f"{path} cannot be read as arrays of numbers: it is damaged, or no MATLAB file.")
-        names, *arrays = _numpy(copy).values()
+        names, *arrays = _npz(copy, path).values()
     return dict(zip(names.tolist(), arrays, strict=True))
 
 
 def _matlab_hdf5(path: Path) -> Variables:
     """Version 7.3, which stores each array transposed."""
     with h5py.File(path, "r") as file:
-        groups = [
-            file,
-            *(one for name, one in _stored(file) if isinstance(one, h5py.Group) and name[0] != "#"),
-        ]
         arrays = {
-            name: one
-            for group in groups
-            for name, one in _stored(group)
-            if isinstance(one, h5py.Dataset) and one.dtype.kind in "iuf" and not one.external
+            name.replace("/", "."): one
+            for name, one in stored_in(file).items()
+            if isinstance(one, h5py.Dataset) and one.dtype.kind in "iuf" and name[0] != "#"
             if one.attrs.get("MATLAB_class") != b"char"
         }
-        require_unpacked_size(path, sum(one.nbytes for one in arrays.values()))
+        require_cells(path, sum(one.size for one in arrays.values()))
         return {name: np.asarray(one).T for name, one in arrays.items()}
 
 
-def _stored(group: h5py.Group) -> list[tuple[str, Any]]:
-    """Its members, but for links to other places."""
-    return [(name, group[name]) for name in group if isinstance(group.get(name, getlink=True), h5py.HardLink)]
+def stored_in(group: h5py.Group) -> dict[str, Any]:
+    """All below it, by path, but for what lies in other files."""
+    members: dict[str, Any] = {}
+    group.visititems(members.__setitem__)  # which follows no links
+    return {
+        name: one
+        for name, one in members.items()
+        if not (isinstance(one, h5py.Dataset) and (one.external or one.is_virtual))
+    }
 
 
 def _require_small_when_unpacked(path: Path) -> None:

@@ -13,7 +13,7 @@ from magmapper.files.tables.table import Table, as_numbers
 from magmapper.remedies import Remedy
 
 
-def load_side_by_side(paths: Sequence[Path], options: ReadOptions) -> Table:
+def load_side_by_side(paths: Sequence[Path | pd.DataFrame], options: ReadOptions) -> Table:
     """One table, under the first file's name. Its rows are counted, since their lines may differ."""
     tables = [load_table(path, options) for path in paths]
     if len(tables) == 1:
@@ -24,7 +24,7 @@ def load_side_by_side(paths: Sequence[Path], options: ReadOptions) -> Table:
     columns = [_cells(table, column) for table in tables for column in range(len(table.header))]
     units = [unit for table in tables for unit in table.units.values()]
     return Table(
-        paths[0],
+        tables[0].path,
         [name for table in tables for name in table.header],
         [pd.DataFrame(dict(enumerate(columns)))],
         np.arange(len(columns[0])) + 1,
@@ -42,7 +42,7 @@ def load_side_by_side(paths: Sequence[Path], options: ReadOptions) -> Table:
     )
 
 
-def side_by_side_question(paths: Sequence[Path], options: ReadOptions) -> Question | None:
+def side_by_side_question(paths: Sequence[Path | pd.DataFrame], options: ReadOptions) -> Question | None:
     """None unless the files have as many rows each, and may have different columns."""
     try:
         tables = [load_table(path, options) for path in paths]
@@ -53,7 +53,10 @@ def side_by_side_question(paths: Sequence[Path], options: ReadOptions) -> Questi
         return None
     widths = " + ".join(str(len(table.header)) for table in tables)
     text = f"each of the files has {len(tables[0].lines):,} rows. They may be one table of {widths} columns."
-    return Question("side_by_side", text, (), (Remedy("read them as one table", side_by_side=True),))
+    remedies = (Remedy("read them as one table", side_by_side=True),)
+    return Question(
+        "side_by_side", text, (), remedies, is_optional=min(len(one.header) for one in tables) > 3
+    )
 
 
 def _cells(table: Table, column: int) -> pd.Series:

@@ -25,7 +25,13 @@ from magmapper.files.tables.formats.layout import (
     split,
 )
 from magmapper.files.tables.formats.rows import Rows
-from magmapper.files.tables.limits import MAX_COLUMNS, MAX_LINE_LENGTH, MAX_ROWS, MAX_TITLE_LINES
+from magmapper.files.tables.limits import (
+    MAX_COLUMNS,
+    MAX_LINE_LENGTH,
+    MAX_ROWS,
+    MAX_TITLE_LINES,
+    require_cells,
+)
 from magmapper.files.tables.options import OptionNeeded, Preview, choice
 from magmapper.files.tables.table import PREVIEW_ROWS, Table, is_in_doubt, is_number, listed, mark_of
 from magmapper.files.tables.writing import SIMULATED_TITLE
@@ -47,7 +53,7 @@ def read_text(path: Path, encoding: str | None, decimal: str | None) -> Table:
         raise InputError(f"There is no such encoding as {encoding}. Try cp1252 or utf-16.") from None
     try:
         with file:
-            return parse_text(path, file, decimal, line_count if encoding == "utf_8" else None)
+            return parse_text(path, file, decimal, line_count, is_utf_8=encoding == "utf_8")
     except UnicodeError:
         raise _not_text(path, encoding) from None
 
@@ -61,8 +67,10 @@ def _encoding_of(path: Path) -> str:
     return min((match.encoding for match in fitting), key=_ENCODINGS.index, default="utf_8")
 
 
-def parse_text(path: Path, file: TextIO, decimal: str | None, line_count: int | None = None) -> Table:
-    """With `line_count`, `path` holds this same text in UTF-8."""
+def parse_text(
+    path: Path, file: TextIO, decimal: str | None, line_count: int | None = None, *, is_utf_8: bool = False
+) -> Table:
+    """With `line_count`, `path` holds this same text."""
     head = _opening_lines(path, file)
     if is_comsol_grid(head):
         return read_comsol_grid(path, chain(head, file))
@@ -76,12 +84,14 @@ def parse_text(path: Path, file: TextIO, decimal: str | None, line_count: int | 
     layout, title = preamble.layout, head[: preamble.layout.first_row]
     if (width := len(layout.header)) > MAX_COLUMNS:
         raise InputError(f"{path} has {width:,} columns, and the limit is {MAX_COLUMNS}.")
+    require_cells(path, (line_count or 0) * width)
     mark, grouped = _decimal_mark(path, layout, sample, decimal, head[layout.first_row + SAMPLE_ROWS :])
     numeric = [column for column in numeric_columns(sample) if column < width] or [0]
     rows = Rows(path, layout, mark, numeric, title[layout.header_line or 0 :])
-    if not (line_count and rows.add_whole_file(line_count)):
+    if not (line_count and is_utf_8 and rows.add_whole_file(line_count)):
         for piece in _pieces(file, "".join(f"{line}\n" for line in head[layout.first_row :])):
             rows.add(piece)
+            require_cells(path, rows.lines_read * width)
     lines = np.concatenate(rows.lines)
     if not len(lines):
         raise InputError(f"{path} holds no rows of numbers.")
@@ -89,12 +99,29 @@ def parse_text(path: Path, file: TextIO, decimal: str | None, line_count: int | 
     table.simulated = any(SIMULATED_TITLE in line for line in title)
     table.computed, table.fixed_mm = preamble.computed, preamble.fixed_mm
     table.notes += [*preamble.notes, *_title_notes(title, layout)]
+    if preamble.grid:
+        _add_nodes(table, preamble.grid)
     if rows.remarks:
         table.notes.append(f"Comments among the rows are passed over: {listed(rows.remarks)}.")
     if (promised := preamble.promised_rows) is not None and promised != len(lines):
         missing = " Rows are missing." if len(lines) < promised else ""
         table.notes.append(f"The header promises {promised:,} rows, and {len(lines):,} follow.{missing}")
     return table
+
+
+def _add_nodes(table: Table, grid: dict[str, tuple[float, float, int]]) -> None:
+    """As the first columns. One row more or less would shift all that follow it."""
+    counts = [count for *_, count in grid.values()]
+    if math.prod(counts) != len(table.lines):
+        raise InputError(
+            f"{table.path}: the header's grid has {math.prod(counts):,} nodes, "
+            f"but {len(table.lines):,} rows follow."
+        )
+    indices = np.unravel_index(np.arange(len(table.lines)), counts, order="F")
+    nodes = [(first + step * i).round(12) for (first, step, _), i in zip(grid.values(), indices, strict=True)]
+    cells = pd.concat(table.blocks, ignore_index=True)
+    table.blocks = [pd.DataFrame(dict(enumerate([*nodes, *(cells[column] for column in cells)])))]
+    table.header = [*grid, *table.header]
 
 
 def _one_column(path: Path, lines: Iterator[str]) -> Table:
@@ -193,6 +220,8 @@ def _title_notes(title: list[str], layout: Layout) -> list[str]:
     ]
     if numeric:
         notes.append(f"Numbers above the header are not read: {listed(numeric)}.")
+    if layout.counts:
+        notes.append(f"Counts or limits above the rows are passed over: {listed(list(layout.counts))}.")
     if layout.unmatched_header:
         notes.append(f"The names in '{layout.unmatched_header}' do not line up with the columns below them.")
     return notes

@@ -13,7 +13,7 @@ import openpyxl
 
 from magmapper.errors import InputError
 from magmapper.files.tables.formats.layout import separator_of
-from magmapper.files.tables.limits import MAX_TITLE_LINES, require_unpacked_size
+from magmapper.files.tables.limits import MAX_TITLE_LINES, require_cells, require_unpacked_size
 from magmapper.files.tables.options import OptionNeeded, Preview, choice
 from magmapper.files.tables.table import PREVIEW_ROWS
 from magmapper.progress import pulse
@@ -26,7 +26,7 @@ def sheet_text(path: Path, name: str | None) -> str:
         try:
             require_unpacked_size(path, sum(entry.file_size for entry in zipfile.ZipFile(file).infolist()))
             sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
-            return _text(_chosen(path, sheets, name))
+            return _text(path, _chosen(path, sheets, name))
         except InputError:
             raise
         except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
@@ -35,7 +35,7 @@ def sheet_text(path: Path, name: str | None) -> str:
 
 def _chosen(path: Path, sheets: list[Any], name: str | None) -> Any:
     if name is None:
-        openings = [(sheet, _text(sheet, MAX_TITLE_LINES).splitlines()) for sheet in sheets]
+        openings = [(sheet, _text(path, sheet, MAX_TITLE_LINES).splitlines()) for sheet in sheets]
         fitting = [sheet for sheet, lines in openings if "\t" in map(separator_of, lines)] or sheets[:1]
     else:
         fitting = [sheet for sheet in sheets if sheet.title.casefold() == name.casefold()]
@@ -43,17 +43,20 @@ def _chosen(path: Path, sheets: list[Any], name: str | None) -> Any:
         return fitting[0]
     titles = tuple(sheet.title for sheet in fitting or sheets)
     cause = "several sheets hold numbers" if fitting else f"no sheet is called {name}"
-    rows = tuple(tuple(line.split("\t")) for line in _text((fitting or sheets)[0], PREVIEW_ROWS).splitlines())
+    rows = tuple(
+        tuple(line.split("\t")) for line in _text(path, (fitting or sheets)[0], PREVIEW_ROWS).splitlines()
+    )
     question = choice("sheet", f"{cause}.", "choose one", titles)
     raise OptionNeeded(path, [question], Preview(rows=rows))
 
 
-def _text(sheet: Any, row_limit: int | None = None) -> str:
+def _text(path: Path, sheet: Any, row_limit: int | None = None) -> str:
     sheet.reset_dimensions()  # some programs state a wrong size, which would hide rows
-    text = io.StringIO()
+    text, cells = io.StringIO(), 0
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
     for row in islice(sheet.iter_rows(values_only=True), row_limit):
         pulse()
+        require_cells(path, cells := cells + len(row))
         writer.writerow(map(_cell, row))
     return text.getvalue()
 

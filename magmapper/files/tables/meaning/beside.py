@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from magmapper.files.tables.limits import MAX_PROBES
-from magmapper.files.tables.meaning.cells import LARGEST, Cells
+from magmapper.files.tables.meaning.cells import Cells
+from magmapper.files.tables.table import LARGEST
 from magmapper.physics.arrays import Array, Indices
 from magmapper.physics.labels.units import parse_unit
 
@@ -24,6 +25,7 @@ def read_probes(cells: Cells) -> tuple[Indices, tuple[str, ...]]:
     texts, numbers = table.texts(column).str.strip(), table.numbers([column])[:, 0]
     is_number = np.abs(numbers) < LARGEST
     texts = texts.where(~is_number, pd.Series(numbers).where(is_number).map("{:.15g}".format))
+    texts = texts.groupby(texts.str.casefold()).transform("first")
     names = sorted(set(texts[~cells.bad]) - {""}, key=lambda name: (len(name), name))
     if not 0 < len(names) <= MAX_PROBES or (numbers[is_number] % 1).any():
         table.notes.append(f"{table.label(column)} does not name up to {MAX_PROBES} probes, and is not used.")

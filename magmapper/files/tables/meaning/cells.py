@@ -7,13 +7,10 @@ import numpy as np
 from magmapper.errors import InputError
 from magmapper.files.tables.meaning.columns import Columns
 from magmapper.files.tables.options import OptionNeeded, Question, ReadOptions
-from magmapper.files.tables.table import SPREADSHEET_ERRORS, Table, is_in_doubt
+from magmapper.files.tables.table import LARGEST, SPREADSHEET_ERRORS, Table, is_in_doubt
 from magmapper.physics.arrays import Array, Mask
 from magmapper.progress import pulse
 from magmapper.remedies import Remedy
-
-LARGEST = 1e30
-"""Instruments write values such as 9.9e37 for an overflow."""
 
 
 class Cells:

@@ -1,4 +1,4 @@
-"""Times that run backwards or jump by years: repaired if there is one way to read them, else questioned.
+"""Times that run backwards or jump by years: carried past the end of the dial, or else questioned.
 
 Rows need not be in the order of time. A table that was sorted by position steps back all over, and is taken
 as it is written. A clock's fault shows in a few places, or as a step of one whole turn of the dial.
@@ -11,23 +11,20 @@ import numpy as np
 from magmapper.errors import InputError
 from magmapper.files.tables.meaning.cells import Cells
 from magmapper.files.tables.meaning.dates import DAY_S, YEAR_JUMP_S
-from magmapper.files.tables.options import OptionNeeded, Question, choice
+from magmapper.files.tables.options import CLOCKS, OptionNeeded, Question, choice
 from magmapper.physics.arrays import Array, Indices
 
 HOUR_S = 3600.0
 _TURNS_S = {"minutes": HOUR_S, "12-hour": DAY_S / 2, "24-hour": DAY_S, "set-back": HOUR_S}
-KINDS = (*_TURNS_S, "restarted", "as-written")
 _REPAIRS = {
     "minutes": "The clock shows minutes and seconds only, and is carried past the hour",
-    "12-hour": "The clock is taken to show 12 hours, and is carried past noon or midnight",
+    "12-hour": "The clock shows 12 hours, and is carried past noon or midnight",
     "24-hour": "The clock is carried past midnight",
-    "set-back": "The clock is taken to have been set back by an hour, as in autumn,",
+    "set-back": "The clock was set back by an hour, as in autumn,",
     "restarted": "The restarted clock is carried on, at the usual pace,",
 }
 _FEW_FAULTS = 3
 """More steps back than this are the order of the rows."""
-_LATEST_CHANGE_S, _EARLIEST_CHANGE_S = 4 * HOUR_S, 23 * HOUR_S
-"""All countries end their summer time between these times of night."""
 _SUDDEN = 1000
 """A gap of this many usual steps sets a count of seconds apart from the rest."""
 
@@ -41,16 +38,14 @@ class Stamps:
     midnights_s: Array | None = None
     is_count: bool = False
     has_hours: bool = True
-    has_half: bool = False
-    """AM or PM."""
     has_zone: bool = False
 
 
 def mended(cells: Cells, stamps: Stamps, probe: Indices) -> Array:
     """Seconds on one even clock; zero on the bad rows."""
     given = cells.options.clock
-    if given is not None and given not in KINDS:
-        raise InputError(f"The clock must be one of {', '.join(KINDS)}; not {given}.")
+    if given is not None and given not in CLOCKS:
+        raise InputError(f"The clock must be one of {', '.join(CLOCKS)}; not {given}.")
     # Each probe's rows may follow another's, or take turns with them.
     rows = np.flatnonzero(~cells.bad)
     rows = rows[np.argsort(probe[rows], kind="stable")]
@@ -93,22 +88,6 @@ class _Series:
             return self._by_half_days()
         return self.t_s + _TURNS_S[kind] * self._summed(self.is_back, self.is_first)
 
-    def fitting_kinds(self) -> list[str]:
-        """The faults that this kind of clock can have."""
-        stamps, clock_s = self.stamps, self.clock_s
-        if stamps.is_count:
-            return []
-        if not stamps.has_hours:
-            return ["minutes"]
-        kinds = ["12-hour"] if clock_s.max() < 13 * HOUR_S and not stamps.has_half else []
-        if stamps.midnights_s is None:
-            kinds.append("24-hour")
-        before_s = clock_s[np.flatnonzero(self.is_back) - 1]
-        is_night = ((before_s <= _LATEST_CHANGE_S) | (before_s >= _EARLIEST_CHANGE_S)).all()
-        if is_night and not stamps.has_zone and self.is_back.sum() <= self.is_first.sum():
-            kinds.append("set-back")
-        return kinds
-
     def is_mended_by(self, kind: str) -> bool:
         """Each step back must become a step forward that is short for that dial."""
         steps_s = self.steps(self.repaired(kind))
@@ -136,24 +115,27 @@ def _diagnosed(cells: Cells, series: _Series) -> str:
     stamps, faults = series.stamps, int(series.is_back.sum())
     if not faults:
         return "as-written"
-    kinds = series.fitting_kinds()
-    if len(mending := [kind for kind in kinds if series.is_mended_by(kind)]) == 1:
-        return mending[0]
+    dial = "24-hour" if stamps.has_hours else "minutes"
+    turns = not stamps.is_count and stamps.midnights_s is None
+    if turns and series.is_mended_by(dial):
+        return dial
+    kinds = () if stamps.is_count else ("12-hour", "set-back", dial) if stamps.has_hours else (dial,)
+    mending = [kind for kind in kinds if series.is_mended_by(kind)]
     is_dated, order = stamps.midnights_s is not None, np.argsort(series.t_s, kind="stable")
     if faults > _FEW_FAULTS * series.is_first.sum() or faults >= (series.steps_s > 0).sum():
         # Rows out of order cannot show where a dial has turned over, but a gap in the middle can.
         gap_s = np.diff(series.t_s[order]).max()
-        is_sure = is_dated or stamps.is_count or (stamps.has_hours and gap_s < _TURNS_S[kinds[0]] / 2)
+        is_sure = is_dated or stamps.is_count or (stamps.has_hours and gap_s < HOUR_S * 6)
     else:
         # Dated blocks that do not overlap were only put together in another order.
-        is_sure = is_dated and (np.diff(order) != 1).sum() <= 3 * faults and not mending
-    if is_sure:
+        is_sure = is_dated and (np.diff(order) != 1).sum() <= 3 * faults
+    if is_sure and not mending:
         return "as-written"
     where = cells.table.where(series.rows[series.is_back])
     text = (
         f"the time runs backwards on {where}. The clock may have turned over, or the rows are out of order."
     )
-    raise asked(cells, text, (*(mending or kinds), "restarted", "as-written"))
+    raise asked(cells, text, tuple(dict.fromkeys([*mending, *kinds, "restarted", "as-written"])))
 
 
 def _require_no_jump(cells: Cells, t_s: Array, rows: Indices, is_count: bool) -> None:

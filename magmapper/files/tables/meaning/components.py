@@ -6,14 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from magmapper.errors import InputError
-from magmapper.files.tables.meaning.cells import LARGEST, Cells
+from magmapper.files.tables.meaning.cells import Cells
+from magmapper.files.tables.meaning.columns import STRONGEST_uT
+from magmapper.files.tables.table import LARGEST
 from magmapper.physics.arrays import Array, Mask
-from magmapper.physics.labels.units import folded
+from magmapper.physics.labels.units import folded, frequency_unit
 
 _AGREED = 0.01
 """Of the typical |B|. A magnitude worked out from the components, and rounded, is closer than this."""
 _GROSS = 0.1
 """No two probes differ by as much, so a unit or a column is wrong."""
+_PROTON_FREQUENCY = re.compile(
+    r"((f|freq|frequency|nu|ν|larmor|nmr|proton|resonance|cent(re|er)|b|0)[\W_]*)+[kmg]?hz\W?"
+)
+_SCATTER = re.compile("sigma|err|std|scatter|width|rms")
 _ROUNDING = 1e-9
 """The largest imaginary part of a static field, as a share of the real part."""
 
@@ -35,9 +41,12 @@ class Components:
         self._cells, self._columns = cells, cells.columns
         columns, self.frame = cells.columns, cells.columns.frame("B")
         self._present = [quantity for quantity in self.frame if columns.has(quantity)]
+        if not self._present and not columns.has("B") and not columns.is_chosen("B"):
+            self._adopt_proton_frequency()
         self._whole = ["Br", "Bz"] if is_axial and "Bphi" not in self._present else self.frame
         """The components that make up |B|."""
         self._is_whole = set(self._whole) <= set(self._present)
+        columns.doubt_units(self._present if self._is_whole else [*self._present, "B"])
         for quantity in self._present:
             cells.expect(quantity, "field")
         if columns.has("B") and not self._is_whole:
@@ -52,6 +61,13 @@ class Components:
         self._require_static(values)
         has_gaps = len(self._present) < 3 or bool(np.isnan(values.min()))
         field = Field(values, magnitude_uT=self._magnitude(values))
+        for part in (values, field.magnitude_uT):
+            if (
+                part is not None
+                and max(np.fmax.reduce(part, None), -np.fmin.reduce(part, None)) > STRONGEST_uT
+            ):
+                is_wild = (np.abs(part) > STRONGEST_uT).reshape(len(part), -1).any(axis=1)
+                cells.mark(np.asarray(is_wild), "no static field is as strong as this row's.")
         if self._sigmas:
             is_blank = np.isnan(values[:, [self.frame.index(quantity) for quantity in self._present]])
             field.sigma_uT = self._in_frame(cells.numbers(self._sigmas, may_be_blank=is_blank))
@@ -76,6 +92,17 @@ class Components:
         values[:, [self.frame.index(quantity) for quantity in self._present]] = present
         return values
 
+    def _adopt_proton_frequency(self) -> None:
+        """Only a column that is plainly named so, and has no rival: a lock-in has a frequency too."""
+        columns, table = self._columns, self._cells.table
+        fitting = [c for c in columns.fitting("field") if not _SCATTER.search(folded(table.header[c]))]
+        fitting = [c for c in fitting if frequency_unit(table.header[c]) or (table.sample([c]) % 1 > 0).any()]
+        if len(fitting) != 1 or not frequency_unit(label := table.label(fitting[0])):
+            return
+        if _PROTON_FREQUENCY.fullmatch(folded(label)) and len(np.unique(table.sample(fitting))) > 1:
+            columns.adopt("B", fitting[0])
+            table.notes.append(f"{label} is taken for the proton's frequency, which gives |B|.")
+
     def _expect_no_more(self) -> None:
         """A component under an odd name must not pass for one that was not measured."""
         columns, table = self._columns, self._cells.table
@@ -84,14 +111,15 @@ class Components:
         fields = [column for column, unit in units.items() if unit and unit.kind == "field"]
         fields = [column for column in fields if not _is_difference(table.label(column))]
         if not self._present and not columns.has("B"):
-            if len(fields or units) == 1:
-                column = (fields or list(units))[0]
+            if len(fitting := columns.fitting("field")) == 1 and columns.has_positions:
+                (column,) = fitting
                 choices = [f"{one}={columns.reference(column)}" for one in (*self.frame, "B")]
                 columns.ask_which(
                     f"{table.label(column)} may be any one component, or B, the magnitude.", choices
                 )
+                columns.expect_unit("field", column)
             else:
-                columns.ask_for(self.frame)
+                columns.lack("field")
         elif fields and lacking and not any(map(columns.is_chosen, [*self._present, "B"])):
             for quantity in lacking:
                 choices = [f"{quantity}={columns.reference(column)}" for column in fields]

@@ -1,10 +1,12 @@
 """Coil settings from currents that were measured on every row, and so jitter about what was set."""
 
+from bisect import bisect_left
 from dataclasses import replace
 
 import numpy as np
 
 from magmapper.errors import InputError
+from magmapper.files.tables.options import amended
 from magmapper.physics.arrays import Array, Indices, Mask
 from magmapper.physics.readings import Readings, Setting
 from magmapper.remedies import Remedy
@@ -13,25 +15,35 @@ _STABILITY = 1e-3
 """Of a coil's largest current. Supplies wander by up to this, so smaller steps are not settings."""
 _WORST_JITTER, _WORST_JITTER_A = 0.02, 0.005
 """No readback is worse than this share of the largest current, or than a bench supply's near zero."""
+_LAST_DIGIT, _LAST_DIGIT_A = 0.0101, 0.0101
+"""The last of three digits is up to this share of a current, and a bench supply's up to this much."""
 _LONGEST_CYCLE = 32
-"""Settings may take turns from row to row. Rows one cycle apart then differ by jitter alone."""
-_STRAYS = 0.1
-"""A level that has less than this share of its neighbour's rows is a flicker of the last digit.
-
-Where n coils take turns, each is on in n times fewer rows. Those rows are regular, which a flicker's are not.
-"""
+"""Settings may take turns from row to row."""
 _SAMPLE_ROWS = 20_000
 
 
-def with_settings(readings: Readings) -> Readings:
-    """`setting` and `context.settings` from the `I_<coil>_A` in `logged`, in the order of first use."""
+def with_settings(readings: Readings, columns: str | None) -> Readings:
+    """`setting` and `context.settings` from the `I_<coil>_A` in `logged`, in the order of first use.
+
+    `columns` is the option of that name, to which a remedy adds.
+    """
     currents = {name[2:-2]: values for name, values in readings.logged.items() if name.startswith("I_")}
     if not currents:
         return readings
-    worst = max(_WORST_JITTER * max(np.abs(values).max() for values in currents.values()), _WORST_JITTER_A)
+    largest = max(np.abs(values).max() for values in currents.values())
     levels = np.column_stack(
-        [_levels(coil, values, worst, len(currents)) for coil, values in currents.items()]
+        [_levels(values, largest, readings.positions_mm) for values in currents.values()]
     )
+    for (coil, values), level in zip(currents.items(), levels.T, strict=True):
+        ordered, ends = np.sort(values), np.cumsum(np.bincount(level))
+        lowest, highest = ordered[np.r_[0, ends[:-1]]], ordered[ends - 1]
+        if (widths := highest - lowest).max() > 2 * _worst_jitter(largest):
+            raise InputError(
+                f"The current in {coil} runs from {lowest[widths.argmax()]:g} "
+                f"to {highest[widths.argmax()]:g} A with no steps, "
+                "so the rows cannot be sorted into coil settings.",
+                remedies=[Remedy("ignore that current", columns=amended(columns, f"I_{coil}_A=none"))],
+            )
     _, first, inverse = np.unique(levels, axis=0, return_index=True, return_inverse=True)
     setting = np.argsort(np.argsort(first))[inverse.ravel()]
     # A level's current is the mean of all its rows, so it is the same in each setting that has it.
@@ -49,31 +61,47 @@ def with_settings(readings: Readings) -> Readings:
     return replace(readings, setting=setting).with_context(settings=tuple(settings))
 
 
-def _levels(coil: str, values: Array, worst: float, coils: int) -> Indices:
-    """Each row's level, counted from the lowest."""
-    sample = values[:_SAMPLE_ROWS]
-    cycles = range(1, min(_LONGEST_CYCLE, len(sample) // 2) + 1)
-    # Nine in ten differences of normal jitter are below 2.3 σ, and its values have no gap of 1.5 times that.
-    jitter = 1.5 * min((np.quantile(np.abs(sample[k:] - sample[:-k]), 0.9) for k in cycles), default=0.0)
-    ordered = np.sort(values)
-    gaps = np.diff(ordered)
-    cuts = np.flatnonzero(gaps > min(max(jitter, _STABILITY * np.abs(values).max()), worst))
-    sizes = np.diff([-1, *cuts, len(gaps)])
-    shares = np.minimum(sizes[:-1], sizes[1:]) / np.maximum(sizes[:-1], sizes[1:])
-    is_step, level = (shares >= _STRAYS) | (gaps[cuts] > worst), np.searchsorted(ordered[cuts], values)
-    for cut in np.flatnonzero(~is_step & (shares >= _STRAYS / coils)):
-        is_step[cut] = _are_regular(level == cut + sizes[cut : cut + 2].argmin(), cycles)
-    cuts = cuts[is_step]
-    lowest, highest = ordered[np.r_[0, cuts + 1]], ordered[np.r_[cuts, -1]]
-    if (widths := highest - lowest).max() > 2 * worst:
-        raise InputError(
-            f"The current in {coil} runs from {lowest[widths.argmax()]:g} to {highest[widths.argmax()]:g} A "
-            "with no steps, so the rows cannot be sorted into coil settings.",
-            remedies=[Remedy("ignore that current", columns=f"I_{coil}_A=none")],
-        )
-    return np.searchsorted(lowest, values, side="right") - 1
+def _worst_jitter(largest_A: float) -> float:
+    return max(_WORST_JITTER * largest_A, _WORST_JITTER_A)
 
 
-def _are_regular(rows: Mask, cycles: range) -> bool:
-    """Whether they come in blocks, or once in each cycle."""
-    return any(2 * np.sum(rows[k:] & rows[:-k]) > rows.sum() for k in cycles)
+def _levels(values: Array, largest_A: float, positions_mm: Array) -> Indices:
+    """Each row's level, counted from the lowest. Gaps among the sorted values are closed, smallest first.
+
+    A gap stays if it is wide for the levels beside it. One that may be a flicker of the last digit also needs
+    rows that follow a plan, in time or in space.
+    """
+    ordered, own_A = np.sort(values), np.abs(values).max()
+    gaps, sample = np.diff(ordered), values[:_SAMPLE_ROWS]
+    flicker_A = max(_LAST_DIGIT * own_A, _LAST_DIGIT_A, _STABILITY * largest_A)
+    place = np.unique(positions_mm[:_SAMPLE_ROWS], axis=0, return_inverse=True)[1].ravel()
+
+    def is_step(below: int, cut: int, above: int) -> bool:
+        if gaps[cut] > _worst_jitter(largest_A):
+            return True
+        sides = [ordered[below + 1 : cut + 1], ordered[cut + 1 : above + 1]]
+        if 2 * gaps[cut] <= max(side[-1] - side[0] for side in sides):
+            return False
+        rows = (sample >= (rarer := min(sides, key=len))[0]) & (sample <= rarer[-1])
+        return gaps[cut] > flicker_A or (rows.sum() > 2 and (_recur(rows) or _are_balanced(rows, place)))
+
+    edges, count = [-1, *np.flatnonzero(gaps > _STABILITY * own_A).tolist(), len(gaps)], 0
+    while count != (count := len(edges)):
+        for cut in sorted(edges[1:-1], key=lambda cut: gaps[cut]):
+            index = bisect_left(edges, cut)
+            if not is_step(*edges[index - 1 : index + 2]):
+                del edges[index]
+    return np.searchsorted(ordered[edges[1:-1]], values)
+
+
+def _recur(rows: Mask) -> bool:
+    """Whether they come in blocks, or once in each cycle, far more often than by chance."""
+    cycles = range(1, min(_LONGEST_CYCLE, len(rows) // 2) + 1)
+    return any(np.sum(rows[k:] & rows[:-k]) > (1 + rows.mean()) / 2 * rows.sum() for k in cycles)
+
+
+def _are_balanced(rows: Mask, place: Indices) -> bool:
+    """Whether each place has the same share of them. By chance, χ² would be near the number of places."""
+    visits, share = np.bincount(place), rows.mean()
+    chi_squared = np.sum((np.bincount(place, rows) - share * visits) ** 2 / (visits * share * (1 - share)))
+    return len(visits) > 5 and bool(chi_squared < 0.1 * len(visits))

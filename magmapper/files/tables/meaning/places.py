@@ -1,4 +1,4 @@
-"""Positions from a table: Cartesian or cylindrical, absolute or as moves, in space, a plane or a line."""
+"""Positions from a table: Cartesian, cylindrical or spherical, absolute or as moves, on a line or more."""
 
 import re
 
@@ -7,8 +7,9 @@ import numpy as np
 from magmapper.errors import InputError
 from magmapper.files.tables.meaning.cells import Cells
 from magmapper.files.tables.meaning.columns import given_unit
-from magmapper.files.tables.options import Question
+from magmapper.files.tables.options import Question, amended
 from magmapper.physics.arrays import Array
+from magmapper.physics.labels.names import ANGLES
 from magmapper.remedies import Remedy
 
 _FIXED = re.compile(r"([xyzr])=([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d\d?)?)(?:mm)?")
@@ -23,18 +24,20 @@ class Places:
         self._axes = [quantity.removeprefix("d") for quantity in frame]
         self._present = [quantity for quantity in frame if columns.has(quantity)]
         self.is_polar = any(quantity.endswith("phi") for quantity in self._present)
-        self.is_axial = "r" in self._axes and not self.is_polar
+        self.is_spherical = "z" not in self._axes
+        self.is_axial = "r" in self._axes and not self.is_polar and not self.is_spherical
         """An r–z table, which stands for every angle."""
+        self.polar_rad: Array | None = None
+        """The angle from z, once spherical coordinates are read."""
         self.fixed_mm: dict[str, float] = {}
         self._expect_columns(frame)
         lacking = [axis for axis, one in zip(self._axes, frame, strict=True) if one not in self._present]
         if not self._present:
-            columns.ask_for(frame, "no positions: ")
+            columns.lack("length", "angle")
             return
-        if "z" in lacking and len(columns.best("phi")) > 1:
-            raise InputError(
-                f"{cells.table.path} has two angles and no z. Spherical coordinates are not read."
-            )
+        if self.is_spherical and not self.is_polar:
+            lacking.remove("phi")
+            columns.ask_for(["phi"], "a polar angle needs the azimuth, but ")
         if self.is_axial:
             lacking.remove("phi")
             self._expect_no_azimuth()
@@ -57,9 +60,36 @@ class Places:
             positions = np.column_stack([known.get(a, every * self.fixed_mm.get(a, 0)) for a in self._axes])
         if not self.is_polar:
             return positions, None
+        if self.is_spherical:
+            distance, tilt, azimuth = positions.T
+            self._require_clear_angles(tilt[~cells.bad], azimuth[~cells.bad])
+            polar = self.polar_rad = np.pi / 2 - tilt if "elevation" in self._axes else tilt
+            positions = np.c_[distance * np.sin(polar), azimuth, distance * np.cos(polar)]
         radius, azimuth = positions[:, :2].T.copy()
         positions[:, 0], positions[:, 1] = radius * np.cos(azimuth), radius * np.sin(azimuth)
         return positions, azimuth
+
+    def _require_clear_angles(self, theta: Array, phi: Array) -> None:
+        """Physicists count theta from z, and mathematicians phi. A polar angle stays within half a turn."""
+        columns = self._cells.columns
+        first, second = (columns.used[axis] for axis in self._axes[1:])
+
+        def is_within(angles: Array, start: float) -> bool:
+            return bool((np.abs(angles - start - np.pi / 2) < np.pi / 2 + 1e-3).all())
+
+        if columns.is_chosen(self._axes[1]) or not re.search("(?i)theta|θ", columns.table.header[first]):
+            return
+        if is_within(theta, 0) and not is_within(phi, 0):
+            return
+        ways = [
+            f"{role}={columns.reference(tilt)},phi={columns.reference(turn)}"
+            for role, start in (("polar", 0), ("elevation", -np.pi / 2))
+            for tilt, turn, angles in ((first, second, theta), (second, first, phi))
+            if is_within(angles, start)
+        ]
+        text = "the angles do not show which is counted from z (polar) or the equator, and which about z."
+        columns.ask_which(text, ways or [f"polar={columns.reference(first)}"])
+        columns.settle()
 
     def length_units_mm(self) -> list[float] | None:
         """The size of the unit taken for each Cartesian axis."""
@@ -85,7 +115,7 @@ class Places:
 
     def _expect_columns(self, frame: list[str]) -> None:
         cells, given = self._cells, (self._cells.options.length_unit or "").split(",")
-        lengths = [quantity for quantity in frame if not quantity.endswith("phi")]
+        lengths = [quantity for quantity in frame if not quantity.endswith(ANGLES)]
         if len(given) not in (1, len(lengths)):
             raise InputError(
                 f"Give one length unit, or one for each of {', '.join(lengths)}; not {len(given)}."
@@ -122,13 +152,15 @@ class Places:
         self.fixed_mm = {axis: value for axis, value in (table.fixed_mm | given).items() if axis in lacking}
         if not (missing := [axis for axis in lacking if axis not in self.fixed_mm]):
             return
-        example = ",".join(f"{axis}={self.fixed_mm.get(axis, 0):g}" for axis in lacking)
-        remedy = Remedy("say where all the rows lie, for example", fixed_mm=example)
-        if any(not (unit := columns.names[c].unit) or unit.kind == "length" for c in columns.unknown()):
-            columns.ask_for(missing, also=[remedy])
-        else:
-            text = f"there is no column for {' or '.join(missing)}."
-            columns.questions.append(Question("fixed_mm", text, (example,), (remedy,)))
+        form = ",".join(f"{axis}=?" for axis in missing)
+        example = None if "r" in missing else amended(self._cells.options.fixed_mm, form.replace("?", "0"))
+        remedies = (Remedy("say where all the rows lie, for example", fixed_mm=example),)
+        text = f"there is no column for {' or '.join(missing)}. Where do all the rows lie?"
+        if open_axes := [
+            axis for axis in missing if not columns.is_chosen(axis) and columns.fitting("length")
+        ]:
+            columns.ask_for(open_axes, is_optional=True)
+        columns.questions.append(Question("fixed_mm", text, (), remedies, form=form))
 
 
 def _parse_fixed(text: str) -> dict[str, float]:

@@ -12,7 +12,7 @@ from magmapper.files.tables.meaning.columns import CARTESIAN
 from magmapper.files.tables.meaning.components import Components, Field
 from magmapper.files.tables.meaning.places import Places
 from magmapper.files.tables.meaning.times import Clock
-from magmapper.files.tables.meaning.turning import hidden_turn, turn_back, turns_about_z
+from magmapper.files.tables.meaning.turning import hidden_turn, tilts_from_z, turn_back, turns_about_z
 from magmapper.files.tables.options import ReadOptions
 from magmapper.files.tables.table import Table
 from magmapper.physics.arrays import Array, Indices, Mask
@@ -54,9 +54,13 @@ def read_quantities(table: Table, options: ReadOptions, *, with_field: bool) -> 
     if field and "reference_uT" in logged:
         values = field.values_uT if field.magnitude_uT is None else np.c_[field.values_uT, field.magnitude_uT]
         beside.require_fixed_reference(cells, logged["reference_uT"], values)
-    angles = None if places.is_axial else _probe_angles(cells, positions, azimuth, field)
-    if angles is not None and t_s is not None and probe_names:
+    is_turned = not places.is_axial and (not places.is_spherical or "Br" in cells.columns.frame("B"))
+    angles = _probe_angles(cells, positions, azimuth, field) if is_turned else None
+    if angles is not None and t_s is not None and probe_names and not places.is_spherical:
         angles = angles + _turn_of_central_probes(cells, positions, angles, probe, t_s, field)
+    orientation = None if angles is None else turns_about_z(angles)
+    if orientation is not None and places.polar_rad is not None and "Bpolar" in cells.columns.frame("B"):
+        orientation = orientation @ tilts_from_z(places.polar_rad)
     source = _source(cells) | {"fixed_mm": places.fixed_mm, "length_units_mm": places.length_units_mm()}
     return Quantities(
         positions,
@@ -64,7 +68,7 @@ def read_quantities(table: Table, options: ReadOptions, *, with_field: bool) -> 
         t_s,
         probe,
         probe_names,
-        None if angles is None else turns_about_z(angles),
+        orientation,
         logged,
         cells.bad | components.empty if components else cells.bad,
         places.is_axial,

@@ -138,7 +138,6 @@ class Clock:
         stamps = Stamps(
             t_s + np.nan_to_num(fraction) + DAY_S * np.nan_to_num(days) - zone_s,
             has_zone=has_zone or bool(parts["sign"].notna().any()),
-            has_half=bool((half != "").any()),
             has_hours=not has_no_hours[~np.isnan(first)].all(),
         )
         return stamps, dates if has_dates else None

@@ -15,6 +15,12 @@ def turns_about_z(angles_rad: Array) -> Array:
     return turns
 
 
+def tilts_from_z(polar_rad: Array) -> Array:
+    """(n, 3, 3) whose columns are the directions of r, the polar angle and phi, at an azimuth of zero."""
+    sin, cos, zero = np.sin(polar_rad), np.cos(polar_rad), np.zeros(len(polar_rad))
+    return np.moveaxis(np.array([[sin, cos, zero], [zero, zero, zero + 1], [cos, -sin, zero]]), -1, 0)
+
+
 def hidden_turn(positions_mm: Array, azimuth: Array, probe: Indices, t_s: Array) -> Array:
     """(n,) by how much each reading's probe is turned beyond its azimuth.
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from magmapper.physics.arrays import Array, Mask, chunks
 
-_NEIGHBOURS = 18
+_NEIGHBOURS, _ADJACENT = 18, 6
 _MOST_NULLS = 2000
 """A field vanishes at points or along lines, so more zeros than this fill a region."""
 _SMALL = 0.2
@@ -48,8 +48,28 @@ def unmeasured(positions_mm: Array, values_uT: Array) -> Mask:
         return zeros
     values = values_uT[others][:, fullest]
     least = 0.0 if is_vector else _LAST_DIGITS * np.diff(np.unique(np.append(values, 0))).min()
-    zeros[zeros] = _is_away_from_zero(positions_mm[zeros], positions_mm[others], values, least)
+    points, positions = positions_mm[zeros], positions_mm[others]
+    zeros[zeros] = _with_their_patches(
+        points, positions, _is_away_from_zero(points, positions, values, least)
+    )
     return zeros
+
+
+def _with_their_patches(points: Array, positions: Array, is_blank: Mask) -> Mask:
+    """Somewhere in a patch of padding the field may extrapolate to zero. A true null lies among readings."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+    from scipy.spatial import KDTree
+
+    if is_blank.all() or not is_blank.any():
+        return is_blank
+    count, every = len(points), np.r_[points, positions]
+    near = KDTree(every).query(points, k=min(_ADJACENT + 1, len(every)))[1]
+    is_zero = near < count
+    links = coo_array((np.ones(is_zero.sum()), (is_zero.nonzero()[0], near[is_zero])), shape=(count, count))
+    patch = connected_components(links, directed=False)[1]
+    is_padding = (np.bincount(patch, is_blank) > np.bincount(patch) / 2)[patch]
+    return is_blank | (is_padding & (is_zero.mean(axis=1) > 0.5))
 
 
 def _is_away_from_zero(points: Array, positions: Array, values: Array, least: float) -> Mask:
