@@ -64,6 +64,8 @@ class Vectors:
     notes: tuple[str, ...]
     summary: str = ""
     """The columns and units that were taken, and the field's range, in one line."""
+    sigma_uT: Array | None = None
+    """(n, 3) standard errors, where the table states them."""
 
 
 def read(path: "FileName | DataFrame | Iterable[FileName | DataFrame]", **options: Any) -> Readings:
@@ -132,10 +134,16 @@ def _table_vectors(path: Source, options: ReadOptions) -> Vectors:
     from magmapper.files.tables.formats.loading import load_table
     from magmapper.files.tables.meaning.quantities import read_lone_vectors
 
-    field_uT, bad, source = read_lone_vectors(table := load_table(path, options), options)
+    field_uT, sigma_uT, bad, source = read_lone_vectors(table := load_table(path, options), options)
     strength = np.linalg.norm(field_uT[~bad], axis=1)
     summary = summary_line({"path": str(table.path), **source}, {"|B|": strength})
-    return Vectors(field_uT[~bad], table.lines[~bad], tuple(table.notes), summary)
+    return Vectors(
+        field_uT[~bad],
+        table.lines[~bad],
+        tuple(table.notes),
+        summary,
+        None if sigma_uT is None else sigma_uT[~bad],
+    )
 
 
 def _is_scan(path: Source) -> bool:

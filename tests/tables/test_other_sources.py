@@ -19,7 +19,7 @@ POLAR, AZIMUTH = np.degrees(
     [np.arccos(NODES[:, 2] / RADIUS), np.arctan2(NODES[:, 1], NODES[:, 0]) % (2 * np.pi)]
 )
 STRENGTH = np.linalg.norm(magnet(NODES), axis=1)
-MHZ = STRENGTH * 1e-6 * physical_constants["proton gyromag. ratio in MHz/T"][0]
+MHZ = STRENGTH * 1e-6 * physical_constants["shielded proton gyromag. ratio in MHz/T"][0]
 
 
 def assert_magnet(readings, count=64):
@@ -237,7 +237,8 @@ def test_indices_and_levels_of_a_frame(frame):
     assert_clean(read(pd.DataFrame(frame.to_numpy()), columns=HEADER))
     assert read(frame.set_index(pd.to_timedelta(range(5), "min"))).t_s.tolist() == [0, 60, 120, 180, 240]
     np.testing.assert_array_equal(read_points(frame).positions_mm, POSITIONS)
-    np.testing.assert_array_equal(read_vectors(frame).field_uT, FIELD)
+    vectors = read_vectors(frame.assign(sigma_nT=500))
+    np.testing.assert_array_equal(np.c_[vectors.field_uT, vectors.sigma_uT], np.c_[FIELD, 0 * FIELD + 0.5])
 
 
 def test_frames_join_each_other_and_files(saved):

@@ -10,8 +10,8 @@ import unicodedata
 from dataclasses import dataclass, replace
 
 _MU_0_UT_PER_A_PER_M = 0.4 * math.pi
-_PROTON_HZ_PER_UT = 42.577478461
-"""CODATA 2022, for the bare proton. In water, protons resonate 25.7 ppm lower."""
+PROTON_HZ_PER_uT = 42.57638543
+"""CODATA 2022, for protons in water."""
 _HERTZ = re.compile(r"(?:^|(?<=[\s_(\[/]))([kmg]?)hz[)\]_]?$")
 _PREFIXES = {
     0: "",
@@ -104,7 +104,7 @@ def frequency_unit(text: str) -> Unit | None:
     if not (found := _HERTZ.search(folded(text))):
         return None
     prefix, power = {"": ("", 0), "k": ("k", 3), "m": ("M", 6), "g": ("G", 9)}[found[1]]
-    return Unit("field", 10**power / _PROTON_HZ_PER_UT, f"{prefix}Hz")
+    return Unit("field", 10**power / PROTON_HZ_PER_uT, f"{prefix}Hz")
 
 
 def unit_symbol(unit: Unit) -> str:

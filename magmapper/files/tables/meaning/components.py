@@ -53,7 +53,7 @@ class Components:
             cells.expect("B", "field")
         if not self._is_whole:
             self._expect_no_more()
-        self._sigmas = self._expect_sigmas()
+        self._sigmas = expect_sigmas(cells, self._present)
 
     def read(self) -> Field:
         cells, table = self._cells, self._cells.table
@@ -129,19 +129,6 @@ class Components:
             table.notes.append(
                 f"No column is named as {', '.join(lacking)}. Not used: {', '.join(unitless)}."
             )
-
-    def _expect_sigmas(self) -> list[str]:
-        """The error's quantity for each component that is there. Plain `sigma` also serves |B|."""
-        columns, each = self._columns, [f"sigma_{quantity}" for quantity in self._present]
-        if not any(map(columns.has, each)):
-            each = ["sigma"] * len(each) if columns.has("sigma") else []
-        if missing := [quantity for quantity in each if not columns.has(quantity)]:
-            columns.ask_for(missing)
-        of_magnitude = ["sigma"] if columns.has("B") and columns.has("sigma") else []
-        for quantity in dict.fromkeys(each + of_magnitude):
-            if quantity not in missing:
-                self._cells.expect(quantity, "field")
-        return each
 
     def _magnitude(self, values: Array) -> Array | None:
         """On the rows whose components do not give it."""
@@ -246,6 +233,20 @@ class Components:
             )
         elif unused:
             table.notes.append(f"Not used: {', '.join(unused)}.")
+
+
+def expect_sigmas(cells: Cells, components: list[str]) -> list[str]:
+    """The error's quantity for each component, or none. Plain `sigma` also serves |B|."""
+    columns, each = cells.columns, [f"sigma_{quantity}" for quantity in components]
+    if not any(map(columns.has, each)):
+        each = ["sigma"] * len(each) if columns.has("sigma") else []
+    if missing := [quantity for quantity in each if not columns.has(quantity)]:
+        columns.ask_for(missing)
+    of_magnitude = ["sigma"] if columns.has("B") and columns.has("sigma") else []
+    for quantity in dict.fromkeys(each + of_magnitude):
+        if quantity not in missing:
+            cells.expect(quantity, "field")
+    return each
 
 
 def _is_difference(label: str) -> bool:

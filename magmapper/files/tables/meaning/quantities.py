@@ -9,7 +9,7 @@ from magmapper.errors import InputError
 from magmapper.files.tables.meaning import beside
 from magmapper.files.tables.meaning.cells import Cells
 from magmapper.files.tables.meaning.columns import CARTESIAN
-from magmapper.files.tables.meaning.components import Components, Field
+from magmapper.files.tables.meaning.components import Components, Field, expect_sigmas
 from magmapper.files.tables.meaning.places import Places
 from magmapper.files.tables.meaning.times import Clock
 from magmapper.files.tables.meaning.turning import hidden_turn, tilts_from_z, turn_back, turns_about_z
@@ -76,8 +76,8 @@ def read_quantities(table: Table, options: ReadOptions, *, with_field: bool) -> 
     )
 
 
-def read_lone_vectors(table: Table, options: ReadOptions) -> tuple[Array, Mask, dict[str, Any]]:
-    """Fields, bad rows and source. The table has no positions, so plain x, y and z can only be components."""
+def read_lone_vectors(table: Table, options: ReadOptions) -> tuple[Array, Array | None, Mask, dict[str, Any]]:
+    """Fields, errors, bad rows and source. With no positions, plain x, y and z can only be components."""
     quantities = [f"B{axis}" for axis in CARTESIAN]
     cells = Cells(table, options, quantities)
     if not any(map(cells.columns.has, quantities)) and all(map(cells.columns.has, CARTESIAN)):
@@ -87,11 +87,12 @@ def read_lone_vectors(table: Table, options: ReadOptions) -> tuple[Array, Mask, 
     for quantity in quantities:
         if quantity not in missing:
             cells.expect(quantity, "field")
+    sigmas = expect_sigmas(cells, [f"B{axis}" for axis in CARTESIAN])
     cells.note_unused_errors()
     cells.columns.settle()
-    field_uT = cells.numbers(quantities)
+    field_uT, sigma_uT = cells.numbers(quantities), cells.numbers(sigmas) if sigmas else None
     cells.report_bad_rows()
-    return field_uT, cells.bad, _source(cells)
+    return field_uT, sigma_uT, cells.bad, _source(cells)
 
 
 def _source(cells: Cells) -> dict[str, Any]:
