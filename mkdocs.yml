@@ -10,7 +10,7 @@ exclude_docs: |
 validation:
   anchors: warn
   omitted_files: warn
-watch: [README.md, CHANGELOG.md, magmapper, drivers]
+watch: [README.md, CHANGELOG.md, examples, magmapper, drivers]
 hooks: [docs/site/hooks.py]
 
 theme:

@@ -1,5 +1,6 @@
-"""MkDocs hooks that make a site of the manual, the README, the changelog and the docstrings."""
+"""MkDocs hooks that make a site of the manual, the README, the changelog, the notebook and the docstrings."""
 
+import json
 import posixpath
 import re
 from itertools import chain
@@ -13,7 +14,11 @@ from public_names import public_names, undocumented
 
 ROOT = Path(__file__).parents[2]
 _LINK = re.compile(r"\[([^\]]+)\]\(([^)\s]+)\)")
-_FROM_THE_ROOT = {"README.md": "index.md", "CHANGELOG.md": "changelog.md"}
+_FROM_THE_ROOT = {
+    "README.md": "index.md",
+    "CHANGELOG.md": "changelog.md",
+    "examples/notebook.ipynb": "notebook.md",
+}
 _log = get_plugin_logger("reference")
 
 
@@ -24,7 +29,7 @@ def on_config(config: MkDocsConfig) -> None:
     rows = re.findall(r"^\| (.+?) \| (\[.+) \|$", readme.partition("\n### Reference\n")[2], re.MULTILINE)
     config.nav = [
         {"magmapper": "index.md"},
-        {"How to": list(dict.fromkeys(how_to))},
+        {"How to": list(dict.fromkeys([*how_to, "notebook.md"]))},
         *({f"Reference: {topic.lower()}": _menu(links)} for topic, links in rows),
         {"Reference: the package": [{"API reference": "reference.md"}, {"Changelog": "changelog.md"}]},
     ]
@@ -37,7 +42,10 @@ def _menu(links: str) -> list[dict[str, str | None]]:
 @event_priority(100)
 def on_files(files: Files, config: MkDocsConfig) -> None:
     for source, name in _FROM_THE_ROOT.items():
-        files.append(File.generated(config, name, content=(ROOT / source).read_text(encoding="utf-8")))
+        text = (ROOT / source).read_text(encoding="utf-8")
+        files.append(
+            File.generated(config, name, content=_notebook(text) if source.endswith(".ipynb") else text)
+        )
     files.append(File.generated(config, "reference.md", content=_reference()))
 
 
@@ -62,6 +70,22 @@ def _in_site(path: str) -> str | None:
     """Where the site has a file of the repository."""
     is_page = path.startswith("docs/") and not path.endswith(".py")
     return path.removeprefix("docs/") if is_page else _FROM_THE_ROOT.get(path)
+
+
+def _notebook(text: str) -> str:
+    """As Markdown, with the outputs that it stores."""
+    blocks = []
+    for cell in json.loads(text)["cells"]:
+        source = "".join(cell["source"])
+        blocks.append(f"```python\n{source}\n```" if cell["cell_type"] == "code" else source)
+        for shown in (output.get("data", {}) for output in cell.get("outputs", ())):
+            if "image/png" in shown:
+                blocks.append(
+                    f'<img alt="The plot" src="data:image/png;base64,{"".join(shown["image/png"])}">'
+                )
+            elif html := "".join(shown.get("text/html", "")):
+                blocks.append(f'<div class="output">{html}</div>')
+    return "\n\n".join(blocks)
 
 
 def _reference() -> str:

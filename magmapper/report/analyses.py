@@ -19,6 +19,7 @@ from magmapper.fit.analysis.shimming import Shim
 from magmapper.fit.analysis.zero import FieldZero, field_zero
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.physics.arrays import AXES
+from magmapper.physics.units import field_unit
 from magmapper.report import figures
 from magmapper.report.measures import known_axes, main_quantity
 from magmapper.report.pictures import difference_rows, slices_figure, three_planes
@@ -34,9 +35,10 @@ _HEADINGS: dict[type[Result], str] = {
 _BORE_LENGTHS = 2.0
 """A volume this many times longer than it is wide is taken for a beam's."""
 _THIN = 0.1
-"""A slab thinner than this share of its width holds no sphere that tells of the whole."""
+"""A slab or bar thinner than this share of its length holds no sphere that tells of the whole."""
 _HARMONIC_ORDER, _BEAM_ORDER = 3, 10
 """Each table then fits on half a page."""
+_PROFILE_POINTS = 1001
 _COLOURS = (figures.BLUE, figures.ORANGE, figures.GREEN, figures.PURPLE)
 
 
@@ -56,7 +58,7 @@ def with_usual_results(field_map: FieldMap, given: Iterable[Result]) -> list[Res
     }
     sides, is_vector = field_map.volume.half_size_mm, measured_component(field_map) is None
     is_bore = sides.max() >= _BORE_LENGTHS * np.sort(sides)[1] and known_axes(field_map) == AXES
-    if sides.min() >= _THIN * np.sort(sides)[1] and not is_bore:
+    if sides.min() >= _THIN * sides.max() and not is_bore:
         convention = "schmidt" if known_axes(field_map) == AXES else "mri"
         component = main_quantity(field_map)
         usual[HarmonicTerms] = lambda: harmonics(
@@ -102,6 +104,24 @@ def curves_figure(curves: Sequence[Curve], *, simulated: bool) -> Figure:
         axes.yaxis.labelpad = 0
         axes.set_title(curve.title, size=10, y=1)
     return figure
+
+
+def profile_curves(field_map: FieldMap, unit: str | None) -> list[Curve]:
+    """For readings on one line: what they fix along it, and its standard error."""
+    points = field_map.readings.positions_mm
+    axis = int(np.ptp(points, axis=0).argmax())
+    along = np.linspace(points[points[:, axis].argmin()], points[points[:, axis].argmax()], _PROFILE_POINTS)
+    field, std, x_label = field_map.field, field_map.std, f"{AXES[axis]} (mm)"
+    if not (known := known_axes(field_map)):
+        field, std = field_map.strength, field_map.std_strength
+    curves = []
+    for title, evaluate in [("Along the line", field), ("Standard error", std)][: 1 + field_map.has_std]:
+        values = evaluate(along, nan_outside=True)
+        named = {f"B{name}": values[:, AXES.index(name)] for name in known} or {"|B|": values}
+        shown = field_unit(list(named.values()), unit)
+        series = {name: (shown.of(own), None) for name, own in named.items()}
+        curves.append(Curve(title, x_label, along[:, axis], shown.symbol, series))
+    return curves
 
 
 def _images(result: Result, unit: str | None) -> list[tuple[str, str, str]]:

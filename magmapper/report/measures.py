@@ -14,7 +14,7 @@ from magmapper.fit.analysis.posterior import (
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.summary import open_above_uT, rms_length
 from magmapper.fit.slices import middle_mm
-from magmapper.physics.arrays import AXES, Array
+from magmapper.physics.arrays import AXES, Array, spread_sample
 from magmapper.physics.units import left_open
 
 _SAMPLED = 200
@@ -42,8 +42,8 @@ def known_axes(field_map: FieldMap) -> str:
     """Those along which the readings fix the field: all three on a midplane whose symmetry is stated."""
     if (limit := open_above_uT(field_map.summary)) == np.inf:
         return AXES
-    points = field_map.volume.even_points(_SAMPLED)
-    errors = field_map.std(np.r_[points[field_map.covers(points)], [middle_mm(field_map)]])
+    points = field_map.readings.positions_mm
+    errors = field_map.std(points[spread_sample(len(points), _SAMPLED)], extrapolate=True)
     typical, measured = np.median(errors, axis=0), field_map.summary["measured"]
     return "".join(
         axis for axis, error in zip(AXES, typical, strict=True) if error < limit or f"B{axis}" in measured

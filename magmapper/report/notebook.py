@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from magmapper.errors import InputError
-from magmapper.files.tables.writing import FIELD_NAMES, POSITION_NAMES, SIGMA_NAMES
+from magmapper.files.tables.writing import FIELD_NAMES, POSITION_NAMES, SIGMA_NAMES, SIMULATED_COLUMN
 from magmapper.fit.analysis.results import Table
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.summary import details, headline, warning_lines
@@ -101,7 +101,7 @@ def plot_readings(
         )
         left, up = (axis for axis in AXES if axis != normal)
         figures.frame_space(panel, left, up, np.c_[panel.get_xlim(), panel.get_ylim()])
-        panel.set_title(f"Seen from +{normal}", size=10)
+        panel.set_title(f"Seen along {normal}", size=10)
     return _finished(panels, dots, f"{row.name} ({row.unit})", readings.context.simulated)
 
 
@@ -119,12 +119,10 @@ def _normals(axes: GivenAxes, across: str | None, sizes_mm: Array) -> str:
 
 def _finished(panels: list[Axes], colours: Any, label: str, simulated: bool) -> Figure:
     figure: Any = panels[0].figure
-    figure.colorbar(colours, ax=panels, label=label).ax.ticklabel_format(useOffset=False)
+    bar = figure.colorbar(colours, ax=panels, label=label).ax
+    bar.ticklabel_format(useOffset=False)
     if simulated:
-        box = {"facecolor": "white", "linewidth": 0, "pad": 1}
-        panels[0].text(
-            0.03, 0.03, "SIMULATED", transform=panels[0].transAxes, color=figures.RED, size=8, bbox=box
-        )
+        bar.set_title("SIMULATED", color=figures.RED, size=8, loc="left")
     return figure.figure
 
 
@@ -177,5 +175,6 @@ def readings_frame(readings: Readings) -> "DataFrame":
     if (readings.roles != "map").any():
         columns["role"] = readings.roles
     frame = DataFrame({name: values for name, values in columns.items() if values is not None})
-    frame.attrs["simulated"] = int(context.simulated)
+    if context.simulated:
+        frame[SIMULATED_COLUMN] = 1
     return frame.dropna(axis="columns", how="all") if len(frame) else frame

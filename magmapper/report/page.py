@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
 
 from magmapper.errors import InputError
 from magmapper.files.atomic import replacing
@@ -72,6 +73,7 @@ def _contents(
 ) -> dict[str, Any]:
     summary, groups = field_map.summary, residual_groups(field_map)
     budget = summary["error_budget_uT"] or {}
+    flat_directions = len(Extent.of(field_map.readings.select(field_map.readings.roles != "check")).across)
     return {
         "map": field_map,
         "name": name_of(field_map),
@@ -86,9 +88,7 @@ def _contents(
         "quantity": measures.main_quantity(field_map),
         "measured_part": measured_part(summary),
         "knows_vector": measures.known_axes(field_map) == AXES,
-        "flat_directions": len(
-            Extent.of(field_map.readings.select(field_map.readings.roles != "check")).across
-        ),
+        "flat_directions": flat_directions,
         "by_group": misfit(field_map).tables(unit)[:-1] if _has_several_sources(field_map) else [],
         "middle": measures.at_middle(field_map),
         "evenness": next((one for one in results if isinstance(one, Homogeneity)), None),
@@ -99,7 +99,7 @@ def _contents(
         "map_error_uT": map_error_uT(summary) if budget else None,
         "budget": error_budget_uT(summary),
         "unknown_errors": [cause for cause, size in budget.items() if size is None],
-        "images": _images(field_map, groups, unit),
+        "images": _images(field_map, groups, flat_directions == 2, unit),
         "checksums": _checksums(field_map, map_path),
         "rebuilding": rebuilding.rebuilding(field_map),
     }
@@ -109,7 +109,12 @@ def _has_several_sources(field_map: FieldMap) -> bool:
     return len(groupings(field_map.readings)) > 1
 
 
-def _images(field_map: FieldMap, groups: dict[str, Group], unit: str | None) -> dict[str, str]:
+def _field_figures(field_map: FieldMap, is_line: bool, unit: str | None) -> dict[str, Figure]:
+    if is_line:
+        curves = zip(("main", "uncertainty"), analyses.profile_curves(field_map, unit), strict=False)
+        return {
+            name: analyses.curves_figure([curve], simulated=field_map.simulated) for name, curve in curves
+        }
     planes = three_planes(field_map)
     shown = {"main": (planes, [map_row(field_map, planes)])}
     if others := measures.known_axes(field_map).replace(measures.main_quantity(field_map), ""):
@@ -118,9 +123,13 @@ def _images(field_map: FieldMap, groups: dict[str, Group], unit: str | None) -> 
         pulse()
         coarse = three_planes(field_map, count=_ERROR_POINTS_PER_SIDE)
         shown["uncertainty"] = (coarse, [error_row(field_map, coarse)])
-    drawn = {
+    return {
         name: slices_figure(*own, simulated=field_map.simulated, unit=unit) for name, own in shown.items()
     }
+
+
+def _images(field_map: FieldMap, groups: dict[str, Group], is_line: bool, unit: str | None) -> dict[str, str]:
+    drawn = _field_figures(field_map, is_line, unit)
     drawn["points"] = plots.points_figure(field_map, groups)
     drawn["residuals"] = plots.residuals_figure(field_map, groups, unit)
     drawn["residual_places"] = plots.residual_places_figure(field_map, groups, unit)

@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 import magmapper as mm
 from magmapper.physics.arrays import nodes_of
 from magmapper.physics.measurement.probe import ProbeSheet
+from magmapper.report.analyses import profile_curves
 from tests.analysis.fields import dipole
 from tests.report.samples import BOX, Page, plain_fit, readings_in, true_field
 
@@ -53,6 +54,16 @@ def test_one_plane(tmp_path):
     page = page_of(plain_fit(mm.Readings(points, field)), tmp_path)
     assert "lie in one plane" in page.text and "Partial map" not in page.text
     assert page.number("Mean") == pytest.approx(np.linalg.norm(field, axis=1).mean(), rel=0.01)
+
+
+def test_a_line_is_drawn_as_a_curve(tmp_path):
+    points = nodes_of([np.zeros(1), np.zeros(1), np.linspace(-40, 40, 21)])
+    field = true_field(points) + np.random.default_rng(0).normal(0, NOISE_uT, points.shape)
+    field_map = plain_fit(mm.Readings(points, field * [np.nan, np.nan, 1]))
+    page, curve = page_of(field_map, tmp_path), profile_curves(field_map, "uT")[0]
+    assert "Along the line" in page.images["The field"] and "Shim terms" not in page.text
+    assert list(curve.series) == ["Bz"]
+    assert curve.series["Bz"][0] == pytest.approx(true_field(np.outer(curve.x, [0, 0, 1]))[:, 2], abs=0.1)
 
 
 def test_two_components_of_three(tmp_path):

@@ -84,6 +84,18 @@ def test_readings_as_a_dataframe(box_map):
     frame = readings.to_dataframe()
     assert list(frame) == ["x_mm", "y_mm", "z_mm", "By_uT", "Bz_uT", "T_C", "I_main_A", "role"]
     assert list(frame.I_main_A[:2]) == [0, 2] and (frame.Bz_uT == plain.field_uT[:, 2]).all()
+    again = mm.read(frame)
+    np.testing.assert_allclose(again.values_uT, readings.values_uT)
+    assert (again.setting == readings.setting).all() and (again.logged["T_C"] == 21).all()
+
+
+def test_a_simulated_dataframe_stays_marked(box_map):
+    readings = box_map.readings.with_context(simulated=True)
+    for frame in (
+        readings.to_dataframe(),
+        replace(box_map, readings=readings).to_dataframe(readings.positions_mm),
+    ):
+        assert mm.read(frame).context.simulated
 
 
 def test_plots_go_into_the_callers_axes(box_map):

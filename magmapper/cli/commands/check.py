@@ -26,11 +26,8 @@ def check(data: Data, symmetry: SymmetryOption = None, as_json: JsonOption = Fal
     if as_json:
         print_json({"findings": findings_json(findings), "simulated": readings.context.simulated})
     else:
-        for finding in findings:
-            print(
-                f"{finding.severity.capitalize()} ({finding.kind}): "
-                f"{advised(finding.message, finding.remedies)}"
-            )
         verdict = "cannot be fitted as they are" if has_fault else "have no fault that the fit cannot correct"
         print(f"The {len(readings)}{' SIMULATED' if readings.context.simulated else ''} readings {verdict}.")
+        for one in sorted(findings, key=lambda one: ("fault", "warning", "info").index(one.severity)):
+            print(f"{one.severity.capitalize()} ({one.kind}): {advised(one.message, one.remedies)}")
     raise typer.Exit(int(has_fault))

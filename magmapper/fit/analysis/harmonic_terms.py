@@ -43,6 +43,7 @@ from magmapper.fit.projection import MAX_ORDER, OnSphere, on_sphere, projected, 
 from magmapper.physics.arrays import AXES, Array, Vector
 from magmapper.physics.fields.harmonics import degrees_and_orders, solid_harmonics
 from magmapper.physics.geometry.volumes import Sphere
+from magmapper.physics.labels.units import PROTON_HZ_PER_uT
 from magmapper.physics.units import NOT_MEASURED, field_text, field_unit, left_open, size_text
 from magmapper.progress import stage
 
@@ -52,8 +53,6 @@ if TYPE_CHECKING:
 CONVENTIONS = ("schmidt", "nedm", "mri")
 DEFAULT_ORDER = 4
 _HEADLINE_TERMS = 4
-PROTON_HZ_PER_uT = 42.57638543
-"""The shielded proton in a sphere of water at 25 °C (CODATA 2022)."""
 _LEGENDRE = "P_l^m is the associated Legendre function with no Condon–Shortley phase; m < 0 is sin |m|φ."
 _DEFINITIONS = {
     "schmidt": "B = Σ c_lm R ∇Y_lm(r/R), with Y_lm the Schmidt semi-normalised solid harmonics. "

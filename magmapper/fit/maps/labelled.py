@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from magmapper.files.exports.grid import Grid, GridField
 from magmapper.files.tables.regions import parse_region
-from magmapper.files.tables.writing import FIELD_NAMES, POSITION_NAMES, SIGMA_NAMES
+from magmapper.files.tables.writing import FIELD_NAMES, POSITION_NAMES, SIGMA_NAMES, SIMULATED_COLUMN
 from magmapper.fit.maps.evaluation import Values, field_at
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.sampling import GridSampler, MaskedMap
@@ -32,6 +32,8 @@ def as_dataframe(field_map: FieldMap, positions_mm: Array, wanted: Mask, given: 
         columns[name] = np.full(len(wanted), np.nan)
         columns[name][wanted] = values
     frame = DataFrame(columns, given.index if isinstance(given, DataFrame) else None)
+    if field_map.simulated:
+        frame[SIMULATED_COLUMN] = 1
     frame.attrs.update(_attributes(field_map))
     return frame
 
