@@ -3,8 +3,11 @@
 import json
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
+
+from magmapper.cli.fit_options import parse_tolerances
 from magmapper.cli.result_options import show
 from magmapper.errors import InputError
 from magmapper.files.tables.options import ReadOptions
@@ -13,9 +16,45 @@ if TYPE_CHECKING:
     from magmapper.acquire.shimming import Limits
     from magmapper.fit.analysis.coil_fields import CoilMap
     from magmapper.fit.analysis.shimming import Shim
+    from magmapper.fit.maps.field_map import FieldMap
+    from magmapper.physics.readings import Readings
 
 READING_OPTIONS = tuple(option.name for option in fields(ReadOptions) if option.name != "region")
 """Here a region says where the field matters. All the readings still tell of it."""
+HoldoutOption = Annotated[
+    str | None, typer.Option(metavar="interior", help="Keep these points out of the fit.")
+]
+SelfCalibrationOption = Annotated[bool, typer.Option(help="Fit the probe's flaws and the drift too.")]
+DirectionOption = Annotated[
+    str | None,
+    typer.Option(metavar="AXIS", help="Roughly where a field read as |B| points: z, -y, or 1,1,0."),
+]
+
+
+def fitting_options(
+    data: "Readings | FieldMap",
+    holdout: str | None,
+    self_calibration: bool,
+    tolerances: str | None,
+    symmetry: list[str] | None,
+    direction: str | None,
+    accept: list[str] | None,
+) -> dict[str, Any]:
+    """The keywords of `coil_maps` that were given."""
+    from magmapper.physics.measurement.probe import Tolerances
+
+    stated = getattr(data, "readings", data).context.tolerances or Tolerances()
+    given: dict[str, Any] = {
+        "holdout": holdout,
+        "symmetry": symmetry,
+        "direction": direction,
+        "accept": accept,
+    }
+    given |= {
+        "tolerances": parse_tolerances(tolerances, stated),
+        "self_calibration": self_calibration and None,
+    }
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def show_shim(best: "Shim", unit: str | None, as_json: bool) -> None:

@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +15,7 @@ from magmapper.acquire.field_control import set_field
 from magmapper.acquire.rig import open_rig
 from magmapper.acquire.rigs.rig_file import load_rig
 from magmapper.acquire.rigs.simulation import true_rig
+from magmapper.physics.arrays import nodes_of
 from tests.analysis.fields import fitted, formula
 
 EXAMPLES = Path(__file__).parents[2]
@@ -133,7 +136,39 @@ def test_a_table_with_current_columns(cli, tmp_path):
 
 def test_a_coil_that_cannot_help_is_not_driven_by_noise(separate):
     background, coils = separate
-    assert abs(mm.shim(background, "uniform", coils=coils).currents_A["z"]) < 2
+    best = mm.shim(background, "uniform", coils=coils)
+    assert best.currents_A == pytest.approx({"z": 0, "g": -0.4}, abs=0.002) and best.open == ("z",)
+    assert best.to_json()["std_currents_A"]["z"] is None and "coil z open" in best.warnings[0]
+    at = POINTS[:5]
+    assert best.before.field(at) == pytest.approx(BACKGROUND(at), abs=0.1)
+    assert best.after.field(at) == pytest.approx(np.tile([20, 0, -40], (5, 1)), abs=0.1)
+
+
+def midplane(points, current_A):
+    x, y, z = points.T
+    return current_A * np.c_[-0.2 * x * y, 2000 - 0.1 * (x**2 - y**2), 0 * z]
+
+
+def test_planar_readings_are_shimmed_in_their_plane_and_what_is_open_is_refused(cli, tmp_path):
+    points, rng = (
+        nodes_of([np.linspace(-30, 30, 5), np.zeros(1), np.linspace(-40, 40, 5)]),
+        np.random.default_rng(0),
+    )
+    rows = [
+        np.c_[points, rng.normal(midplane(points, own)[:, 1], 20), np.full(25, own)] for own in (100, 200)
+    ]
+    table = tmp_path / "plane.csv"
+    np.savetxt(
+        table, np.concatenate(rows), delimiter=",", header="x_mm,y_mm,z_mm,By_uT,I_main_A", comments=""
+    )
+    words = "shim", table, "--field-uT", 0, 7e5, 0, "--limits-A", "main=500", "--json"
+    per_ampere = 2000 - 0.1 * np.linspace(-30, 30, 1001) ** 2
+    wanted = 7e5 * per_ampere.sum() / (per_ampere**2).sum()
+    assert json.loads(cli(*words).out)["currents_A"]["main"] == pytest.approx(wanted, rel=2e-3)
+    refused = cli(*words, "--component", "x")
+    assert refused.status == 2 and "coil main open" in refused.err and "--symmetry" in refused.err
+    beside = json.loads(cli(*words, "--symmetry", "normal:y=0", "--region", "y=-2:2").out)
+    assert beside["currents_A"]["main"] == pytest.approx(wanted, rel=2e-3)
 
 
 @pytest.mark.parametrize(
@@ -166,8 +201,6 @@ def test_a_round_on_the_rig_corrects_a_field_that_has_changed(maps, folder):
     true_field = true_rig(load_rig(moved))[0].field(POINTS, list(refined.currents_A.values()))
     assert np.linalg.norm(true_field.std(axis=0)) == pytest.approx(refined.remaining_uT, rel=0.03)
     assert Path(first.scan).name == "again-shim1.h5" and len(refined.rounds) == 2
-    with pytest.raises(mm.InputError, match="again-shim1"):
-        mm.refine_shim(stale, folder / "shim.yaml", folder / "again.h5")
     with pytest.raises(mm.InputError, match="both be simulated"):
         mm.refine_shim(replace(stale, simulated=False), folder / "shim.yaml")
 
@@ -182,6 +215,43 @@ def test_commands(cli, folder, maps, monkeypatch):
     assert len(printed["rounds"]) == 1 and applied.err.endswith("The coils are off.\n")
     nulled = cli("null", scan, "--region", "r=20").out
     assert nulled.startswith("currents_A: {main: 1, gx: ") and "at its limit" in nulled
+
+
+def test_each_remedy_of_apply_runs_and_gets_further(cli, folder, maps, monkeypatch):
+    monkeypatch.setattr("magmapper.acquire.shimming.coil_maps", lambda *_, **__: maps)
+    rig = RIG.read_text(encoding="utf-8").replace(
+        "seed: 0", "seed: 0, faults: [{kind: unplugged, instrument: sensor, at_s: 40}]"
+    )
+    (folder / "loose.yaml").write_text(rig, encoding="utf-8")
+    (plan := folder / "small.yaml").write_text(
+        "rig: loose.yaml\nvolume: {size_mm: [40, 40, 40]}\npoints: {pattern: grid, shape: [3, 3, 3]}",
+        encoding="utf-8",
+    )
+    words = [
+        "shim",
+        folder / "shim.h5",
+        "--hold=main=1",
+        "--region=r=45",
+        "--apply",
+        plan,
+        "--rounds=1",
+        "--json",
+    ]
+
+    def mended(outcome):
+        return shlex.split(re.findall(r"give (.*?)\.(?:\s|$)", outcome.err)[-1])
+
+    too_large = cli(*words)
+    assert too_large.status == 2 and not list(folder.glob("small-*")), "refused before any coil is on"
+    words += mended(too_large)
+    broken = cli(*words)
+    assert broken.status == 1 and 0 < len(mm.read(folder / "small-shim1.h5")) < 27
+    assert "does not allow" in cli(*words, "--limits-A=z2=0.01", *mended(broken)).err
+    (first,) = json.loads(cli(*words, *mended(broken)).out)["rounds"]
+    assert Path(first["scan"]).name == "small-shim1.h5" and len(mm.read(first["scan"])) >= 27
+    assert first["measured_uT"] == pytest.approx(first["predicted_uT"], abs=0.1)
+    shutil.copy(RIG, folder / "loose.yaml")
+    assert Path(json.loads(cli(*words).out)["rounds"][0]["scan"]).name == "small-shim2.h5"
 
 
 def test_opposed_pairs_make_gradients_and_stay_out_of_setting_a_field():

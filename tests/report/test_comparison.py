@@ -7,6 +7,8 @@ import pytest
 import magmapper as mm
 from magmapper.physics.measurement.probe import CommonErrors
 from magmapper.physics.units import field_text
+from magmapper.report.pictures import difference_rows, three_planes
+from tests.analysis.fields import dipole, formula
 from tests.report.samples import plain_fit, readings_in, write_readings
 
 
@@ -88,3 +90,64 @@ def test_command(cli, box_map, multipole_map, tmp_path):
     assert "Map 2 − map 1" in cli("compare", first, second).out
     missing = cli("compare", first, tmp_path / "none.h5")
     assert missing.status == 2 and "none.h5" in missing.err
+
+
+BALL = mm.Sphere((0, 0, 0), 50)
+BORE = formula(lambda x, y, z: (5e4 + 0.1 * (x**2 - z**2) + 2 * y, 2 * x, -0.2 * x * z))
+STEEPER = formula(lambda x, y, z: (0.5 * x, -0.5 * y, 0))
+
+
+def one_channel_map(field, component, seed):
+    points = BALL.surface_points(60)
+    values, noise = field(points), np.random.default_rng(seed).normal(0, 0.5, len(points))
+    if component == "strength":
+        readings = mm.Readings(points, np.nan * values, magnitude_uT=np.linalg.norm(values, axis=1) + noise)
+        return mm.reconstruct(readings, direction="x", self_calibration=False)
+    values = np.where(np.array([*"xyz"]) == component, values + noise[:, None], np.nan)
+    return mm.reconstruct(mm.Readings(points, values), self_calibration=False)
+
+
+@pytest.mark.parametrize("component", ["x", "strength"])
+def test_one_channel_is_judged_by_what_it_measured(component):
+    first, again = (one_channel_map(BORE, component, seed) for seed in (0, 1))
+    steeper = one_channel_map(lambda at: BORE(at) + STEEPER(at), component, 2)
+    changed = mm.compare(first, steeper)
+    assert mm.compare(first, again).agree is True and mm.compare(first, BORE).agree is True
+    assert changed.agree is False and changed.components == (component,) and "gradient" in changed.verdict
+    assert changed.rms_uT == pytest.approx(0.5 * 50 / 5**0.5, rel=0.05)
+    aligned = mm.compare(first, lambda at: BORE(at) / 1.02, align=True)
+    assert aligned.agree and aligned.alignment.scale == pytest.approx(1.02, abs=2e-3)
+    if component == "strength":
+        with pytest.raises(mm.InputError, match="not a field") as refusal:
+            changed.to_map()
+        assert dict(refusal.value.remedies[0]) == {"component": "x"}
+        with pytest.raises(mm.InputError, match=r"measured \|B\| and the other Bx"):
+            mm.compare(first, one_channel_map(BORE, "x", 0))
+
+
+def test_the_picture_is_as_significant_as_the_verdict(box_map):
+    doubted = box_map.readings.with_context(common_errors=CommonErrors(offset_uT=100.0))
+    again = readings_in(seed=1)
+    for slope, agree in ((0, True), (0.02, False)):
+        changed = replace(again, values_uT=again.values_uT + slope * STEEPER(again.positions_mm))
+        comparison = mm.compare(replace(box_map, readings=doubted), plain_fit(changed))
+        drawn = np.array(difference_rows(three_planes(comparison.difference, count=21), "strength")[1].values)
+        sigmas = max(part.sigmas for part in comparison.parts)
+        assert comparison.agree is agree and comparison.ratio < 0.01
+        assert np.sqrt(np.nanmean(drawn**2)) == pytest.approx(sigmas, rel=0.5)
+
+
+def test_the_difference_is_saved_as_a_map(cli, box_map, tmp_path):
+    screw, again = dipole(np.array([10, -5, 160]), np.array([2e6, 0, 3e6])), readings_in(seed=1)
+    changed = plain_fit(replace(again, values_uT=again.values_uT + screw(again.positions_mm)))
+    box_map.save(first := tmp_path / "a.h5")
+    changed.save(second := tmp_path / "b.h5")
+    assert cli("compare", first, second, "-o", second).status == 2
+    assert cli("compare", first, second, "-o", tmp_path / "change.h5").status == 0
+    saved, points = mm.load_map(tmp_path / "change.h5"), box_map.volume.even_points(200)
+    assert saved.field(points) == pytest.approx(changed.field(points) - box_map.field(points), abs=1e-6)
+    assert saved.std(points) == pytest.approx(np.hypot(changed.std(points), box_map.std(points)))
+    assert np.std((saved.field(points) - screw(points)) / saved.std(points)) < 2
+    assert cli("report", tmp_path / "change.h5", "-o", tmp_path / "change.html").status == 0
+    from_model = mm.compare(changed, screw).to_map()
+    assert from_model.field(points) == pytest.approx(changed.field(points) - screw(points), abs=0.003)

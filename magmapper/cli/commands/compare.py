@@ -8,6 +8,7 @@ import typer
 from magmapper.cli.console import JsonOption, note
 from magmapper.cli.data_options import Data, reads_data, tell_how_read
 from magmapper.cli.fit_options import named_numbers
+from magmapper.cli.output_options import OverwriteOption
 from magmapper.cli.result_options import ReportOption, UnitOption, add_to_report, show
 
 app = typer.Typer()
@@ -31,6 +32,15 @@ def compare(
             "--currents-A", "--currents-a", metavar="x=1,y=0.5", help="For coils. By default the map's."
         ),
     ] = None,
+    component: Annotated[
+        str | None,
+        typer.Option(metavar="strength|x|y|z", help="Compare only this. By default all that both measured."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="MAP.h5", help="Also save the difference as a map."),
+    ] = None,
+    overwrite: OverwriteOption = False,
     picture: Annotated[
         Path | None, typer.Option(metavar="FILE.png", help="Also save slices of the difference.")
     ] = None,
@@ -40,7 +50,10 @@ def compare(
 ) -> None:
     """Hold a map against another, or against its design, and say whether they agree."""
     import magmapper as mm
+    from magmapper.files.outputs import Content, require_output
 
+    if output is not None:
+        require_output(output, Content.MAP, inputs=[first, data.path], overwrite=overwrite)
     if picture is not None:
         from magmapper.report.figures import require_picture_path
 
@@ -50,7 +63,10 @@ def compare(
     other = mm.load_model(data.path, currents_A=currents_A, measured=measured, **data.options)
     if isinstance(other, mm.Readings):
         tell_how_read(other)
-    comparison = mm.compare(measured, other, align=align, background=background)
+    comparison = mm.compare(measured, other, align=align, background=background, component=component)
+    if output is not None:
+        comparison.to_map().save(output, overwrite=overwrite)
+        note(f"Wrote {output}")
     if picture is not None:
         from magmapper.report.pictures import save_picture
 

@@ -7,11 +7,21 @@ import typer
 
 from magmapper.cli.console import JsonOption, note
 from magmapper.cli.data_options import Data, reads_data
-from magmapper.cli.fit_options import AcceptOption, named_numbers
+from magmapper.cli.fit_options import AcceptOption, SymmetryOption, TolerancesOption, named_numbers
 from magmapper.cli.output_options import OverwriteOption
 from magmapper.cli.result_options import RegionOption, ReportOption, UnitOption, add_to_report
 from magmapper.cli.rig_options import SpeedOption, guided_rig
-from magmapper.cli.shim_options import READING_OPTIONS, load_coil_maps, numbers, parse_limits, show_shim
+from magmapper.cli.shim_options import (
+    READING_OPTIONS,
+    DirectionOption,
+    HoldoutOption,
+    SelfCalibrationOption,
+    fitting_options,
+    load_coil_maps,
+    numbers,
+    parse_limits,
+    show_shim,
+)
 from magmapper.errors import InputError
 
 if TYPE_CHECKING:
@@ -80,12 +90,23 @@ def shim(
         float,
         typer.Option(min=0, metavar="N", help="With --apply, then hold the currents so long, or `inf`."),
     ] = 0.0,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="With --apply, first carry on the last round.")
+    ] = False,
     speed: SpeedOption = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="MAP.h5", help="Also save the predicted map.")
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE.h5", help="Save the predicted map. With --apply, name the scans."
+        ),
     ] = None,
     report: ReportOption = None,
     overwrite: OverwriteOption = False,
+    holdout: HoldoutOption = None,
+    self_calibration: SelfCalibrationOption = True,
+    tolerances: TolerancesOption = None,
+    symmetry: SymmetryOption = None,
+    direction: DirectionOption = None,
     accept: AcceptOption = None,
     unit: UnitOption = None,
     as_json: JsonOption = False,
@@ -95,20 +116,19 @@ def shim(
     from magmapper.acquire.plans.plan_file import load_plan
     from magmapper.files.outputs import Content, require_output
 
-    if apply is None and (keep_on_s or speed):
-        raise InputError("--keep-on-s and --speed are for --apply.")
-    if apply is not None and (output or rig):
-        raise InputError(
-            "With --apply the plan names the rig, and its scans hold the field: leave out --rig and -o."
-        )
+    if apply is None and (keep_on_s or speed or resume):
+        raise InputError("--keep-on-s, --resume and --speed are for --apply.")
+    if apply is not None and rig:
+        raise InputError("With --apply the plan names the rig: leave out --rig.")
     if coil and data.more_paths:
         raise InputError("With --coil, give one map of the background.")
-    if output is not None:
+    if output is not None and apply is None:
         require_output(output, Content.MAP, inputs=data.paths, overwrite=overwrite)
     plan = None if apply is None else load_plan(apply)
     setup = plan.load_rig() if plan else None
+    given = mm.load_map(data.path) if coil else data.read()
     best = mm.shim(
-        mm.load_map(data.path) if coil else data.read(),
+        given,
         goal,
         coils=load_coil_maps(coil or []),
         region=region,
@@ -118,14 +138,21 @@ def shim(
         field_uT=field_uT,
         gradient_uT_per_mm=None if gradient is None else numbers(gradient, ",", "--gradient-uT-per-mm"),
         component=component,
-        accept=accept or (),
+        **fitting_options(given, holdout, self_calibration, tolerances, symmetry, direction, accept),
     )
-    if output is not None:
+    if output is not None and not plan:
         best.field_map.save(output, overwrite=overwrite)
         note(f"Wrote {output}")
     if plan:
         best = mm.refine_shim(
-            best, plan, rounds=rounds, speed=speed, run=_run_with_progress, accept=accept or ()
+            best,
+            plan,
+            output,
+            rounds=rounds,
+            speed=speed,
+            resume=resume,
+            run=_run_with_progress,
+            accept=accept or (),
         )
     if report is not None:
         # Separate maps predict no map of their own, and after --apply the last one measured says more.

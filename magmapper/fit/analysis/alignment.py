@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from magmapper.errors import InputError
+from magmapper.fit.analysis.measured import Counted
 from magmapper.fit.analysis.moved_model import BACKGROUND, PARAMETERS, ROTATION, SCALE, SHIFT, MovedModel
 from magmapper.fit.analysis.posterior import Uncertain, sampled, with_errors
 from magmapper.fit.analysis.results import Table, cells
@@ -99,10 +100,11 @@ class Motions(NamedTuple):
 
 
 class Aligner:
-    """Fits at the (n, 3) `points` that the model covers."""
+    """Fits at the (n, 3) `points` that the model covers, by the components that are `counted`."""
 
-    def __init__(self, measured: Uncertain, points: Array, background: bool) -> None:
-        self._measured, self._points, self._fields = measured, points, measured.field(points)
+    def __init__(self, measured: Uncertain, points: Array, background: bool, counted: Counted) -> None:
+        self._measured, self._points, self._counted = measured, points, counted
+        self._fields = counted.part(measured.field(points))
         self._count = len(PARAMETERS) if background else SCALE + 1
         self._typical_uT = rms_length(self._fields)
 
@@ -126,7 +128,8 @@ class Aligner:
 
     def _errors(self, moved: MovedModel, points: Array, seed: int) -> Array:
         """(draws, 3n) errors of the misfit."""
-        drawn = sampled(self._measured, points, seed=2 * seed) - sampled(moved, points, seed=2 * seed + 1)
+        drawn = sampled(self._measured, points, seed=2 * seed)
+        drawn = self._counted.part(drawn, drawn[0]) - sampled(moved, points, seed=2 * seed + 1)
         return (drawn[1:] - drawn[0]).reshape(-1, points.size)
 
     def motions(self, moved: MovedModel, points: Array, misfit: Array) -> Motions:
@@ -164,7 +167,7 @@ class Aligner:
         from scipy.spatial.transform import Rotation
 
         volume, center = self._measured.volume, np.array(self._measured.volume.center_mm)
-        origin = MovedModel(model, volume, self._typical_uT, np.eye(len(PARAMETERS))[SCALE])
+        origin = MovedModel(model, volume, self._typical_uT, np.eye(len(PARAMETERS))[SCALE], self._counted)
         starts = []
         for turn in sorted(Rotation.create_group("O").as_rotvec(), key=np.linalg.norm):
             turned = rotation_matrix(turn)

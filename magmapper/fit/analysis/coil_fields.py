@@ -96,7 +96,7 @@ class CoilFields:
 
     def rebased(self, measured: FieldMap, currents_A: Mapping[str, float]) -> "CoilFields":
         """With a new map at these currents in place of the base. The fields per ampere stay."""
-        seed = max(one.seed for one in self._maps) + 1
+        seed = max(one.seed for one in self.maps) + 1
         return replace(self, base=Drawn(measured, seed), base_A=dict(currents_A), joint=None)
 
     @property
@@ -105,15 +105,15 @@ class CoilFields:
 
     @property
     def has_std(self) -> bool:
-        return all(one.field_map.has_std for one in self._maps)
+        return all(one.field_map.has_std for one in self.maps)
 
     @property
     def simulated(self) -> bool:
-        return any(one.field_map.simulated for one in self._maps)
+        return any(one.field_map.simulated for one in self.maps)
 
     def covers(self, points: Array) -> Mask:
         """Which of the (n, 3) points every map covers."""
-        return np.all([one.field_map.covers(points) for one in self._maps], axis=0)
+        return np.all([one.field_map.covers(points) for one in self.maps], axis=0)
 
     def sampled(self, points: Array) -> tuple[Array, Array]:
         """The base, (1 + draws, n, 3) in µT, and the fields per ampere, (1 + draws, n, 3, steps) in µT/A."""
@@ -126,9 +126,40 @@ class CoilFields:
             per_ampere[..., index] = (drawn - known[before] if before else drawn) / change_A
         return known[self.base], per_ampere
 
+    def at(self, currents_A: Mapping[str, float]) -> "AtCurrents":
+        """The field at these currents, to slice."""
+        return AtCurrents(replace(self, joint=None), currents_A)
+
     @property
-    def _maps(self) -> set[Drawn]:
+    def maps(self) -> set[Drawn]:
         return {self.base, *(one for step in self.steps.values() for one in (step.after, step.before) if one)}
+
+
+@dataclass(frozen=True, eq=False)
+class AtCurrents:
+    """A `Source` without error bars."""
+
+    fields: CoilFields
+    currents_A: Mapping[str, float]
+    has_std = False
+
+    @property
+    def volume(self) -> Volume:
+        return self.fields.volume
+
+    def covers(self, points: Array) -> Mask:
+        return self.fields.covers(points)
+
+    def field(self, points: Array, *, extrapolate: bool = False) -> Array:
+        known = {one: one.field_map.field(points, extrapolate=extrapolate) for one in self.fields.maps}
+        total = known[self.fields.base]
+        for name, (after, before, change_A) in self.fields.steps.items():
+            step = known[after] - known[before] if before else known[after]
+            total = total + step * (self.currents_A[name] - self.fields.base_A[name]) / change_A
+        return total
+
+    def std(self, points: Array, *, extrapolate: bool = False) -> Array:
+        raise InputError("This prediction has no error bars.")
 
 
 def currents_of(field_map: FieldMap) -> dict[str, float]:

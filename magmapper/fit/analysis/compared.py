@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from magmapper.fit.analysis.design import Design
+from magmapper.fit.analysis.difference import Difference
 from magmapper.fit.analysis.moved_model import MovedModel
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.summary import rms_length
@@ -64,6 +65,7 @@ def describe(
     placed: FieldMap | Design | MovedModel,
     points: Array,
     shared_mm3: float,
+    difference: Difference,
 ) -> Compared:
     """`placed` is `side` after any alignment, and `points` fill the region compared."""
     volume = side.volume
@@ -90,7 +92,7 @@ def describe(
         points=count,
         held_out=held_out,
         cross_validated_uT=summary.get("cross_validated_uT"),
-        std_uT=rms_length(placed.std(points)) if side.has_std else None,
+        std_uT=rms_length(difference.std_of(placed, points)) if side.has_std else None,
         allowance_uT=None if side.has_std else tested_uT,
         has_sensor_errors=side.has_std and any(vars(side.readings.context.common_errors).values()),
         shared_percent=shared_percent,

@@ -1,5 +1,6 @@
 """A map against another map or against its design, judged by their errors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,15 +11,24 @@ from magmapper.fit.analysis.agreement import AGREEING_SIGMAS, Part, parts_of
 from magmapper.fit.analysis.alignment import Aligner, Alignment
 from magmapper.fit.analysis.compared import Compared, describe, shared_readings
 from magmapper.fit.analysis.design import Design, as_design
+from magmapper.fit.analysis.difference import Difference
 from magmapper.fit.analysis.harmonic_terms import HarmonicTerms, harmonics
+from magmapper.fit.analysis.measured import (
+    VECTOR,
+    Counted,
+    components_text,
+    measured_components,
+    onto_readings,
+    to_count,
+)
 from magmapper.fit.analysis.moved_model import MovedModel
-from magmapper.fit.analysis.posterior import Uncertain, origin_of, sampled
+from magmapper.fit.analysis.posterior import COMPONENTS, Uncertain, choice, origin_of, sampled
 from magmapper.fit.analysis.regions import region_text
 from magmapper.fit.analysis.results import NOT_IN_JSON, Result, Table, as_json, place_text
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.summary import rms_length
-from magmapper.physics.arrays import Array, Mask, as_triple
-from magmapper.physics.geometry.volumes import Box, Volume
+from magmapper.physics.arrays import Array, as_triple
+from magmapper.physics.geometry.volumes import Box
 from magmapper.physics.units import field_text, field_vector_text, size_text
 from magmapper.progress import stage
 from magmapper.remedies import Remedy
@@ -29,64 +39,23 @@ _ROUNDING = 1e-9
 _RESIDUAL_ORDER = 3
 
 
-@dataclass(frozen=True, eq=False)
-class Difference:
-    """`b` minus `a` as a field to slice, with the error bars that they have, combined as if independent."""
-
-    a: Uncertain
-    b: Uncertain
-    volume: Volume
-    """The overlap of their bounding boxes."""
-    title: str = "Map 2 − map 1"
-
-    @property
-    def has_std(self) -> bool:
-        """Whether either has error bars."""
-        return self.a.has_std or self.b.has_std
-
-    @property
-    def simulated(self) -> bool:
-        """Whether either comes from simulated readings."""
-        return self.a.simulated or self.b.simulated
-
-    def covers(self, points: Array) -> Mask:
-        """Which of the (n, 3) points both cover."""
-        return self.a.covers(points) & self.b.covers(points)
-
-    def field(self, points: Array, *, extrapolate: bool = False) -> Array:
-        """(n, 3) in µT."""
-        return self.b.field(points, extrapolate=extrapolate) - self.a.field(points, extrapolate=extrapolate)
-
-    def std(self, points: Array, *, extrapolate: bool = False) -> Array:
-        """(n, 3) standard errors in µT."""
-        if not self.has_std:
-            raise InputError("Neither map has error bars. The bayes method gives them.")
-        each = [one.std(points, extrapolate=extrapolate) for one in (self.a, self.b) if one.has_std]
-        return np.linalg.norm(each, axis=0)
-
-    def draws(self, points: Array, count: int = 200, *, seed: int = 0, extrapolate: bool = False) -> Array:
-        """(count, n, 3) in µT."""
-        a, b = (
-            one.draws(points, count, seed=2 * seed + own, extrapolate=extrapolate)
-            if one.has_std
-            else one.field(points, extrapolate=extrapolate)
-            for own, one in enumerate((self.a, self.b))
-        )
-        return np.broadcast_to(b - a, (count, len(points), 3))
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Comparison(Result):
-    """What `compare` gives. Sizes are lengths of the vector difference."""
+    """What `compare` gives. Sizes are lengths of the difference in `components`."""
 
     agree: bool | None
     """Whether the errors explain the difference. None if nothing is known of either's errors."""
+    components: tuple[str, ...]
+    """What was compared: those of x, y and z that both sides measured, or else strength."""
+    within: str
+    """The word plane or line, if only that of a map's readings was compared, and otherwise empty."""
     difference: Difference = field(metadata=NOT_IN_JSON)
     maps: tuple[Compared, Compared]
     rms_uT: float
     largest_uT: float
     largest_at_mm: Array
     mean_uT: Array
+    """Of each of `components`."""
     rms_about_mean_uT: float
     percent_of_variation: float | None
     """`rms_uT` against the first map's rms variation about its mean."""
@@ -114,13 +83,21 @@ class Comparison(Result):
             return "Neither map has error bars to judge this by"
         if self.agree:
             return f"{pair} agree within their errors"
-        worst = max(self.parts, key=lambda part: part.sigmas or 0.0)
-        where = "fine structure" if worst.name == "rest" else f"{worst.name} part"
-        return f"{pair} differ by more than their errors allow, most clearly in the {where}"
+        return (
+            f"{pair} differ by more than their errors allow, most clearly in the {_clearest(self.parts)[0]}"
+        )
+
+    def to_map(self) -> FieldMap:
+        """The difference as a map of its own, with the errors of both sides."""
+        return self.difference.to_map()
 
     def to_json(self) -> dict[str, Any]:
         """With the alignment's keys among the others."""
         return super().to_json() | (as_json(self.alignment) or {})
+
+    def headline(self, unit: str | None = None) -> Table:
+        """The verdict with its grounds."""
+        return self.tables(unit)[-1]
 
     def tables(self, unit: str | None = None) -> list[Table]:
         """The difference, any alignment and residual harmonics, and the verdict with its grounds."""
@@ -143,8 +120,12 @@ class Comparison(Result):
         ]
         terms = self.residual_harmonics.tables(unit) if self.residual_harmonics else []
         note = f"Each part is judged by its own covariance. They agree up to {AGREEING_SIGMAS:g}σ."
+        sides = [one.text(unit) for one in self.maps]
+        if self.components != VECTOR or self.within:
+            where = self.within and f", in the {self.within} of the readings"
+            sides.insert(0, f"Of {components_text(self.components)}{where}.")
         return [
-            Table(self.difference.title, ("", ""), rows, " ".join(one.text(unit) for one in self.maps)),
+            Table(self.difference.title, ("", ""), rows, " ".join(sides)),
             *([self.alignment.table(unit)] if self.alignment else []),
             *(replace(one, title="Harmonics of the difference") for one in terms),
             Table(self.verdict, ("Part", "rms", "Expected rms", "Significance"), parts, note),
@@ -152,7 +133,9 @@ class Comparison(Result):
 
 
 @stage("Comparing")
-def compare(a: FieldMap, b: Any, *, align: bool = False, background: bool = False) -> Comparison:
+def compare(
+    a: FieldMap, b: Any, *, align: bool = False, background: bool = False, component: str | None = None
+) -> Comparison:
     """The difference over the region that both cover: map 2 − map 1, or map − model.
 
     Args:
@@ -161,6 +144,7 @@ def compare(a: FieldMap, b: Any, *, align: bool = False, background: bool = Fals
             source, collection or list (in its own SI units), or a function from (n, 3) mm to (n, 3) µT.
         align: Fit the shift, rotation and scale that bring `b` closest to `a`, and compare what remains.
         background: With `align`, also fit a uniform field that the model lacks, such as the Earth's.
+        component: Compare only "x", "y", "z" or "strength". By default all that both sides measured.
     """
     if background and not align:
         raise InputError(
@@ -169,17 +153,22 @@ def compare(a: FieldMap, b: Any, *, align: bool = False, background: bool = Fals
     other, is_model = as_design(b, a.volume), align or not isinstance(b, FieldMap)
     placed: FieldMap | Design | MovedModel = other
     alignment = None
+    filling = onto_readings(a, a.volume.even_points(4 * _JUDGED_POINTS))[0]
+    filling = filling[a.covers(filling)][:_JUDGED_POINTS]
+    counted = Counted.of(_shared_components(a, other, component), a.field(filling).mean(axis=0))
     if align:
-        filling = a.volume.even_points(4 * _JUDGED_POINTS)
-        aligner = Aligner(a, filling[a.covers(filling)][:_JUDGED_POINTS], background)
+        aligner = Aligner(a, filling, background, counted)
         moved, alignment = aligner.fit(other)
-        placed = moved
-    box, points, shared_mm3 = _overlap(a, placed)
+        placed = replace(moved, counted=Counted())
+    box, points, shared_mm3, within = _overlap(a, placed)
     title = "Map − aligned model" if align else "Map − model"
-    difference = Difference(placed, a, box, title) if is_model else Difference(a, placed, box)
+    difference = replace(
+        Difference(placed, a, box, title) if is_model else Difference(a, placed, box), counted=counted
+    )
     names = ("Map", "Model") if is_model else ("Map 1", "Map 2")
     first, second = (
-        describe(*one, points, shared_mm3) for one in zip(names, (a, other), (a, placed), strict=True)
+        describe(*one, points, shared_mm3, difference)
+        for one in zip(names, (a, other), (a, placed), strict=True)
     )
 
     judged = points[:_JUDGED_POINTS]
@@ -195,10 +184,15 @@ def compare(a: FieldMap, b: Any, *, align: bool = False, background: bool = Fals
     allowance = (
         float(np.linalg.norm([*allowances, rounding])) if first.is_tested or second.is_tested else None
     )
-    parts = parts_of(judged, misfit, errors.reshape(-1, len(judged), 3), allowance)
+    parts = parts_of(judged, misfit, errors.reshape(-1, len(judged), 3), allowance, counted.axes)
+    whole = replace(difference, counted=Counted())
+    if allowance is not None:
+        difference = replace(difference, clearest=_clearest(parts))
     shared = shared_readings(a, other) if isinstance(other, FieldMap) else 0
     return Comparison(
         agree=None if allowance is None else all((part.sigmas or 0) <= AGREEING_SIGMAS for part in parts),
+        components=counted.components,
+        within=within,
         difference=difference,
         maps=(first, second),
         **_sizes(a, difference, points),
@@ -206,7 +200,9 @@ def compare(a: FieldMap, b: Any, *, align: bool = False, background: bool = Fals
         shared_readings=shared,
         independent=not shared,
         alignment=alignment,
-        residual_harmonics=harmonics(difference, order=_RESIDUAL_ORDER) if is_model else None,
+        residual_harmonics=harmonics(whole, order=_RESIDUAL_ORDER)
+        if is_model and not (within or counted.is_strength)
+        else None,
         simulated=difference.simulated,
         warnings=(
             *(
@@ -219,29 +215,56 @@ def compare(a: FieldMap, b: Any, *, align: bool = False, background: bool = Fals
     )
 
 
-def _overlap(a: Uncertain, b: Uncertain) -> tuple[Box, Array, float]:
-    """A box about the region that both cover, points that fill that region, and its size in mm³."""
+def _shared_components(a: FieldMap, b: Uncertain, component: str | None) -> tuple[str, ...]:
+    if component is not None:
+        return (choice("component", component, COMPONENTS),)
+    first, second = measured_components(a), measured_components(b)
+    if shared := to_count(tuple(name for name in first if name in second)):
+        return shared
+    raise InputError(
+        f"One map measured {components_text(first)} and the other {components_text(second)}, so nothing "
+        "that they measured can be compared.",
+        remedies=[Remedy("rely on what the fits infer of one component", component=None)],
+    )
+
+
+def _clearest(parts: tuple[Part, ...]) -> tuple[str, Callable[[Array, Array], Array]]:
+    worst = max(parts, key=lambda part: part.sigmas or 0.0)
+    return "fine structure" if worst.name == "rest" else f"{worst.name} part", worst.significance
+
+
+def _overlap(a: Uncertain, b: Uncertain) -> tuple[Box, Array, float, str]:
+    """A box about the region that both cover, points that fill it, its size in mm³, and `within`."""
     bounds = np.array([a.volume.bounds_mm, b.volume.bounds_mm])
     low, high = bounds[:, 0].max(axis=0), bounds[:, 1].min(axis=0)
     if (high > low).all():
         box = Box(as_triple((low + high) / 2), as_triple(high - low))
         points = box.even_points(4 * _POINTS)
         points = points[a.covers(points) & b.covers(points)]
+        shared_mm3 = box.content_mm3 * len(points) / (4 * _POINTS)
+        points, within = _where_measured(a, b, points)
         if len(points) >= _FEWEST_POINTS:
-            return box, points[:_POINTS], box.content_mm3 * len(points) / (4 * _POINTS)
+            return box, points[:_POINTS], shared_mm3, within
     raise InputError(
         f"The maps have no region in common. One holds in {region_text(a, None)}, and the other in "
         f"{region_text(b, None)}."
     )
 
 
+def _where_measured(a: Uncertain, b: Uncertain, points: Array) -> tuple[Array, str]:
+    points, first = onto_readings(a, points)
+    points, second = onto_readings(b, points)
+    return points[a.covers(points) & b.covers(points)], first or second
+
+
 def _sizes(first: FieldMap, difference: Difference, points: Array) -> dict[str, Any]:
     rim = np.concatenate([one.volume.surface_points(1000) for one in (difference.a, difference.b)])
-    everywhere = np.concatenate([points, rim[difference.covers(rim)]])
-    differences, fields = difference.field(everywhere), first.field(points)
+    everywhere = np.concatenate([points, _where_measured(difference.a, difference.b, rim)[0]])
+    axes = difference.counted.axes
+    differences, fields = difference.field(everywhere) @ axes.T, difference.counted.part(first.field(points))
     lengths, differences = np.linalg.norm(differences, axis=1), differences[: len(points)]
     variation, rms = rms_length(fields - fields.mean(axis=0)), rms_length(differences)
-    std = difference.std(points) if difference.has_std else np.zeros_like(differences)
+    std = difference.std(points) @ np.abs(axes.T) if difference.has_std else np.zeros_like(differences)
     return {
         "rms_uT": rms,
         "largest_uT": float(lengths.max()),

@@ -1,10 +1,11 @@
 """A model that is shifted, turned, scaled and given a background, to be evaluated as a map is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from magmapper.fit.analysis.design import Design
+from magmapper.fit.analysis.measured import Counted
 from magmapper.fit.analysis.posterior import Uncertain
 from magmapper.physics.arrays import AXES, Array, Mask, rotation_matrix
 from magmapper.physics.geometry.volumes import Volume
@@ -29,6 +30,8 @@ class MovedModel:
     parameters: Array
     """In the order of PARAMETERS. Shifts are in units of the volume's size, the background in `typical_uT`,
     and the rotation is about the volume's centre, so that all are alike in size and little correlated."""
+    counted: Counted = Counted()  # noqa: RUF009 (it is frozen)
+    """All that `field` and `draws` give."""
 
     @property
     def has_std(self) -> bool:
@@ -44,16 +47,17 @@ class MovedModel:
 
     def placed(self, parameters: Array) -> "MovedModel":
         """The same model elsewhere."""
-        return MovedModel(self.model, self.volume, self.typical_uT, parameters)
+        return replace(self, parameters=parameters)
 
     def covers(self, points: Array) -> Mask:
         return self.model.covers(self._in_model(points))
 
     def field(self, points: Array, *, extrapolate: bool = False) -> Array:
-        return self._in_map(self.model.field(self._in_model(points), extrapolate=True))
+        return self.counted.part(self._whole_field(points))
 
     def draws(self, points: Array, count: int = 200, *, seed: int = 0, extrapolate: bool = False) -> Array:
-        return self._in_map(self.model.draws(self._in_model(points), count, seed=seed, extrapolate=True))
+        drawn = self.model.draws(self._in_model(points), count, seed=seed, extrapolate=True)
+        return self.counted.part(self._in_map(drawn), self._whole_field(points))
 
     def std(self, points: Array, *, extrapolate: bool = False) -> Array:
         """As if the components' errors were independent, which keeps the length of the vector."""
@@ -82,6 +86,9 @@ class MovedModel:
     @property
     def _turn(self) -> Array:
         return rotation_matrix(self.parameters[ROTATION])
+
+    def _whole_field(self, points: Array) -> Array:
+        return self._in_map(self.model.field(self._in_model(points), extrapolate=True))
 
     def _in_model(self, points: Array) -> Array:
         return (points - self.shift_mm()) @ self._turn

@@ -1,13 +1,14 @@
 """What a shim aims for, and how far a field departs from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from magmapper.errors import InputError
-from magmapper.fit.analysis.posterior import COMPONENTS, choice, component_name
-from magmapper.physics.arrays import AXES, Array, as_vectors
+from magmapper.fit.analysis.measured import VECTOR, components_text, to_count
+from magmapper.fit.analysis.posterior import COMPONENTS, choice
+from magmapper.physics.arrays import AXES, Array, as_vectors, unit_vectors
 from magmapper.remedies import Remedy
 
 GOALS = ("zero", "uniform", "gradient")
@@ -24,8 +25,8 @@ class Goal:
     """(3,). None leaves the mean field free."""
     gradient_uT_per_mm: Array
     """(3, 3): [i, j] is ∂Bᵢ/∂xⱼ."""
-    component: str | None
-    """All that counts, such as "z" or "strength". None for the whole vector."""
+    components: tuple[str, ...]
+    """All that counts: some of x, y and z, or strength. Empty until it is known what was measured."""
 
     @classmethod
     def of(
@@ -54,22 +55,39 @@ class Goal:
             if field_uT is None
             else as_vectors(field_uT, "field_uT")[0]
         )
-        component = component and choice("component", component, COMPONENTS)
-        if component == "strength" and (name != "uniform" or field is not None):
-            raise InputError("|B| can only be made uniform, about whatever mean it then has.")
-        return cls(name, field, _tensor(0.0 if gradient_uT_per_mm is None else gradient_uT_per_mm), component)
+        counted = (choice("component", component, COMPONENTS),) if component else ()
+        if counted == ("strength",) and name != "uniform":
+            raise InputError("|B| can only be made uniform. Other goals need a component of the field.")
+        return cls(name, field, _tensor(0.0 if gradient_uT_per_mm is None else gradient_uT_per_mm), counted)
+
+    def counting(self, measured: tuple[str, ...]) -> "Goal":
+        """With all that was `measured`, unless a component was chosen."""
+        components = self.components or to_count(measured)
+        if components == ("strength",) and self.name != "uniform":
+            raise InputError(
+                f"Only |B| was measured, and the goal {self.name} needs a component of the field.",
+                remedies=[Remedy("rely on what the fit infers of one", component=None)],
+            )
+        return replace(self, components=components)
+
+    @property
+    def component(self) -> str | None:
+        """The one that counts, if it is one."""
+        return self.components[0] if len(self.components) == 1 else None
 
     def text(self) -> str:
         """What is minimised."""
-        what = component_name(self.component) if self.component else "the field vector"
+        what = components_text(self.components)
         if self.name == "zero":
             return f"the rms of {what}"
         aim = "the stated gradient" if self.name == "gradient" else "a uniform value"
         mean = "free" if self.field_uT is None else "stated"
         return f"the rms departure of {what} from {aim}, with its mean {mean}"
 
-    def wanted(self, offsets_mm: Array) -> Array:
-        """(n, 3) in µT, at these offsets from the region's centre."""
+    def wanted(self, offsets_mm: Array, along: Array) -> Array:
+        """(n, 3) in µT, at these offsets from the region's centre. |B| is wanted `along` the (n, 3) field."""
+        if self.component == "strength" and self.field_uT is not None:
+            return float(np.linalg.norm(self.field_uT)) * unit_vectors(along)
         return offsets_mm @ self.gradient_uT_per_mm.T + (0 if self.field_uT is None else self.field_uT)
 
     def rows(self, fields: Array, weights: Array, along: Array) -> Array:
@@ -78,10 +96,9 @@ class Goal:
         |B| is taken as the component along the (n, 3) field `along`, which is exact at that field.
         """
         if self.component == "strength":
-            directions = along / np.linalg.norm(along, axis=1, keepdims=True).clip(np.finfo(float).tiny)
-            fields = np.einsum("dnik,ni->dnk", fields, directions)[:, :, None]
-        elif self.component:
-            fields = fields[:, :, [AXES.index(self.component)]]
+            fields = np.einsum("dnik,ni->dnk", fields, unit_vectors(along))[:, :, None]
+        elif self.components != VECTOR:
+            fields = fields[:, :, [AXES.index(name) for name in self.components]]
         if self.field_uT is None:
             fields = fields - np.einsum("n,dnik->dik", weights, fields)[:, None]
         return (fields * np.sqrt(weights)[:, None, None]).reshape(len(fields), -1, fields.shape[-1])

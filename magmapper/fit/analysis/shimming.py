@@ -8,16 +8,21 @@ change of the currents, it minimises the posterior expectation of the mean squar
 The second term keeps it from driving a coil hard for a benefit that is only the map's error. This is
 bounded linear least squares, solved by BVLS. The field must be linear in the currents, so iron that
 saturates or remembers needs a second round of measurement.
+
+That term would also shrink a current whose effect the data leave open, so such a coil is never solved for.
+If its field is known, and merely does nothing for the goal, it stays as it is. Otherwise there is no answer.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import cast
 
 import numpy as np
 
 from magmapper.errors import InputError
 from magmapper.fit.analysis.coil_fields import CoilFields
+from magmapper.fit.analysis.measured import components_text, measured_components, onto_readings, to_count
 from magmapper.fit.analysis.posterior import origin_of, summed_up, with_errors
 from magmapper.fit.analysis.regions import Region, averaging_points, region_in, region_text
 from magmapper.fit.analysis.results import NOT_IN_JSON, Result, Table, cells
@@ -28,12 +33,15 @@ from magmapper.physics.arrays import Array, Mask
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.units import field_text, field_vector_text, size_text, vector_text
 from magmapper.progress import stage
+from magmapper.remedies import Remedy
 
 _PER_AXIS = 9
 _STRENGTH_ROUNDS = 4
 """Gauss–Newton steps for |B|, whose direction a shim hardly turns."""
 _FAR_BEYOND = 3.0
 """Times the span of the currents mapped: beyond that, linearity is an assumption worth a warning."""
+_CLEAR = 3.0
+"""Times its own error: a coil's effect that is smaller has not been measured."""
 _RIDGE = 1e-12
 """Of each coil's own mean square: it leaves coils that do the same job sharing it."""
 
@@ -43,7 +51,8 @@ class ShimRound:
     """One trial of the currents on a rig."""
 
     currents_A: dict[str, float]
-    predicted_uT: float
+    predicted_uT: float | None
+    """None for a round that was carried on from other currents."""
     measured_uT: float
     std_measured_uT: float | None
     scan: str
@@ -74,6 +83,8 @@ class Shim(Result):
     std_currents_A: dict[str, float] | None
     """How far the best currents may lie from these."""
     held: tuple[str, ...]
+    open: tuple[str, ...]
+    """Coils that do nothing for the goal that the data can show. They stay as they were."""
     at_limit: tuple[str, ...]
     limits_A: dict[str, tuple[float, float]]
     before_uT: float
@@ -88,6 +99,13 @@ class Shim(Result):
     std_mean_uT: Array | None
     rounds: tuple[ShimRound, ...] = ()
     problem: ShimProblem = field(metadata=NOT_IN_JSON)
+    before: Source = field(metadata=NOT_IN_JSON)
+    """The field of `before_uT`."""
+
+    @property
+    def after(self) -> Source:
+        """The field that is predicted at `currents_A`."""
+        return self.problem.fields.at(self.currents_A)
 
     @property
     def field_map(self) -> FieldMap:
@@ -103,7 +121,7 @@ class Shim(Result):
             return field_text(value_uT, std_uT, unit, 3)
 
         errors, states = self.std_currents_A or {}, dict.fromkeys(self.at_limit, "at its limit")
-        states |= dict.fromkeys(self.held, "held")
+        states |= dict.fromkeys(self.held, "held") | dict.fromkeys(self.open, "open")
         currents = [
             (
                 name,
@@ -126,9 +144,9 @@ class Shim(Result):
         ]
         tried = [
             (
-                one.scan,
+                Path(one.scan).name,
                 vector_text(one.currents_A.values(), digits=5),
-                size(one.predicted_uT),
+                "–" if one.predicted_uT is None else size(one.predicted_uT),
                 size(one.measured_uT, one.std_measured_uT),
             )
             for one in self.rounds
@@ -142,11 +160,13 @@ class Shim(Result):
 @stage("Finding the currents")
 def best_currents(problem: ShimProblem) -> Shim:
     """Solve `problem`."""
-    fields, goal = problem.fields, problem.goal
+    fields, mapped = problem.fields, problem.fields.base.field_map
+    problem = replace(problem, goal=(goal := problem.goal.counting(measured_components(mapped))))
     limits, held = problem.limits_A, _held(problem)
     source = cast(Source, fields)
     volume = region_in(source, problem.region)
     points, weights = averaging_points(source, volume, _PER_AXIS)
+    points, within = (points, "") if volume else onto_readings(mapped, points)
     base, per_ampere = fields.sampled(points)
     names = list(fields.steps)
     base_A = np.array([fields.base_A[name] for name in names])
@@ -154,14 +174,19 @@ def best_currents(problem: ShimProblem) -> Shim:
     low, high = np.array([limits.get(name, (-np.inf, np.inf)) for name in names]).reshape(-1, 2).T
     start = np.array([held.get(name, fields.base_A[name]) for name in names])
     before = base + per_ampere @ (start - base_A)
-    departure = (before - goal.wanted(points - (volume or fields.volume).center_mm))[..., None]
+    offsets_mm = points - (volume or fields.volume).center_mm
+    is_open = is_free & _open_coils(problem, per_ampere, weights, before[0], is_free)
+    is_free &= ~is_open
 
-    change = np.zeros(len(names))
-    rows_before = goal.rows(departure, weights, before[0])[..., 0]
+    def departure(along: Array) -> Array:
+        return goal.rows((before - goal.wanted(offsets_mm, along))[..., None], weights, along)[..., 0]
+
+    change, rows_before = np.where(is_open, np.clip(start, low, high) - start, 0.0), departure(before[0])
     for _ in range(_STRENGTH_ROUNDS if goal.component == "strength" else 1):
         along = before[0] + per_ampere[0] @ change
-        design, offset = goal.rows(per_ampere, weights, along), goal.rows(departure, weights, along)[..., 0]
+        design, offset = goal.rows(per_ampere, weights, along), departure(along)
         normal, slope = _expected_normal_equations(design, offset)
+        slope += normal @ np.where(is_free, 0, change)
         change[is_free] = _bounded_minimum(
             normal[np.ix_(is_free, is_free)], slope[is_free], (low - start)[is_free], (high - start)[is_free]
         )
@@ -169,17 +194,19 @@ def best_currents(problem: ShimProblem) -> Shim:
     at_limit = is_free & (np.isclose(currents, low, atol=0) | np.isclose(currents, high, atol=0))
     moves = _moves(normal, np.einsum("drk,dr->dk", design, left), is_free & ~at_limit)
     currents_A = dict(fields.base_A) | dict(zip(names, currents.tolist(), strict=True)) | held
-    errors = summed_up(moves).std
+    errors = summed_up(np.where(is_open, np.nan, moves)).std
+    opened = tuple(name for name, own in zip(names, is_open, strict=True) if own)
     return Shim(
         goal=goal.name,
         component=goal.component,
         region=volume or fields.volume,
-        region_text=region_text(source, volume),
+        region_text=(within and f"the readings' {within} in ") + region_text(source, volume),
         currents_A=currents_A,
         std_currents_A=None
         if errors is None
         else dict.fromkeys(currents_A, 0.0) | dict(zip(names, errors.tolist(), strict=True)),
         held=tuple(held),
+        open=opened,
         at_limit=tuple(name for name, own in zip(names, at_limit, strict=True) if own),
         limits_A={name: limits[name] for name in currents_A if name in limits},
         **with_errors(
@@ -189,8 +216,9 @@ def best_currents(problem: ShimProblem) -> Shim:
         ),
         std_uT=float(np.sqrt(np.mean(np.sum((left[1:] - left[0]) ** 2, axis=1)))) if fields.has_std else None,
         problem=problem,
+        before=fields.at(dict(zip(names, start.tolist(), strict=True))),
         simulated=fields.simulated,
-        warnings=origin_of(fields.base.field_map, *_warnings(problem, currents_A))["warnings"],
+        warnings=origin_of(fields.base.field_map, *_warnings(problem, currents_A, opened))["warnings"],
     )
 
 
@@ -216,6 +244,34 @@ def _held(problem: ShimProblem) -> dict[str, float]:
     if held.keys() == fields.base_A.keys():
         raise InputError("No coil is left to adjust: each is held, or was never changed by itself.")
     return held
+
+
+def _open_coils(problem: ShimProblem, per_ampere: Array, weights: Array, along: Array, is_free: Mask) -> Mask:
+    """Those whose effect on the goal is lost in its error. Refuses if a coil's whole field is lost in it."""
+    design, fields = problem.goal.rows(per_ampere, weights, along), problem.fields
+    doubt = _CLEAR * np.sqrt(np.sum((design[1:] - design[0]) ** 2, axis=(0, 1)) / max(len(design) - 1, 1))
+    is_open = np.linalg.norm(design[0], axis=0) <= doubt
+    is_lost = is_free & is_open & (np.sqrt(weights @ np.sum(per_ampere[0] ** 2, axis=1)) <= doubt)
+    if (is_free & ~is_open).any() and not is_lost.any():
+        return is_open
+    names = [
+        name for name, own in zip(fields.steps, is_lost if is_lost.any() else is_free, strict=True) if own
+    ]
+    cause = f"The data leave the current of coil {' and '.join(names)} open: "
+    if not is_lost.any():
+        raise InputError(
+            f"{cause}any current changes {problem.goal.text()} by no more than the map's error.",
+            remedies=[Remedy("aim for a field", field_uT=None)] if problem.goal.field_uT is None else [],
+        )
+    remedies = [Remedy("state what is known of the field", symmetry=None)] if fields.joint else []
+    if (is_free & ~is_open).any():
+        remedies.append(Remedy("leave it as it is", hold={name: fields.base_A[name] for name in names}))
+    raise InputError(
+        f"{cause}they do not show what it does to {components_text(problem.goal.components)} over the "
+        f"region. They measured {components_text(to_count(measured_components(fields.base.field_map)))}. "
+        "Keep to that and to where the readings lie, or map the coil at a larger current.",
+        remedies=remedies,
+    )
 
 
 def _expected_normal_equations(design: Array, offset: Array) -> tuple[Array, Array]:
@@ -245,12 +301,16 @@ def _moves(normal: Array, slopes: Array, is_moving: Mask) -> Array:
     return moves
 
 
-def _warnings(problem: ShimProblem, currents_A: Mapping[str, float]) -> list[str]:
+def _warnings(problem: ShimProblem, currents_A: Mapping[str, float], opened: tuple[str, ...]) -> list[str]:
     fields = problem.fields
     warnings = [
         f"Coil {name} was never changed by itself, so it stays at {current:g} A."
         for name, current in fields.base_A.items()
         if current and name not in fields.steps and name not in problem.hold
+    ]
+    warnings += [
+        f"The goal leaves the current of coil {name} open, so it stays at {currents_A[name]:g} A."
+        for name in opened
     ]
     for name, (low, high) in fields.measured_A.items():
         current = currents_A[name]
