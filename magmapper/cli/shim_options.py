@@ -42,8 +42,9 @@ def fitting_options(
 ) -> dict[str, Any]:
     """The keywords of `coil_maps` that were given."""
     from magmapper.physics.measurement.probe import Tolerances
+    from magmapper.physics.readings import Readings
 
-    stated = getattr(data, "readings", data).context.tolerances or Tolerances()
+    stated = (data if isinstance(data, Readings) else data.readings).context.tolerances or Tolerances()
     given: dict[str, Any] = {
         "holdout": holdout,
         "symmetry": symmetry,

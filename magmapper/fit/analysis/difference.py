@@ -117,10 +117,10 @@ class Difference:
             if len(sides) > 1
             else (),
             common_errors=replace(context.common_errors, offset_uT=0.0),
-            source={"name": self.title},
+            source={"name": "Difference"},
         )
         field_map = FieldMap(measured.method, model, coverage, readings)
-        return with_summary(field_map, None, [], {"options": {}}, started)
+        return with_summary(field_map, None, [], {"options": {}, "field_of": f"as {self.title.lower()}"}, started)
 
     @property
     def _nearest_axis(self) -> str:

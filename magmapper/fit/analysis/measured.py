@@ -23,7 +23,7 @@ def measured_components(source: object) -> tuple[str, ...]:
         return COMPONENTS
     readings, is_read = source.readings, ~np.isnan(source.readings.values_uT)
     along = np.eye(3) if readings.orientation is None else readings.orientation
-    is_seen = (np.abs(along * is_read[:, None]) > 0.5).any(axis=(0, 2))
+    is_seen = np.abs(along * is_read[:, None]).max(axis=(0, 2)) > 0.5
     if (axis := Symmetry.of(readings.context.symmetry).axis) is not None:
         is_seen[np.arange(3) != axis] = np.delete(is_seen, axis).any()
     has_strength = is_seen.all() or readings.magnitude_uT is not None
