@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,7 +13,8 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from magmapper.errors import InputError
-from magmapper.fit.analysis.comparison import Difference
+from magmapper.fit.analysis.difference import Difference
+from magmapper.fit.analysis.measured import VECTOR, components_text
 from magmapper.fit.analysis.posterior import component_name, measured_component
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.slices import QUANTITIES, Plane, Source, colour_range, middle_mm, plane
@@ -186,14 +187,21 @@ def _title(field_map: FieldMap, width: int) -> str:
 
 
 def difference_rows(planes: Sequence[Plane], quantity: str) -> list[Row]:
-    """Of planes through a `Difference`. Its length is also drawn against its standard error."""
+    """Of planes through a `Difference`. Beside its length comes the part that decides the verdict."""
     if quantity not in _DIFFERENCE_NAMES:
         raise InputError(f"A difference is drawn as {', '.join(_DIFFERENCE_NAMES)}; not {quantity!r}.")
     row = row_of(planes, quantity)._replace(name=_DIFFERENCE_NAMES[quantity])
-    if quantity != "strength" or not planes[0].source.has_std:
+    source = cast(Difference, planes[0].source)
+    if quantity == "strength" and source.counted.components != VECTOR:
+        row = row._replace(name=f"|Δ| of {components_text(source.counted.components)}")
+    if quantity != "strength" or source.clearest is None:
         return [row]
-    ratios = [one.values("strength") / one.values("uncertainty") for one in planes]
-    return [row, Row(ratios, "|ΔB| / standard error", "")]
+    name, significance = source.clearest
+    ratios = [np.full(one.covered.shape, np.nan) for one in planes]
+    for one, own in zip(planes, ratios, strict=True):
+        if one.covered.any():
+            own[one.covered] = significance(one.points_mm[one.covered], one.field_uT[one.covered])
+    return [row, Row(ratios, f"|ΔB| / standard error\n({name})", "")]
 
 
 def _add_arrows(cut: Plane, axes: Axes) -> None:

@@ -220,7 +220,7 @@ def test_commands(cli, folder, maps, monkeypatch):
 def test_each_remedy_of_apply_runs_and_gets_further(cli, folder, maps, monkeypatch):
     monkeypatch.setattr("magmapper.acquire.shimming.coil_maps", lambda *_, **__: maps)
     rig = RIG.read_text(encoding="utf-8").replace(
-        "seed: 0", "seed: 0, faults: [{kind: unplugged, instrument: sensor, at_s: 40}]"
+        "seed: 0", "seed: 0, faults: [{kind: unplugged, instrument: sensor, at_s: 90, duration_s: 9000}]"
     )
     (folder / "loose.yaml").write_text(rig, encoding="utf-8")
     (plan := folder / "small.yaml").write_text(

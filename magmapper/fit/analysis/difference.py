@@ -11,6 +11,7 @@ from magmapper.fit.analysis.measured import VECTOR, Counted
 from magmapper.fit.analysis.posterior import Uncertain
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.models import Expansion
+from magmapper.fit.maps.summary_types import Summary
 from magmapper.fit.reconstruction import reconstruct, with_summary
 from magmapper.physics.arrays import Array, Mask, unit_vectors
 from magmapper.physics.geometry.outline import Coverage
@@ -120,7 +121,12 @@ class Difference:
             source={"name": "Difference"},
         )
         field_map = FieldMap(measured.method, model, coverage, readings)
-        return with_summary(field_map, None, [], {"options": {}, "field_of": f"as {self.title.lower()}"}, started)
+        particulars: Summary = {
+            "details": measured.summary.get("details", {}),
+            "options": {**measured.summary.get("options", {}), "currents_A": {}, "per_ampere": None},
+            "field_of": f"as {self.title.lower()}",
+        }
+        return with_summary(field_map, None, [], particulars, started)
 
     @property
     def _nearest_axis(self) -> str:
