@@ -2,9 +2,10 @@
 
 import time
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from magmapper.progress import Progress
+if TYPE_CHECKING:
+    from magmapper.progress import Progress
 
 AFTER_S, EVERY_S = 0.5, 0.2
 
@@ -16,7 +17,7 @@ class NotebookBar:
         self._due_s: float | None = None
         self._handle: Any = None
 
-    def __call__(self, now: Progress) -> None:
+    def __call__(self, now: "Progress") -> None:
         if not now.stages:
             if self._handle is not None:
                 self._show("")

@@ -19,7 +19,7 @@ def channel_name(readings: Readings, channel: int) -> str:
     """What a reading's value in this channel is. Those of a probe that turns lie along its own axes."""
     if readings.orientation is None or channel == MAGNITUDE:
         return CHANNEL_NAMES[channel]
-    return f"The probe's {AXES[channel]} axis"
+    return f"B along the probe's {AXES[channel]} axis"
 
 
 def reading_counts(readings: Readings) -> str:

@@ -44,10 +44,8 @@ def known_axes(field_map: FieldMap) -> str:
         return AXES
     points = field_map.readings.positions_mm
     errors = field_map.std(points[spread_sample(len(points), _SAMPLED)], extrapolate=True)
-    typical, measured = np.median(errors, axis=0), field_map.summary["measured"]
-    return "".join(
-        axis for axis, error in zip(AXES, typical, strict=True) if error < limit or f"B{axis}" in measured
-    )
+    is_known = (np.median(errors, axis=0) < limit) | np.isfinite(field_map.readings.field_uT).all(axis=0)
+    return "".join(np.compress(is_known, list(AXES)))
 
 
 def main_quantity(field_map: FieldMap) -> str:

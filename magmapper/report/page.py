@@ -28,6 +28,7 @@ from magmapper.physics.arrays import AXES
 from magmapper.physics.units import field_text, field_unit, share_unit, size_text, value_text
 from magmapper.progress import each, pulse, stage
 from magmapper.report import analyses, facts, measures, plots, rebuilding
+from magmapper.report.as_read import values_read
 from magmapper.report.figures import data_address
 from magmapper.report.pictures import error_row, map_row, name_of, row_of, slices_figure, three_planes
 from magmapper.report.residuals import MOST_PER_GROUP, Group, residual_groups
@@ -86,8 +87,9 @@ def _contents(
         "reference_time": facts.reference_time(field_map),
         "is_combined": rebuilding.is_combined(field_map),
         "quantity": measures.main_quantity(field_map),
-        "measured_part": measured_part(summary),
-        "knows_vector": measures.known_axes(field_map) == AXES,
+        "measured_part": measured_part(summary) and ", ".join(values_read(field_map.readings)),
+        "known_axes": (known_axes := measures.known_axes(field_map)),
+        "knows_vector": known_axes == AXES,
         "flat_directions": flat_directions,
         "by_group": misfit(field_map).tables(unit)[:-1] if _has_several_sources(field_map) else [],
         "middle": measures.at_middle(field_map),

@@ -95,7 +95,7 @@ def test_two_turned_probes_and_two_files(tmp_path):
     ).with_context(volume=BOX, probes=(ProbeSheet("inner"), ProbeSheet("outer")), runs=("monday", "friday"))
     page = page_of(mm.reconstruct(readings), tmp_path)
     assert page.number("Probe outer", 1) < 2.5e3 * NOISE_uT and "Misfit by file" in page.text
-    assert "The probe's x axis" in page.images["Residuals in the order taken"]
+    assert "probe's x axis" in page.images["Residuals in the order taken"]
     added = [
         float(number)
         for number in re.findall(r"-?[\d.]+(?:e-\d+)?", page.rows["friday"][0].replace("−", "-"))

@@ -154,15 +154,18 @@ def _center_text(summary: Summary, unit: str | None) -> str:
     measured, limit = summary.get("measured", _COMPONENTS), open_above_uT(summary)
     entries = dict(zip(_COMPONENTS, zip(center, std or [0.0] * 3, strict=True), strict=True))
     unknown = [name for name, (_, error) in entries.items() if name not in measured and error > limit]
-    if not unknown:
-        return field_vector_text(center, std, unit)
-    known = [f"{name} = {field_text(*one, unit)}" for name, one in entries.items() if name not in unknown]
-    if "|B|" in measured and (strength := hypot(*center)):
-        digits = max(round(log10(strength / map_error_uT(summary))) + 2, 1)
-        known = [f"|B| = {field_text(strength, None, unit, digits)}"]
-    return (
-        f"{', '.join(known)}; {'its direction' if '|B|' in measured else ', '.join(unknown)} {NOT_MEASURED}"
+    held_out = summary["held_out"]
+    error_uT = map_error_uT(summary) or (
+        held_out["rms_uT"] if held_out else summary.get("cross_validated_uT")
     )
+    # For numbers that have no error of their own.
+    digits = max(round(log10(strength / error_uT)) + 2, 1) if (strength := hypot(*center)) and error_uT else 7
+    if not unknown:
+        return field_vector_text(center, std, unit, digits)
+    known = [f"{name} = {field_text(*one, unit)}" for name, one in entries.items() if name not in unknown]
+    if "|B|" in measured:
+        return f"|B| = {field_text(strength, None, unit, digits)}; its direction {NOT_MEASURED}"
+    return f"{', '.join(known)}; {', '.join(unknown)} {NOT_MEASURED}"
 
 
 def _tested(summary: Summary, unit: str | None) -> Row:
