@@ -139,3 +139,15 @@ def test_bad_requests_change_nothing(cli, tmp_path, monkeypatch, arguments, caus
     outcome = cli("calibrate", *arguments.split())
     assert outcome.status == 2 and cause in outcome.err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == files
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells"), [("sigma_nT", "0.2"), ("sigma_Bx_pT,sigma_By_pT,sigma_Bz_pT", "200,200,200")]
+)
+def test_a_flip_takes_the_errors_that_its_table_states(cli, tmp_path, columns, cells):
+    rows = ["8,-3,11", "8,-5,7", "6,-3,7", "6,-5,11"]
+    lines = [f"Bx_nT,By_nT,Bz_nT,{columns}", *(f"{row},{cells}" for row in rows)]
+    (tmp_path / "flip.csv").write_text("\n".join(lines))
+    result = json.loads(cli("calibrate", "sensor", tmp_path / "flip.csv", "--flip", "--json").out)
+    assert result["offset_uT"] == pytest.approx([7e-3, -4e-3, 9e-3])
+    assert result["offset_sigma_uT"] == pytest.approx([1e-4] * 3, rel=0.1)

@@ -119,7 +119,7 @@ def flips(field, seed):
 
 def test_a_flip_gives_the_offset_with_an_error_that_grows_with_the_field():
     for field, largest in ((EARTH, 0.6), (EARTH / 100, 0.03)):
-        fits = [fit_flip(flips(field, seed), turns_proven=True) for seed in range(40)]
+        fits = [fit_flip(flips(field, seed), 0.03, turns_proven=True) for seed in range(40)]
         assert max(iron.offset_sigma_uT.max() for iron in fits) < largest * 1.5
         assert (
             np.mean([np.abs(iron.offset_uT - OFFSET) < 1.96 * iron.offset_sigma_uT for iron in fits]) > 0.92
@@ -165,3 +165,19 @@ def test_a_measured_log_in_which_the_sensor_hardly_turns_is_refused(cli, public_
     )
     assert outcome.status == 2 and "hardly turns" in outcome.err
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("noise_uT", [1e-5, 0.2])
+@pytest.mark.parametrize("is_stated", [True, False])
+def test_a_flips_error_follows_the_sensors_own_noise(noise_uT, is_stated):
+    rng, offset = np.random.default_rng(3), noise_uT * np.array([300, -200, 500])
+    tables = rng.normal(FLIPS * noise_uT * np.array([9, -6, 12]) + offset, noise_uT, (30, 4, 3))
+    fits = [fit_flip(table, noise_uT if is_stated else None) for table in tables]
+    sigma = np.array([iron.offset_sigma_uT for iron in fits])
+    assert np.median(sigma) == pytest.approx(noise_uT / 2, rel=0.35)
+    assert np.mean(np.abs([iron.offset_uT - offset for iron in fits]) < 1.96 * sigma) > 0.88
+
+
+def test_a_quiet_sensor_that_was_not_turned_in_a_weak_field_is_refused():
+    with pytest.raises(InputError, match="not turned"):
+        fit_flip(np.random.default_rng(0).normal([0.02, 0.03, 1.0], 1e-5, (4, 3)), 1e-5)

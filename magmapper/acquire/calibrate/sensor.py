@@ -111,7 +111,8 @@ def calibrate_sensor_from(
         result = replace(present, origin=replace(origin, simulated=present.origin.simulated))
     try:
         if flip:
-            return replace(result, iron=with_offset_of(fit_flip(result.linearised(raw)), result.iron))
+            iron = fit_flip(result.linearised(raw), vectors.sigma_uT)
+            return replace(result, iron=with_offset_of(iron, result.iron))
         return _with_tumble(result, raw, reference, guide)
     except InputError as refusal:
         raise InputError(f"{table}: {refusal}") from None
@@ -211,7 +212,7 @@ def _flip(rig: Rig, guide: Guide, sensor: SensorCalibration, at_mm: ArrayLike) -
                 rig.make_safe()
     guide.progress("Flipping the sensor", 1.0)
     fits = [
-        fit_flip(sensor.linearised(readings), rig.setup.noise_uT, turns_proven=bool(nulled))
+        fit_flip(sensor.linearised(readings), rig.setup.stated_noise_uT, turns_proven=bool(nulled))
         for nulled, readings in enumerate(np.stack(rounds, axis=1))
     ]
     return min(fits, key=lambda iron: iron.offset_sigma_uT.max())

@@ -5,6 +5,7 @@ import numpy as np
 from magmapper.physics.arrays import AXES, Array
 from magmapper.physics.calibration.calibrations import KINDS, Calibration, CoilCalibration, ProbeRecord
 from magmapper.physics.calibration.sensor_calibration import Iron, Nonlinearity, SCALE_uT, SensorCalibration
+from magmapper.physics.units import field_text, field_vector_text
 
 
 def describe(calibration: Calibration) -> list[str]:
@@ -34,7 +35,7 @@ def _iron(iron: Iron | None) -> dict[str, str]:
     no_gain = "unknown: it needs a tumble in a stated reference field"
     if iron is None:
         return {"offset": "unknown: it needs a tumble or a flip", "gain": no_gain}
-    rows = {"offset": f"{with_errors(iron.offset_uT, iron.offset_sigma_uT)} µT"}
+    rows = {"offset": field_vector_text(iron.offset_uT, iron.offset_sigma_uT)}
     mean_gain = np.linalg.det(iron.matrix) ** (-1 / 3)
     rows["gain"] = (
         no_gain if iron.gain_error is None else f"{mean_gain:.5f} ± {iron.gain_error:.5f} of nominal"
@@ -42,7 +43,7 @@ def _iron(iron: Iron | None) -> dict[str, str]:
     if iron.coverage is None:
         return rows | {
             "soft iron": "not measured: it needs a tumble",
-            "residual": f"{iron.residual_uT:.2g} µT",
+            "residual": field_text(iron.residual_uT, digits=2),
         }
     shape, sigma = (
         100 * (np.linalg.inv(iron.matrix) / mean_gain - np.eye(3)),
