@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from magmapper.cli import commands
-from magmapper.cli.console import complain, note
+from magmapper.cli.console import complain, note, plain_streams
 from magmapper.cli.job_progress import showing_progress
 from magmapper.cli.spelling import advised
 from magmapper.errors import MagmapperError
@@ -65,6 +65,7 @@ def _warn_of_coils(arguments: list[str]) -> None:
             note(f"Warning: {mark.message} {mark.advice}")
 
 
+@plain_streams()
 def run(arguments: list[str]) -> int:
     """Run one command line and return its exit status."""
     try:

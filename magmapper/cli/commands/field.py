@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from magmapper.cli.console import note
+from magmapper.cli.console import note, plain, unfiltered
 from magmapper.cli.rig_options import AtOption, RigArgument, SpeedOption, guided_rig
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def _show(states: Iterable["FieldState"], now: Callable[[], float], label: str) 
             if live:
                 # Blanks wipe out the end of a longer line before it.
                 blanks = " " * (len(OFF_TARGET) + 2) if state.on_target else ""
-                print(f"\r{line}{blanks}", end="", file=sys.stderr, flush=True)
+                print(f"\r{plain(line)}{blanks}", end="", file=unfiltered(sys.stderr), flush=True)
             elif now() - logged >= LOG_EVERY_S:
                 note(line)
                 logged = now()
