@@ -14,6 +14,7 @@ from drivers.protocols import Clock, Vector
 
 Motors = Literal["on", "off"]
 
+SLOWEST_MM_S = 0.01
 USUAL_ACCELERATION_MM_S2 = 50.0
 LATE_FACTOR, LATE_S = 1.5, 2.0
 """A move that takes this many times as long as it should, and these seconds more, has failed."""
@@ -52,7 +53,7 @@ class HomedStage(ABC):
 
     def __init__(self, link: Link, clock: Clock, speed_mm_s: float, motors: Motors | None) -> None:
         self.name = link.name
-        require_between(self.name, "speed_mm_s", speed_mm_s, 0.01, 1000)
+        require_between(self.name, "speed_mm_s", speed_mm_s, SLOWEST_MM_S, 1000)
         if motors not in ("on", "off", None):
             raise Refused(self.name, f"motors is {motors!r}", "Give on or off, or leave it out")
         self.travel_mm: tuple[Vector, Vector] | None = None
@@ -204,7 +205,7 @@ class ReportingStage(HomedStage):
     ) -> None:
         super().__init__(link, clock, speed_mm_s, motors)
         self._sweep_speed_mm_s = speed_mm_s if sweep_speed_mm_s is None else sweep_speed_mm_s
-        require_between(self.name, "sweep_speed_mm_s", self._sweep_speed_mm_s, 0.01, 1000)
+        require_between(self.name, "sweep_speed_mm_s", self._sweep_speed_mm_s, SLOWEST_MM_S, 1000)
 
     @property
     def sweep_speed_mm_s(self) -> float:

@@ -175,3 +175,23 @@ def test_the_examples_are_the_packages_own():
     assert (ROOT / "calibration/flawed-rig.yaml").read_text(encoding="utf-8") == built_in_rig(
         "simulated-flawed"
     )
+
+
+@pytest.mark.parametrize(
+    ("rig", "plan"),
+    [
+        ({}, {"points": {"pattern": "sweep", "duration_s": 100, "speed_mm_s": 1e-9}}),
+        ({"stage": {"options": {"speed_mm_s": 1e-9}}}, {}),
+        ({"stage": {"options": {"sweep_speed_mm_s": 1e-9}}}, {}),
+    ],
+)
+def test_a_speed_of_next_to_nothing_is_refused_by_name(cli, tmp_path, rig, plan):
+    outcome = cli("scan", write_plan(tmp_path, rig, **plan), "--dry-run")
+    assert outcome.status == 2 and "speed_mm_s" in outcome.err
+
+
+@pytest.mark.parametrize("size_mm", [[1e-300] * 3, [0.01, 0.01, 100]])
+def test_a_volume_of_next_to_nothing_is_refused_by_name(cli, tmp_path, size_mm):
+    plan = write_plan(tmp_path, points={"pattern": "sweep", "duration_s": 100}, volume={"size_mm": size_mm})
+    outcome = cli("scan", plan, "--dry-run")
+    assert outcome.status == 2 and "volume" in outcome.err

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_serializer, model_validator
 
-from magmapper.acquire.quantities import FileName, Name, NonNegative, Number, Positive, Seed, Triple
+from drivers.motion import SLOWEST_MM_S
+from magmapper.acquire.quantities import LARGEST, FileName, Name, NonNegative, Number, Positive, Seed, Triple
 from magmapper.files.calibration_file import MAX_COILS
 from magmapper.files.yaml_file import BadKey, FileModel
 from magmapper.physics.geometry.volumes import Box, Cylinder, Sphere, Volume
@@ -37,11 +38,15 @@ _PATTERN_KEYS = {
 }
 
 
+Size = Annotated[float, Field(ge=1e-3, le=LARGEST)]
+"""In mm. No stage places a probe more finely."""
+
+
 class VolumeConfig(FileModel):
     center_mm: Triple = (0.0, 0.0, 0.0)
-    size_mm: tuple[Positive, Positive, Positive] | None = None
-    radius_mm: Positive | None = None
-    length_mm: Positive | None = None
+    size_mm: tuple[Size, Size, Size] | None = None
+    radius_mm: Size | None = None
+    length_mm: Size | None = None
     axis: Literal["x", "y", "z"] | None = None
 
     @model_validator(mode="after")
@@ -77,7 +82,7 @@ class PointSet(FileModel):
     at_mm: Annotated[tuple[Triple, ...], Field(min_length=1)] | None = None
     duration_s: Annotated[float, Field(gt=0, le=MAX_SWEEP_S)] | None = None
     """Of the whole scan, from homing to the last ramp down. With `target_uT` it is the limit."""
-    speed_mm_s: Annotated[float, Field(ge=0.01, le=1000)] | None = None
+    speed_mm_s: Annotated[float, Field(ge=SLOWEST_MM_S, le=LARGEST)] | None = None
 
     @model_validator(mode="before")
     @classmethod

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from drivers.motion import SLOWEST_MM_S
 from drivers.protocols import Magnetometer, sheet_of
 from magmapper.acquire.plans.plan_file import PlanFile
 from magmapper.acquire.plans.plan_schema import MAX_OPTIMAL_POINTS
@@ -66,6 +67,11 @@ def check_sweep(source: PlanFile, pace: Pace) -> None:
     if (plan.points.speed_mm_s or 0) > pace.speed_mm_s:
         cause = f"the rig file allows the stage {pace.speed_mm_s:g} mm/s. Its option is `sweep_speed_mm_s`."
         raise source.document.error(["points", "speed_mm_s"], cause)
+    if pace.speed_mm_s < SLOWEST_MM_S:
+        cause = (
+            f"it is too thin to sweep: the stage would go at {pace.speed_mm_s:.1g} mm/s. List points in it."
+        )
+        raise source.document.error(["volume"], cause)
     if plan.sweep_limit_s < (least_s := shortest_sweep_s(pace) * len(plan.settings)):
         cause = f"this sweep needs at least {np.ceil(least_s):.0f} s, besides homing and setting the field."
         raise source.document.error(["points", "duration_s"], cause)
