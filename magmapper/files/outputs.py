@@ -6,7 +6,9 @@
 """
 
 import re
+import zlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -32,6 +34,7 @@ class Content(Enum):
     PROBE = "a probe calibration"
     TABLE = "a table of readings"
     EXPORT = "values computed from a map"
+    SIDECAR = "the description of a NIfTI export"
     PLAN = "a plan"
     RIG = "a rig"
     REPORT = "a report"
@@ -53,10 +56,12 @@ _BY_START = [
     (rb"\Ax_mm,y_mm,z_mm,.*\n(?:[^,E\n]+,){3}-?\d\.\d{11}E[-+]\d+(?:,[^E\n]*)?\n", Content.EXPORT),
     (rb"\Ax_mm,y_mm,z_mm,.*\n\Z", Content.EXPORT),
     (rb"\Ax_mm,y_mm,z_mm,", Content.TABLE),
-    (rb"\A# .*magmapper \S+ \S+ map", Content.EXPORT),
+    (rb'\A(?:# |SDDS1\n&description text=").*magmapper \S+ \S+ map', Content.EXPORT),
     (rb'\A(?:# format|\{\n "format"): "magmapper multipoles"', Content.EXPORT),
     (rb'Name="title".*>[-\d ]*' + _VTK_TITLE, Content.EXPORT),
     (rb"\A[\d ]+\n1 X \[MM\]\n(?:.*\n){5}0\n-?\d\.\d{10}e", Content.EXPORT),
+    (rb"(?s)\A.{328}magmapper B0 Hz", Content.EXPORT),
+    (rb'\A\{\s+"ConversionSoftware": "magmapper"', Content.SIDECAR),
 ]
 _BY_SUFFIX = {
     **dict.fromkeys((".html", ".htm"), Content.REPORT),
@@ -112,6 +117,9 @@ def content_of(path: Path) -> Content | None:
             head = file.read(HEAD_BYTES)
     except (InputError, OSError):
         raise InputError(f"{path} is unreadable: it may be a damaged scan. Choose another name.") from None
+    if path.name.lower().endswith(".nii.gz"):
+        with suppress(zlib.error):
+            head = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(head, HEAD_BYTES)
     for pattern, content in _BY_START:
         if re.search(pattern, head):
             return content

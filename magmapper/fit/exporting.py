@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from magmapper.errors import InputError
-from magmapper.files.exports import hdf5_grids, text_grids, vti
+from magmapper.files.exports import hdf5_grids, nifti, text_grids, tracking_codes, vti
 from magmapper.files.exports.formats import MULTIPOLES, Format, choose_format
 from magmapper.files.exports.grid import Grid, GridField
 from magmapper.files.exports.multipoles import write_multipoles
@@ -22,8 +22,9 @@ from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.interpolation import Interpolation, interpolation_error
 from magmapper.fit.maps.sampling import GridSampler, MaskedMap
 from magmapper.fit.projection import DEFAULT_ORDER, multipoles
-from magmapper.physics.arrays import Array
+from magmapper.physics.arrays import Array, nodes_of
 from magmapper.physics.geometry.volumes import Sphere, Volume
+from magmapper.physics.labels.units import PROTON_HZ_PER_uT
 from magmapper.physics.units import field_text
 from magmapper.progress import stage
 from magmapper.remedies import Remedy
@@ -42,6 +43,12 @@ _WRITERS: dict[str, Callable[[Path, GridField], None]] = {
     "opera": text_grids.write_opera,
     "opera-native": partial(text_grids.write_opera, native=True),
 }
+_USAGE = {
+    "openpmd": tracking_codes.for_bmad,
+    "g4beamline": tracking_codes.for_g4beamline,
+    "opera": tracking_codes.for_topas,
+}
+_BALL_TICKS = np.linspace(-1, 1, 21)
 _FOR_MASKED_NODES = (
     Remedy("choose a box within the map", region=None),
     Remedy("fill the masked nodes", extrapolate=True),
@@ -94,6 +101,8 @@ def export(
     path = Path(path)
     chosen = choose_format(path, format)
     require_output(path, Content.EXPORT, source=field_map.readings.context.source, overwrite=overwrite)
+    if chosen.name == "nifti":
+        require_output(nifti.sidecar_path(path), Content.SIDECAR, overwrite=overwrite)
     volume = parse_region(region, field_map.volume.bounds_mm) if isinstance(region, str) else region
     if unit is not None and chosen.name != "csv":
         raise InputError(
@@ -122,12 +131,21 @@ def export(
         return values
 
     title, warnings = _title(field_map), _warnings(field_map)
-    write = _WRITERS[chosen.name] if unit is None else partial(text_grids.write_csv, unit=unit)
-    write(path, GridField(grid, sample, sampler.with_errors, title, field_map.simulated, warnings))
-    lines = [
-        f"Wrote {path}: {chosen.title}, {grid.describe()}.",
-        *_grid_notes(chosen, sampler, interpolation),
-    ]
+    source = GridField(grid, sample, sampler.with_errors, title, field_map.simulated, warnings)
+    lines = [f"Wrote {path}: {chosen.title}, {grid.describe()}."]
+    if chosen.name == "nifti":
+        resonance_hz = nifti.write_nifti(path, source, PROTON_HZ_PER_uT)
+        lines.append(
+            f"Its values are the proton frequency less {resonance_hz / 1e6:.6f} MHz, which is their mean. "
+            f"{nifti.sidecar_path(path)} says so too."
+        )
+    elif unit is not None:
+        text_grids.write_csv(path, source, unit)
+    else:
+        _WRITERS[chosen.name](path, source)
+    lines += _grid_notes(chosen, sampler, interpolation)
+    if usage := _USAGE.get(chosen.name):
+        lines += usage(path, grid, masked_map.wanted)
     return Export(
         path,
         chosen.name,
@@ -222,6 +240,14 @@ def _export_multipoles(field_map: FieldMap, path: Path, sphere: Volume | None, o
     if not isinstance(sphere, Sphere | None):
         raise InputError("Multipoles need a sphere as their region, such as r=50 or r=50,z=20.")
     terms = multipoles(field_map, order, sphere)
+    ball = nodes_of([_BALL_TICKS] * 3)
+    ball = terms.sphere.center_mm + terms.sphere.radius_mm * ball[np.linalg.norm(ball, axis=1) < 1]
+    if not field_map.covers(ball).all():
+        raise InputError(
+            f"The map does not hold throughout the {terms.sphere.describe()}. It may enclose a source, and "
+            "multipoles would invent the field there.",
+            remedies=[Remedy("choose a sphere within the map", region=None)],
+        )
     write_multipoles(path, terms, _title(field_map), field_map.simulated, _warnings(field_map))
     lines = [
         f"Wrote {path}: {len(terms.degree)} multipole coefficients up to degree {order}, "

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import h5py
+import nibabel
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -15,11 +16,13 @@ from magmapper.files.data import read
 from magmapper.files.exports.grid import Grid
 from magmapper.fit.exporting import export, to_magpylib
 from magmapper.fit.maps.error_bars import ErrorBars
+from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.tabulation import tabulate
 from magmapper.fit.projection import multipoles
+from magmapper.physics.arrays import nodes_of
 from magmapper.physics.fields.coils import dipole_field
 from magmapper.physics.geometry.outline import Coverage
-from magmapper.physics.geometry.volumes import Box, Cylinder
+from magmapper.physics.geometry.volumes import Box, Cylinder, Sphere
 from tests.exports.maps import BOX, NODES, STEP_MM, TICKS, known_map, truth
 
 GRIDS = ["csv", "nexus", "vti", "openpmd", "g4beamline", "opera"]
@@ -103,7 +106,7 @@ def test_interpolation_error_agrees_with_scipy(tmp_path):
 
 @pytest.mark.parametrize("name", ["out.nxs", "out.vti"])
 def test_fine_grid_costs_no_more_evaluations_than_a_coarse_one(tmp_path, monkeypatch, name):
-    field_map, counts, std = known_map(BORE), [], ErrorBars.at
+    field_map, counts, std = known_map(), [], ErrorBars.at
     monkeypatch.setattr(
         ErrorBars, "at", lambda own, at, **more: counts.append(len(at)) or std(own, at, **more)
     )
@@ -209,3 +212,41 @@ def test_refusals_write_nothing(cli, map_file, words, cause):
     result = cli("export", map_file, map_file.with_name(name), *options)
     assert result.status == 2 and cause in result.err
     assert list(map_file.parent.iterdir()) == [map_file]
+
+
+def holed_map(is_in_hole):
+    """Its model must never be asked for the field in the hole."""
+    whole = known_map()
+
+    class Holed(FieldMap):
+        def covers(self, points):
+            return whole.covers(points) & ~is_in_hole(np.asarray(points))
+
+        def field(self, points, **options):
+            assert self.covers(points).all()
+            return whole.field(points, **options)
+
+    return Holed(**vars(whole))
+
+
+@pytest.mark.parametrize("name", [*GRIDS, "nifti"])
+def test_no_grid_holds_a_field_inside_a_bend(tmp_path, name):
+    def is_inside_bend(points):
+        return np.hypot(points[:, 0] - 10, points[:, 1] + 35) < 31.3
+
+    written = export(holed_map(is_inside_bend), tmp_path / f"out.{name[:2]}i", name, shape=(45, 30, 4))
+    nodes = nodes_of([written.grid.ticks_mm(axis) for axis in range(3)])
+    assert written.masked_nodes == is_inside_bend(nodes).sum() > 0
+    if name == "nifti":
+        assert (np.isnan(nibabel.load(written.path).get_fdata()).ravel() == is_inside_bend(nodes)).all()
+    else:
+        readings = read(written.path)
+        assert len(readings) == len(nodes) - written.masked_nodes
+        assert not is_inside_bend(readings.positions_mm).any()
+
+
+def test_multipoles_are_refused_for_a_sphere_round_a_hole(tmp_path):
+    hollow = holed_map(lambda points: np.linalg.norm(points - BOX.center_mm, axis=1) < 4)
+    with pytest.raises(InputError, match="throughout"):
+        export(hollow, tmp_path / "c.json", region=Sphere(BOX.center_mm, 15.0))
+    assert not list(tmp_path.iterdir())

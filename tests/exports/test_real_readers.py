@@ -1,6 +1,9 @@
 """Each format, read by its own library or else as its program's source reads it."""
 
 import json
+import re
+import shutil
+import subprocess
 import warnings
 from dataclasses import replace
 from importlib import import_module
@@ -8,14 +11,17 @@ from xml.etree import ElementTree
 
 import h5py
 import magpylib
+import nibabel
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import factorial, lpmv
 
+from magmapper.errors import InputError
+from magmapper.files.exports.formats import FORMATS
 from magmapper.fit.exporting import export, to_magpylib
-from magmapper.physics.geometry.volumes import Sphere
-from tests.exports.maps import NODES, STEP_MM, TICKS, known_map, truth
+from magmapper.physics.geometry.volumes import Box, Sphere
+from tests.exports.maps import BOX, NODES, STEP_MM, TICKS, known_map, truth
 
 HOSTILE = '=1+1,=2+2\n<script>"µ"</script>]]>'
 FIELD_MAP = known_map(name=HOSTILE, simulated=True)
@@ -70,6 +76,77 @@ def test_nexus(exported):
     np.testing.assert_allclose(field, truth(NODES), atol=1e-9)
     np.testing.assert_allclose(data.nxerrors.nxdata, SIGMA[..., 2])
     assert data.nxtitle.startswith("SIMULATED") and "<script>" in data.nxtitle
+
+
+def test_nexus_in_xarray(exported):
+    with imported("xarray").open_dataset(exported("map.nxs"), group="entry/data", engine="h5netcdf") as data:
+        assert data["Bx"].dims == data["Bz_errors"].dims == ("x", "y", "z")
+        assert data["By"].sel(x=40, y=-25, z=10).item() == pytest.approx(truth(np.array([40, -25, 10]))[1])
+
+
+@pytest.mark.parametrize("name", ["b0.nii", "b0.nii.gz"])
+def test_nifti(exported, name):
+    exported(name)
+    image = nibabel.load(path := exported(name))  # it replaces both of its own files
+    sidecar = json.loads(path.with_name("b0.json").read_text())
+    voxels = np.moveaxis(np.indices(image.shape), 0, -1)
+    for affine in (image.get_qform(), image.get_sform()):
+        np.testing.assert_allclose(nibabel.affines.apply_affine(affine, voxels), NODES)
+    in_water_hz = 42.576385e6 * np.linalg.norm(truth(NODES) / 1e6, axis=-1)
+    np.testing.assert_allclose(image.get_fdata() + 1e6 * sidecar["ImagingFrequency"], in_water_hz, atol=0.01)
+    assert abs(image.get_fdata().mean()) <= 0.5 and image.header.get_xyzt_units()[0] == "mm"
+    assert sidecar["Units"] == "Hz" and sidecar["Simulated"]
+
+
+@pytest.mark.parametrize("name", ["b0.json", "b0.nii.gz"])
+def test_nifti_replaces_no_file_of_the_users(tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(InputError):
+        export(FIELD_MAP, tmp_path / "b0.nii.gz")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["{}"]
+
+
+def pasted(written):
+    return "\n".join(line for line in written.lines if line.startswith("  "))
+
+
+BMAD_CASES = {
+    "off centre in z": (BOX, (0, 0), (0, 40)),
+    "beside the axis": (Box((100.0, 50.0, -60.0), (40.0, 40.0, 60.0)), (100, 50), (-90, -30)),
+    "masked ends": (Sphere((0.0, 0.0, 0.0), 30.0), (0, 0), (-20, 20)),
+}
+
+
+@pytest.mark.parametrize(("volume", "across", "ends"), BMAD_CASES.values(), ids=BMAD_CASES)
+def test_the_lines_for_bmad_span_the_grid(tmp_path, volume, across, ends):
+    written = export(known_map(volume), tmp_path / "my map.pmd.h5", step_mm=5)
+    lines = pasted(written)
+    assert "call::my_map.pmd.h5," in lines
+    assert float(re.search(r" l=([\d.]+)", lines)[1]) == pytest.approx(np.ptp(ends) / 1e3)
+    corner_m = [float(value) for value in re.findall(r"r0\(\d\)] = (.*)", lines)]
+    assert np.multiply(corner_m, 1e3) == pytest.approx(written.grid.origin_mm - np.r_[across, np.mean(ends)])
+
+
+@pytest.mark.skipif(not shutil.which("tao"), reason="Bmad is not installed")
+@pytest.mark.parametrize(("volume", "across", "ends"), BMAD_CASES.values(), ids=BMAD_CASES)
+def test_bmad_itself_gives_the_kick_of_the_field_integral(tmp_path, volume, across, ends):
+    lines = pasted(export(known_map(volume), tmp_path / "map.pmd.h5", step_mm=5))
+    start = "parameter[geometry]=open\nparameter[p0c]=299.792458e6\nbeginning[beta_a]=1\nbeginning[beta_b]=1"
+    (tmp_path / "lat.bmad").write_text(f"{start}\n{lines}\nlat: line=(m)\nuse, lat\n")
+    command = ["tao", "-lat", "lat.bmad", "-noplot", "-noinit", "-command", "pipe ele:orbit 1|model;quit"]
+    said = subprocess.run(command, cwd=tmp_path, input="", capture_output=True, text=True).stdout
+    kicks = [float(re.search(rf"(?m)^{name};REAL;.; *(\S+)", said)[1]) for name in ("px", "py")]
+    z = np.linspace(*ends, 200)
+    along_Tm = np.trapezoid(truth(np.c_[np.tile(across, (200, 1)), z]), z, axis=0) / 1e9
+    assert kicks == pytest.approx([-along_Tm[1], along_Tm[0]], rel=2e-3)  # Bρ is 1 T·m
+
+
+@pytest.mark.parametrize("name", ["map" + FORMATS["opera"].suffixes[0], "map.table"])
+def test_the_lines_for_topas_name_a_suffix_that_it_takes(tmp_path, name):
+    written = export(FIELD_MAP, tmp_path / name, step_mm=STEP_MM)
+    assert '"map.TABLE"' in pasted(written)
+    assert any("rename" in line for line in written.lines) == (name == "map.table")
+    assert re.findall(r"HL. = (\d+) mm", pasted(written)) == ["50", "35", "40"]
 
 
 def test_csv(exported):

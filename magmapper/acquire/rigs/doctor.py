@@ -16,6 +16,7 @@ PACKAGES = {
     "h5py": "h5py",
     "pandas": "pandas",
     "xarray": "xarray",
+    "nibabel": "nibabel",
     "openpyxl": "openpyxl",
     "charset-normalizer": "charset_normalizer",
     "matplotlib": "matplotlib",

@@ -36,9 +36,16 @@ FORMATS = {
         Format("nexus", "NeXus HDF5", (".nxs", ".nx5", ".nexus", ".h5", ".hdf5")),
         Format("vti", "VTK image", (".vti",)),
         Format("openpmd", "openPMD FieldMesh", (".pmd.h5", ".openpmd.h5", ".pmd")),
-        Format("g4beamline", "G4beamline map", (".g4bl", ".blfieldmap"), False, "are left out" + _FADES),
-        Format("opera", "Opera table as TOPAS reads it", (".table", ".opera"), **_OPERA),
+        Format(
+            "g4beamline",
+            "G4beamline map",
+            (".g4bl", ".blfieldmap"),
+            False,
+            "are left out, and count as zero" + _FADES,
+        ),
+        Format("opera", "Opera table as TOPAS reads it", (".TABLE", ".opera"), **_OPERA),
         Format("opera-native", "Opera table as Opera writes it", (".native.table",), **_OPERA),
+        Format("nifti", "NIfTI of B0 in Hz", (".nii.gz", ".nii"), holds_errors=False),
         MULTIPOLES,
     )
 }
@@ -46,6 +53,7 @@ _OTHER_NAMES = {
     "vtk": "vti",
     "g4bl": "g4beamline",
     "nxs": "nexus",
+    "nii": "nifti",
     "topas": "opera",
     "multipole": "multipoles",
 }
@@ -57,7 +65,7 @@ def choose_format(path: Path, name: str | None = None) -> Format:
         if (chosen := FORMATS.get(_OTHER_NAMES.get(name.lower(), name.lower()))) is None:
             raise InputError(f"There is no format {name}. Use {', '.join(FORMATS)}.")
         return chosen
-    by_suffix = {suffix: entry for entry in FORMATS.values() for suffix in entry.suffixes}
+    by_suffix = {suffix.lower(): entry for entry in FORMATS.values() for suffix in entry.suffixes}
     if not (fitting := [suffix for suffix in by_suffix if path.name.lower().endswith(suffix)]):
         raise InputError(
             f"The name {path.name} does not tell the format, which may be {', '.join(FORMATS)}.",

@@ -41,8 +41,11 @@ def write_nexus(path: Path, source: GridField) -> None:
             data.attrs[f"{axis}_indices"] = index
             ticks = data.create_dataset(axis, data=source.grid.ticks_mm(index), fletcher32=True)
             ticks.attrs.update(units="mm", long_name=f"{axis} (mm)")
+            ticks.make_scale(axis)  # netCDF readers, such as xarray, go by HDF5's own scales
         for name, dataset in _filled(file, data, _NEXUS_NAMES, source, 1.0, float).items():
             dataset.attrs.update(units="uT", long_name=f"{name.replace('_errors', ' standard error')} (uT)")
+            for dimension, axis in zip(dataset.dims, AXES, strict=True):
+                dimension.attach_scale(data[axis])
 
 
 def write_openpmd(path: Path, source: GridField) -> None:

@@ -38,6 +38,7 @@ def write_g4beamline(path: Path, source: GridField) -> None:
         for remark in (source.title, *source.warnings):
             text = remark.replace("µ", "u").encode("ascii", "backslashreplace").decode()
             file.writelines(f"# {line}\n" for line in textwrap.wrap(text, G4BEAMLINE_COMMENT_LENGTH))
+        file.write("# A node with no row is outside the map. Its field is not known, and is taken as zero.\n")
         file.write(
             f"# X Y Z in mm, Bx By Bz in T\nparam current=1 normB=1\ngrid {' '.join(settings)}\ndata\n"
         )

@@ -16,8 +16,8 @@ from magmapper.physics.geometry.volumes import Volume
 _FIELD_TOLERANCE = 1e-9
 """Of the largest component: a thousandth of the ppm to which the most uniform magnets are mapped."""
 _SCATTERED_COST = 10.0
-"""The variance at a table's nodes, which are sparse and may lie outside the volume, mostly takes the whole
-sum. Within the volume, a grid's takes about this many times less."""
+"""The variance at a table's nodes, which are sparse, mostly takes the whole sum.
+Within the volume, a grid's takes about this many times less."""
 _ROUNDING_SLACK = 1e-6
 """Of a region's size, so that nodes on its surface count as inside."""
 
@@ -35,7 +35,10 @@ class MaskedMap:
         return kept if self.region is None else kept & self.region.contains(points, slack=_ROUNDING_SLACK)
 
     def field(self, points: Array) -> Array:
-        return _masked(self.field_map.model.field, points, self.wanted(points))
+        return _masked(self.unmasked_field, points, self.wanted(points))
+
+    def unmasked_field(self, points: Array) -> Array:
+        return self.field_map.field(points, extrapolate=True)
 
 
 class GridSampler:
@@ -46,7 +49,7 @@ class GridSampler:
         self.done = self.masked = self.extrapolated = 0
         self._ticks_mm = [grid.ticks_mm(axis) for axis in range(3)]
         self._field = self._quickened(
-            source.field_map.model.field, lambda field: _FIELD_TOLERANCE * np.abs(field).max()
+            source.unmasked_field, lambda field: _FIELD_TOLERANCE * np.abs(field).max()
         )
         if with_errors:
             bars = source.field_map.error_bars()
@@ -71,7 +74,12 @@ class GridSampler:
     def _quickened(
         self, function: FieldFunction, tolerance: FieldFunction, cost: float = 1.0
     ) -> FieldFunction:
-        table = tabulate(function, self._ticks_mm, self.source.wanted, tolerance, cost)
+        def where_it_holds(points: Array) -> Array:
+            """A series through nodes outside the map would spread what the model invents there."""
+            holds = self.source.extrapolate or self.source.field_map.covers(points).all()
+            return function(points) if holds else np.full(points.shape, np.nan)
+
+        table = tabulate(where_it_holds, self._ticks_mm, self.source.wanted, tolerance, cost)
         return function if table is None else partial(self._read_block, table)
 
     def _read_block(self, table: Table, nodes: Array) -> Array:
