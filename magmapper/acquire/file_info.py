@@ -158,7 +158,7 @@ def _map(stored: "StoredMap") -> FileInfo:
         **_extent(readings),
     }
     lines = [
-        *summary_lines(description["summary"]),
+        *summary_lines(description["summary"], verbose=True),
         f"Points: {facts['points']}" + (f", from {facts['source']}" if facts["source"] else ""),
         *_extent_lines(facts),
     ]

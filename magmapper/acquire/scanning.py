@@ -33,6 +33,7 @@ from magmapper.files.journal import journal_path
 from magmapper.files.scan_file import is_scan, read_record, read_scan, scan_path
 from magmapper.files.scan_record import ScanRecord
 from magmapper.physics.readings import Readings
+from magmapper.progress import Cancelled, stage
 from magmapper.remedies import Remedy
 
 
@@ -55,9 +56,18 @@ def scan(
     A simulated rig runs at `speed` times real time, or else as fast as it can. `on_ask` answers what is
     asked of the operator, as by instruments that are worked by hand. Setting `abort` stops the scan.
     """
-    return Scan(plan, output, rig=rig, resume=resume, retake=retake, speed=speed, abort=abort).run(
-        on_event, on_ask
-    )
+    job, shown = Scan(plan, output, rig=rig, resume=resume, retake=retake, speed=speed, abort=abort), 0
+    with stage("Scanning", job.agenda.total) as advance:
+
+        def tell(event: events.Event) -> None:
+            nonlocal shown
+            if on_event:
+                on_event(event)
+            if isinstance(event, events.Measured | events.Swept):
+                advance(event.progress.done - shown)
+                shown = event.progress.done
+
+        return job.run(tell, on_ask)
 
 
 def default_output(source: PlanFile) -> Path:
@@ -258,7 +268,7 @@ class Scan:
     def _finish(self, scheduler: Scheduler, failure: BaseException | None) -> None:
         status: events.Status = "complete" if self.agenda.is_complete(self.record) else "incomplete"
         cause = ""
-        if isinstance(failure, KeyboardInterrupt | Stopped):
+        if isinstance(failure, KeyboardInterrupt | Stopped | Cancelled):
             status, cause = "stopped", "Stopped."
         elif failure:
             said = failure.message if isinstance(failure, MagmapperError) else str(failure)

@@ -34,17 +34,17 @@ class _PlainStream:
 @contextmanager
 def plain_streams() -> Iterator[None]:
     """Whatever is printed meanwhile is `plain`, so that no command can forget it."""
-    before = sys.stdout, sys.stderr
-    sys.stdout, sys.stderr = (stream and _PlainStream(stream) for stream in before)
+    sys.stdout, sys.stderr = (stream and _PlainStream(stream) for stream in (sys.stdout, sys.stderr))
     try:
         yield
     finally:
-        sys.stdout, sys.stderr = before
+        # After a broken pipe, typer has put wrappers of its own round them, which have to stay.
+        sys.stdout, sys.stderr = unfiltered(sys.stdout), unfiltered(sys.stderr)
 
 
 def unfiltered(stream: TextIO) -> TextIO:
     """For our own control codes, as of a progress bar."""
-    return getattr(stream, "unfiltered", stream)
+    return stream.unfiltered if isinstance(stream, _PlainStream) else stream
 
 
 def print_json(result: Any) -> None:

@@ -8,6 +8,7 @@ from magmapper.acquire.rig import open_rig
 from magmapper.acquire.scanning import Scan, scan
 from magmapper.errors import InputError
 from magmapper.files.scan_file import read_record
+from magmapper.progress import Cancelled, on_progress
 from magmapper.studies.simulated.scans import write_plan
 
 TWO_SETTINGS = {"points": [[0, 0, 0], [20, 0, 0]], "field": [{"name": "off"}, {"currents_A": {"x": 0.1}}]}
@@ -72,3 +73,14 @@ def test_a_break_after_a_passs_last_point_keeps_its_closing_visit(tmp_path, way,
     made = read_record(job.output).dwells[["point", "setting"]].tolist()
     assert made == [(step.point, step.setting) for step in job.prepared.steps]
     assert not len(Scan(plan, resume=True).agenda)
+
+
+def test_whoever_follows_a_scans_progress_can_cancel_it(tmp_path):
+    def cancel_halfway(now):
+        if now.stages == ("Scanning",) and now.share >= 0.5:
+            raise Cancelled
+
+    with on_progress(cancel_halfway), pytest.raises(Cancelled):
+        scan(write_plan(tmp_path))
+    record = read_record(tmp_path / "plan.h5")
+    assert (record.header["status"], record.points_measured()) == ("stopped", 3)

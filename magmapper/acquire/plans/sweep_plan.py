@@ -68,9 +68,7 @@ def check_sweep(source: PlanFile, pace: Pace) -> None:
         cause = f"the rig file allows the stage {pace.speed_mm_s:g} mm/s. Its option is `sweep_speed_mm_s`."
         raise source.document.error(["points", "speed_mm_s"], cause)
     if pace.speed_mm_s < SLOWEST_MM_S:
-        cause = (
-            f"it is too thin to sweep: the stage would go at {pace.speed_mm_s:.1g} mm/s. List points in it."
-        )
+        cause = f"it is too thin to sweep: the stage would go at {pace.speed_mm_s:.1g} mm/s. List points."
         raise source.document.error(["volume"], cause)
     if plan.sweep_limit_s < (least_s := shortest_sweep_s(pace) * len(plan.settings)):
         cause = f"this sweep needs at least {np.ceil(least_s):.0f} s, besides homing and setting the field."

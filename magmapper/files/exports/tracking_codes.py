@@ -76,7 +76,7 @@ def _longest_stretch(grid: Grid, covers: Covers) -> tuple[Array, Array] | None:
             ticks[np.abs(ticks - at) < 1.001 * step]
             for ticks, at, step in zip((x, y), place, grid.step_mm, strict=False)
         ]
-        holds = covers(nodes_of([*near, z])).reshape(-1, len(z)).all(axis=0)
+        holds = np.asarray(covers(nodes_of([*near, z])).reshape(-1, len(z)).all(axis=0))
         # Even on a node, Bmad reads the next one too, and a NaN there loses the particle.
         holds = holds & np.r_[True, holds[:-1]] & np.r_[holds[1:], True]
         starts, ends = np.flatnonzero(np.diff(np.r_[0, holds, 0])).reshape(-1, 2).T
