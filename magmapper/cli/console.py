@@ -42,7 +42,7 @@ def plain_streams() -> Iterator[None]:
         sys.stdout, sys.stderr = unfiltered(sys.stdout), unfiltered(sys.stderr)
 
 
-def unfiltered(stream: TextIO) -> TextIO:
+def unfiltered(stream: "TextIO | _PlainStream") -> TextIO:
     """For our own control codes, as of a progress bar."""
     return stream.unfiltered if isinstance(stream, _PlainStream) else stream
 

@@ -1,4 +1,8 @@
-"""Changing the values in a YAML file while its comments and layout stay as people wrote them."""
+"""Changing the values in a YAML file while its comments and layout stay as people wrote them.
+
+ruamel's round trip does not do this. It ties a comment to the line above it, so removing a key keeps that
+key's comment and loses the next one's. It also indents every list in the file in one way.
+"""
 
 import io
 import sys
