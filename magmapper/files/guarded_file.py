@@ -2,6 +2,8 @@
 
 HDF5 cannot close a file once a write to it has failed, and then crashes the process. So the failure is kept
 from it, as is Ctrl-C, and both are raised where Python is in charge again.
+
+A file built in memory would not fail either, but takes 800 MB for a 200³ grid of 384 MB.
 """
 
 import io
