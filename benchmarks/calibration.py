@@ -23,7 +23,7 @@ from magmapper.acquire.scanning import scan
 from magmapper.physics.arrays import Array
 from magmapper.physics.calibration.sensor_calibration import SensorCalibration
 from magmapper.studies.simulated.cases import CUBE
-from magmapper.studies.simulated.sensors import (
+from tests.harness.sensors import (
     CUBIC,
     ORIGIN,
     OFFSET_uT,

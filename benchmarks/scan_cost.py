@@ -15,7 +15,7 @@ from magmapper.acquire.plans.plan_file import load_plan
 from magmapper.acquire.rig import Rig
 from magmapper.acquire.rigs.simulation import twin_instruments
 from magmapper.acquire.scanning import Scan
-from magmapper.studies.simulated.scans import write_plan
+from tests.harness.scans import write_plan
 
 SPEED_MM_S = 20.0
 BLOCK = 1000

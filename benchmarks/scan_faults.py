@@ -5,7 +5,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from magmapper.studies.simulated.fault_trials import RIGS, Trial
+from tests.harness.fault_trials import RIGS, Trial
 
 
 def main() -> None:

@@ -4,8 +4,8 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from magmapper.studies.simulated.kill_trials import POINTS, kill_trials
-from magmapper.studies.simulated.sweep_kill_trials import DURATION_S, sweep_kill_trials
+from tests.harness.kill_trials import POINTS, kill_trials
+from tests.harness.sweep_kill_trials import DURATION_S, sweep_kill_trials
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ from magmapper.gui.background.jobs import live_map
 from magmapper.physics.arrays import Array, FieldFunction
 from magmapper.physics.fields.paper_rig import BuiltRig
 from magmapper.studies.simulated import cases
-from magmapper.studies.simulated.scans import write_plan
+from tests.harness.scans import write_plan
 
 TENTH_S = 220
 """Of the 2217 s that the 5×5×5 scan takes."""

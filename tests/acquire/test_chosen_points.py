@@ -13,7 +13,7 @@ from magmapper.acquire.running.agenda import Agenda, with_retakes
 from magmapper.acquire.scanning import Scan, scan
 from magmapper.files.scan_record import REFERENCE_POINT
 from magmapper.fit.reconstruction import reconstruct
-from magmapper.studies.simulated.scans import write_plan
+from tests.harness.scans import write_plan
 
 HOLDER = {"stage": {"keep_out": [{"min_mm": [-40, -40, -150], "max_mm": [40, 40, -50]}]}}
 

@@ -11,7 +11,7 @@ import magmapper as mm
 from drivers.clock import SimulatedClock
 from magmapper.acquire.plans.plan_file import load_plan
 from magmapper.files.scan_file import read_record, read_scan
-from magmapper.studies.simulated.scans import write_plan
+from tests.harness.scans import write_plan
 
 STORED = Path(__file__).parent / "stored"
 

@@ -9,7 +9,7 @@ from magmapper.acquire.scanning import Scan, scan
 from magmapper.errors import InputError
 from magmapper.files.scan_file import read_record
 from magmapper.progress import Cancelled, on_progress
-from magmapper.studies.simulated.scans import write_plan
+from tests.harness.scans import write_plan
 
 TWO_SETTINGS = {"points": [[0, 0, 0], [20, 0, 0]], "field": [{"name": "off"}, {"currents_A": {"x": 0.1}}]}
 

@@ -27,7 +27,7 @@ from magmapper.acquire.rigs.left_on import left_on
 from magmapper.acquire.rigs.locks import rig_lock
 from magmapper.acquire.rigs.rig_file import load_rig
 from magmapper.files.scan_file import is_scan, read_record
-from magmapper.studies.simulated.scans import write_plan
+from tests.harness.scans import write_plan
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 

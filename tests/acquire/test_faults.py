@@ -16,9 +16,9 @@ from magmapper.acquire.scanning import Scan, scan
 from magmapper.files import journal
 from magmapper.files.atomic import CannotStore
 from magmapper.files.scan_file import read_record, read_samples, read_scan
-from magmapper.studies.simulated.fault_trials import RIGS, Trial
-from magmapper.studies.simulated.kill_trials import kill_trials
-from magmapper.studies.simulated.scans import reading_errors_uT, write_plan
+from tests.harness.fault_trials import RIGS, Trial
+from tests.harness.kill_trials import kill_trials
+from tests.harness.scans import reading_errors_uT, write_plan
 
 
 def scan_with_fault(tmp_path, fault, delay_s):

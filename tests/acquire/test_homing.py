@@ -15,8 +15,8 @@ from magmapper.acquire.rigs.motion import Motion
 from magmapper.acquire.rigs.rig_schema import StageConfig
 from magmapper.acquire.scanning import scan
 from magmapper.errors import InputError
-from magmapper.studies.simulated.scans import write_plan
 from tests.drivers.benches import stage_bench
+from tests.harness.scans import write_plan
 
 OVERHEAD = {"min_mm": [-20, -20, 100], "max_mm": [20, 20, 120]}
 

@@ -10,7 +10,7 @@ from magmapper.acquire.rigs.addresses import place_of
 from magmapper.acquire.rigs.locks import owning
 from magmapper.acquire.rigs.rig_file import load_rig
 from magmapper.errors import InputError
-from magmapper.studies.simulated.scans import write_plan
+from tests.harness.scans import write_plan
 
 
 def test_a_lock_holds_against_a_user_with_another_temporary_folder(tmp_path):

@@ -11,7 +11,7 @@ from magmapper.acquire.rigs.rig_schema import StageConfig
 from magmapper.acquire.rigs.workspace import Workspace
 from magmapper.acquire.scanning import scan
 from magmapper.errors import InputError
-from magmapper.studies.simulated.scans import write_plan
+from tests.harness.scans import write_plan
 
 
 def workspace(*boxes, **changes):

@@ -8,7 +8,7 @@ from magmapper.acquire.plans.preparation import prepare
 from magmapper.acquire.presets import PLAN_PRESETS, built_in_rig, template
 from magmapper.errors import InputError
 from magmapper.files.yaml_file import to_yaml
-from magmapper.studies.simulated.scans import write_plan
+from tests.harness.scans import write_plan
 
 ROOT = Path(__file__).parents[2]
 DENSE = template("dense")

@@ -15,7 +15,7 @@ from magmapper.errors import InputError
 from magmapper.files.scan_file import read_record, read_samples, read_scan
 from magmapper.physics.fields.paper_rig import NOMINAL_COILS
 from magmapper.physics.measurement.probe import Tolerances
-from magmapper.studies.simulated.scans import reading_errors_uT, write_plan
+from tests.harness.scans import reading_errors_uT, write_plan
 
 ROOT = Path(__file__).parents[2]
 

@@ -18,7 +18,7 @@ from magmapper.errors import InputError
 from magmapper.files.scan_file import read_record, read_samples
 from magmapper.files.yaml_file import Document
 from magmapper.physics.arrays import rotation_matrix
-from magmapper.studies.simulated.scans import reading_errors_uT, write_plan
+from tests.harness.scans import reading_errors_uT, write_plan
 
 HALL = {"driver": "lakeshore-425", "options": {"port": "a"}}
 SCALAR = {"driver": "serial-lines", "options": {"port": "b", "unit": "nT", "pattern": "{B}"}}

@@ -8,7 +8,7 @@ from drivers.twins.mechanics import Axis
 from magmapper.acquire.events import Activity
 from magmapper.acquire.faults import RigFault
 from magmapper.files.scan_file import read_record
-from magmapper.studies.simulated.scans import reading_errors_uT, write_plan
+from tests.harness.scans import reading_errors_uT, write_plan
 
 SCALAR = {"driver": "serial-lines", "options": {"port": "b", "unit": "nT", "pattern": "{B}"}}
 HALL = {"driver": "lakeshore-425", "options": {"port": "a"}}

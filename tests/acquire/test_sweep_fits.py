@@ -12,7 +12,7 @@ from magmapper.fit.flaws import stage, surroundings
 from magmapper.fit.flaws.flaw import CERTAIN, Setup
 from magmapper.physics.measurement.placement import Placement
 from magmapper.physics.readings import Setting
-from magmapper.studies.simulated.scans import reading_errors_uT, write_plan
+from tests.harness.scans import reading_errors_uT, write_plan
 
 SMALL = {"volume": {"size_mm": [80, 80, 80]}, "field": None}
 NEAR_HOME = {"origin_mm": [-50, -50, -50]}

@@ -18,7 +18,7 @@ from magmapper.acquire.scanning import Scan, scan
 from magmapper.errors import InputError
 from magmapper.files.scan_file import read_record
 from magmapper.files.scan_samples import samples_of
-from magmapper.studies.simulated.scans import reading_errors_uT, write_plan
+from tests.harness.scans import reading_errors_uT, write_plan
 
 QUIET = {"wander_uT": 0, "backlash_mm": 0.2}
 RIGHT_uT = 0.06

@@ -12,8 +12,6 @@ from magmapper.acquire.rig import open_rig
 from magmapper.acquire.rigs.rig_file import load_rig
 from magmapper.acquire.scanning import Scan
 from magmapper.errors import InputError, MagmapperError
-from magmapper.studies.simulated.scans import write_plan
-from magmapper.studies.simulated.sensors import with_calibration
 from tests.calibration.rigs import (
     UNIPOLAR,
     disturb,
@@ -24,6 +22,8 @@ from tests.calibration.rigs import (
     with_faults,
     write_rig,
 )
+from tests.harness.scans import write_plan
+from tests.harness.sensors import with_calibration
 
 THREE_NOISES_uT = 0.09
 

@@ -15,14 +15,6 @@ from magmapper.acquire.rigs.simulation import true_rig
 from magmapper.acquire.scanning import Scan
 from magmapper.errors import InputError, MagmapperError
 from magmapper.physics.measurement.repairs import axes_matrix
-from magmapper.studies.simulated.scans import write_plan
-from magmapper.studies.simulated.sensors import (
-    OFFSET_uT,
-    calibrated_sensor,
-    rig_setup,
-    true_response,
-    with_calibration,
-)
 from tests.calibration.rigs import (
     FLAWED_SENSOR,
     ORIGIN,
@@ -33,6 +25,14 @@ from tests.calibration.rigs import (
     true_field,
     with_faults,
     write_rig,
+)
+from tests.harness.scans import write_plan
+from tests.harness.sensors import (
+    OFFSET_uT,
+    calibrated_sensor,
+    rig_setup,
+    true_response,
+    with_calibration,
 )
 
 

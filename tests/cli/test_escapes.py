@@ -8,7 +8,7 @@ import pytest
 
 from magmapper.cli.console import plain_streams
 from magmapper.cli.progress_bar import progress_bar
-from magmapper.studies.simulated.scans import write_plan
+from tests.harness.scans import write_plan
 
 CODES = "\x1b]0;title\x07\x1b[2J\x9b31m\rover\x08\x7f\u202e"
 

@@ -15,8 +15,8 @@ from magmapper.files import atomic, journal
 from magmapper.files.atomic import CannotStore
 from magmapper.files.journal import file_uri
 from magmapper.files.scan_file import is_scan, read_record, read_samples
-from magmapper.studies.simulated.scans import write_plan
 from tests.exports.maps import known_map
+from tests.harness.scans import write_plan
 
 
 def killed(plan, output, *, after, **options):

@@ -1,1 +1,1 @@
-"""Simulated cases and trials with a known truth, for tests and benchmarks. No fit may import them."""
+"""Simulated cases with a known truth, for the paper and the benchmarks. No fit may import them."""

@@ -15,8 +15,8 @@ from magmapper.acquire.rig import open_rig
 from magmapper.acquire.running.leg_taking import SAMPLE_RATE_HZ
 from magmapper.acquire.scanning import Scan, scan
 from magmapper.files.scan_file import is_scan, read_record, read_scan
-from magmapper.studies.simulated.kill_trials import PROCESSES, WRONG_uT
-from magmapper.studies.simulated.scans import reading_errors_uT, write_plan
+from tests.harness.kill_trials import PROCESSES, WRONG_uT
+from tests.harness.scans import reading_errors_uT, write_plan
 
 DURATION_S = 180
 REMEMBERED_SAMPLES = 1000

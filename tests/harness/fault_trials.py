@@ -16,7 +16,7 @@ from magmapper.acquire.rigs.instruments import build_instruments
 from magmapper.acquire.scanning import scan
 from magmapper.errors import MagmapperError
 from magmapper.files.scan_file import is_scan, read_record
-from magmapper.studies.simulated.scans import reading_errors_uT, write_plan
+from tests.harness.scans import reading_errors_uT, write_plan
 
 Kinds = dict[str, tuple[str, ...]]
 """The kinds of fault that strike each instrument."""

@@ -13,7 +13,7 @@ import numpy as np
 from magmapper.acquire import events
 from magmapper.acquire.scanning import Scan, scan
 from magmapper.files.scan_file import is_scan, read_record, read_samples, read_scan
-from magmapper.studies.simulated.scans import reading_errors_uT, write_plan
+from tests.harness.scans import reading_errors_uT, write_plan
 
 POINTS = 27
 WRONG_uT = 0.3
