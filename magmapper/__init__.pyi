@@ -7,14 +7,17 @@ from .errors import InputError as InputError
 from .errors import MagmapperError as MagmapperError
 from .files.data import read as read
 from .fit.analysis.beam import beam_multipoles as beam_multipoles
+from .fit.analysis.beam_track import track as track
 from .fit.analysis.comparison import compare as compare
 from .fit.analysis.derived import estimate as estimate
 from .fit.analysis.derived import gradient_at as gradient_at
 from .fit.analysis.derived import line_integral as line_integral
 from .fit.analysis.derived import volume_mean as volume_mean
+from .fit.analysis.dipoles import find_dipoles as find_dipoles
 from .fit.analysis.harmonic_terms import harmonics as harmonics
 from .fit.analysis.homogeneity import homogeneity as homogeneity
 from .fit.analysis.homogeneity import homogeneity_ppm as homogeneity_ppm
+from .fit.analysis.undulator import undulator as undulator
 from .fit.analysis.zero import field_zero as field_zero
 from .fit.checks.checking import check as check
 from .fit.checks.findings import DataFaultError as DataFaultError

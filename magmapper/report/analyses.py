@@ -9,13 +9,17 @@ from matplotlib.figure import Figure
 
 from magmapper.errors import MagmapperError
 from magmapper.fit.analysis.beam import beam_multipoles
+from magmapper.fit.analysis.beam_path import is_curved
 from magmapper.fit.analysis.beam_result import BeamMultipoles
+from magmapper.fit.analysis.beam_track import Track
 from magmapper.fit.analysis.comparison import Comparison
+from magmapper.fit.analysis.dipoles import Dipoles
 from magmapper.fit.analysis.harmonic_terms import HarmonicTerms, harmonics
 from magmapper.fit.analysis.homogeneity import Homogeneity, homogeneity
 from magmapper.fit.analysis.posterior import measured_component, origin_of
 from magmapper.fit.analysis.results import Curve, Result, Table
 from magmapper.fit.analysis.shimming import Shim
+from magmapper.fit.analysis.undulator_result import Undulator
 from magmapper.fit.analysis.zero import FieldZero, field_zero
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.physics.arrays import AXES
@@ -29,6 +33,9 @@ _HEADINGS: dict[type[Result], str] = {
     HarmonicTerms: "Harmonics",
     FieldZero: "Zero or minimum",
     BeamMultipoles: "Along a beam",
+    Track: "Along a particle's path",
+    Undulator: "Undulator",
+    Dipoles: "Dipoles",
     Shim: "Shim",
     Comparison: "Comparison",
 }
@@ -66,7 +73,7 @@ def with_usual_results(field_map: FieldMap, given: Iterable[Result]) -> list[Res
         )
     if is_vector:
         usual[FieldZero] = lambda: field_zero(field_map)
-    if is_bore:
+    if is_bore and not is_curved(field_map, int(sides.argmax())):
         usual[BeamMultipoles] = lambda: beam_multipoles(
             field_map, axis=AXES[sides.argmax()], order=_BEAM_ORDER
         )

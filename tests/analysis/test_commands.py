@@ -22,7 +22,7 @@ def map_path(request, tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("name", ANALYSES)
+@pytest.mark.parametrize("name", KEYS)
 def test_each_analysis_prints_its_tables_or_json(cli, map_path, name):
     result = ANALYSES[name](mm.load_map(map_path))
     printed = json.loads(cli("analyze", name, map_path, "--json").out)
@@ -44,7 +44,7 @@ def test_options_reach_the_analysis(cli, map_path):
     assert beam["skew_Tm"][1] == pytest.approx(1.5e-3, rel=1e-3) and len(beam["normal_Tm"]) >= 10
     even = analyze("homogeneity", "--region", "r=10,z=50", "--component", "z")
     assert even["peak_to_peak_ppm"] == pytest.approx(4e5, rel=1e-3)
-    assert "Gradient there (kG/m)" in cli("analyze", "zero", map_path, "--unit", "gauss").out
+    assert "Gradient there (kG/m)" in cli("analyze", "zero", map_path, "--unit", "gauss", "--verbose").out
     assert "Along the axis" in cli("analyze", "beam", map_path, "--profile").out
     refused = cli("analyze", "beam", map_path, "--radius-mm", 90)
     assert refused.status == 2 and "--radius-mm=80" in refused.err

@@ -25,9 +25,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from magmapper.errors import InputError
-from magmapper.fit.analysis.beam_pipe import Pipe
+from magmapper.fit.analysis.beam_path import is_curved
+from magmapper.fit.analysis.beam_pipe import CURVED, Pipe, planes_mm
 from magmapper.fit.analysis.beam_result import BeamMultipoles
-from magmapper.fit.analysis.beam_terms import TM, TM2, AlongAxis, T, main_term, term_fields
+from magmapper.fit.analysis.beam_terms import (
+    TM,
+    TM2,
+    AlongAxis,
+    T,
+    circle,
+    local_terms,
+    main_term,
+    term_fields,
+)
 from magmapper.fit.analysis.posterior import (
     ROUNDING,
     Uncertain,
@@ -48,6 +58,7 @@ _OPEN_END = 0.01
 _CANCELLED = 0.1
 """A main term whose integral is below this share of its absolute integral cancels, as in an undulator."""
 _NEWTON_STEPS = 6
+_SOLENOID = "As in any solenoid, units, magnetic centre and roll refer to a minor term."
 
 
 @stage("Finding the multipoles")
@@ -74,18 +85,13 @@ def beam_multipoles(
     """
     from scipy.integrate import simpson
 
-    require_positive(radius=radius_mm)
-    require_order(order, 1, MAX_ORDER)
-    if main is not None and main not in range(1, order + 1):
-        raise InputError(f"The main term must be from 1 to the order, {order}; not {main}.")
+    require_terms(radius_mm, order, main)
     pipe = Pipe.within(field_map, choice("axis", axis, AXES), center_mm, range_mm, radius_mm)
-    at_mm, angles = pipe.planes_mm(), 2 * (order + 5)
-    points = pipe.points(at_mm, np.r_[pipe.radius_mm * np.exp(2j * np.pi * np.arange(angles) / angles), 0])
-    fields = sampled(field_map, points).reshape(-1, len(at_mm), angles + 1, 3)
+    at_mm, offsets = planes_mm(pipe.range_mm, pipe.aperture_mm), np.r_[pipe.radius_mm * circle(order), 0]
+    fields = sampled(field_map, pipe.points(at_mm, offsets)).reshape(-1, len(at_mm), len(offsets), 3)
     (x, y, z), rounding = pipe.axes, ROUNDING * np.abs(fields[0]).max()
     on_axis = above(rounding, fields[:, :, -1])
-    local = np.fft.fft(fields[:, :, :-1, y] + 1j * fields[:, :, :-1, x])[:, :, :order] / angles
-    local = above(rounding, local.real) + 1j * above(rounding, local.imag)
+    local = local_terms(fields[:, :, :-1, y] + 1j * fields[:, :, :-1, x], order, rounding)
     integrated, first = simpson(local, x=at_mm, axis=1), simpson(on_axis, x=at_mm, axis=1)
 
     main, is_skew = main_term(integrated[0], main)
@@ -94,7 +100,7 @@ def beam_multipoles(
     profile = on_axis[:, :, z] if is_solenoid else (phase * local[:, :, main - 1]).real
     offset, centred = _magnetic_center(integrated, main)
     center = pipe.center + pipe.radius_mm * offset
-    length, centroid = _length_and_centroid(at_mm, profile)
+    length, centroid = length_and_centroid(at_mm, profile)
     growth = (pipe.reference_mm / pipe.radius_mm) ** np.arange(order)
     local, integrated = local * growth, integrated * growth
     sign = np.sign((phase * integrated[0, main - 1]).real) or np.nan
@@ -118,8 +124,21 @@ def beam_multipoles(
             first_integral_Tm=first / TM,
             second_integral_Tm2=simpson(on_axis * (at_mm[-1] - at_mm)[:, None], x=at_mm, axis=1) / TM2,
         ),
-        **origin_of(field_map, *_warnings(profile[0], is_solenoid)),
+        **origin_of(
+            field_map,
+            CURVED * (main == 1 and is_curved(field_map, z)),
+            _SOLENOID * is_solenoid,
+            *profile_warnings(profile[0]),
+        ),
     )
+
+
+def require_terms(radius_mm: float | None, order: int, main: int | None) -> None:
+    """Refuse what cannot describe a list of multipoles."""
+    require_positive(radius=radius_mm)
+    require_order(order, 1, MAX_ORDER)
+    if main is not None and main not in range(1, order + 1):
+        raise InputError(f"The main term must be from 1 to the order, {order}; not {main}.")
 
 
 def _magnetic_center(terms: np.ndarray, main: int) -> tuple[np.ndarray, np.ndarray]:
@@ -142,7 +161,7 @@ def _magnetic_center(terms: np.ndarray, main: int) -> tuple[np.ndarray, np.ndarr
     return np.full(len(terms), complex(np.nan, np.nan)), terms[:, main - 1]
 
 
-def _length_and_centroid(at_mm: Array, profiles: Array) -> tuple[Array, Array]:
+def length_and_centroid(at_mm: Array, profiles: Array) -> tuple[Array, Array]:
     """Of (fields, planes) profiles. NaN where the profile cancels itself."""
     from scipy.integrate import simpson
     from scipy.interpolate import CubicSpline
@@ -159,13 +178,9 @@ def _cancels(profile: Array) -> bool:
     return bool(abs(profile.sum()) <= _CANCELLED * np.abs(profile).sum())
 
 
-def _warnings(profile: Array, is_solenoid: bool) -> list[str]:
+def profile_warnings(profile: Array) -> list[str]:
+    """For the main term along the beam."""
     warnings = []
-    if is_solenoid:
-        warnings.append(
-            "The field is mainly along the beam, as in a solenoid, so units, magnetic centre and roll refer "
-            "to a minor term."
-        )
     if _cancels(profile):
         warnings.append(
             "The main term changes sign along the axis and its integral cancels, so it has no effective "

@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 
 from magmapper.errors import InputError
+from magmapper.fit.analysis.beam_path import is_curved
 from magmapper.fit.analysis.posterior import Uncertain
 from magmapper.fit.analysis.regions import largest_radius
 from magmapper.fit.slices import middle_mm
 from magmapper.physics.arrays import AXES, Array
 from magmapper.remedies import Remedy
 
-_USUAL_SHARE = 2 / 3
+CURVED = "The magnet is curved, and this beam is straight. `analyze track` follows the real path."
+USUAL_SHARE = 2 / 3
 """Of the aperture: the customary reference radius."""
 _PLANES_PER_APERTURE, _FEWEST_PLANES, _MOST_PLANES = 6, 41, 401
 """Sources lie beyond the aperture, so nothing on the reference circle is much narrower than it."""
-_MOST_ENLARGED = 3
+MOST_ENLARGED = 3
 """The reference radius over the sampled one. The term n grows by this to the power n − 1, rounding too."""
 
 
@@ -56,7 +58,7 @@ class Pipe:
         # A sphere, or a partial map, has no aperture at its very ends: there the middle plane decides.
         planes = np.array([middle[z]] if range_mm is None else [start, end])
         apertures = [pipe._aperture_mm(source, planes) for pipe in pipes]
-        radius = float(radius_mm or f"{_USUAL_SHARE * max(apertures):.2g}")
+        radius = float(radius_mm or f"{USUAL_SHARE * max(apertures):.2g}")
         reaches = [
             pipe._reach_mm(source, planes, aperture) for pipe, aperture in zip(pipes, apertures, strict=True)
         ]
@@ -69,7 +71,7 @@ class Pipe:
         room = max(reaches)
         raise InputError(
             f"The map does not cover {f'a radius of {radius:g} mm about ' if radius else ''}this beam along "
-            f"{axis}. Its volume is a {source.volume.describe()}.",
+            f"{axis}. Its volume is a {source.volume.describe()}. {CURVED * is_curved(source, z)}".strip(),
             remedies=[Remedy("take the largest radius that it covers", radius_mm=room)] if room else [],
         )
 
@@ -79,12 +81,6 @@ class Pipe:
         for axis, values in zip(self.axes, (across.real, across.imag, at_mm[:, None]), strict=True):
             points[:, :, axis] = values
         return points.reshape(-1, 3)
-
-    def planes_mm(self) -> Array:
-        """An odd number, for Simpson's rule."""
-        start, end = self.range_mm
-        steps = _PLANES_PER_APERTURE * (end - start) / self.aperture_mm
-        return np.linspace(start, end, int(np.clip(2 * np.ceil(steps / 2) + 1, _FEWEST_PLANES, _MOST_PLANES)))
 
     def _covers(self, source: Uncertain, at_mm: Array, radius_mm: float) -> bool:
         return bool(source.covers(self.points(at_mm, radius_mm * np.exp(1j * np.radians(range(360))))).all())
@@ -103,7 +99,7 @@ class Pipe:
             return any(source.covers(self.points(at_mm, own)).all() for own in ends)
 
         widest = float(source.volume.half_size_mm[list(self.axes[:2])].max())
-        return max(aperture_mm, largest_radius(spans, min(widest, round(_MOST_ENLARGED * aperture_mm, 2))))
+        return max(aperture_mm, largest_radius(spans, min(widest, round(MOST_ENLARGED * aperture_mm, 2))))
 
     def _covered_range(self, source: Uncertain, radius_mm: float, middle: float) -> tuple[float, float]:
         def reach(end: float) -> float:
@@ -114,6 +110,12 @@ class Pipe:
             return float(middle + way * covered)
 
         return reach(self.range_mm[0]), reach(self.range_mm[1])
+
+
+def planes_mm(range_mm: tuple[float, float], aperture_mm: float) -> Array:
+    """An odd number, for Simpson's rule."""
+    steps = _PLANES_PER_APERTURE * np.ptp(range_mm) / aperture_mm
+    return np.linspace(*range_mm, int(np.clip(2 * np.ceil(steps / 2) + 1, _FEWEST_PLANES, _MOST_PLANES)))
 
 
 def _pair(values: Any, what: str) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from magmapper.fit.analysis.posterior import with_errors
+from magmapper.fit.analysis.posterior import above, with_errors
 from magmapper.fit.analysis.results import Curve, Result, Table, cells, rows_of, si_unit
 from magmapper.physics.arrays import AXES, Array
 
@@ -123,6 +123,18 @@ def tesla_curve(
         for name, (values, std) in series.items()
     }
     return Curve(title, x_label, x, shown.symbol, scaled)
+
+
+def circle(order: int) -> np.ndarray:
+    """Enough points x + iy on the unit circle for the terms up to n = `order`."""
+    count = 2 * (order + 5)
+    return np.exp(2j * np.pi * np.arange(count) / count)
+
+
+def local_terms(around: np.ndarray, order: int, rounding: float) -> np.ndarray:
+    """(..., order) complex terms, from By + i Bx on a `circle` along the last axis."""
+    terms = np.fft.fft(around)[..., :order] / around.shape[-1]
+    return above(rounding, terms.real) + 1j * above(rounding, terms.imag)
 
 
 def term_fields(integrated: np.ndarray, main: int, is_skew: bool) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from magmapper.physics.units import Unit, field_unit, vector_text
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 _NOTE_WIDTH = 100
 _MOST_MARKED = 20
@@ -79,6 +80,7 @@ class Curve:
                 )
         if self.is_logarithmic and all((values > 0).all() for values, _ in self.series.values()):
             axes.set_yscale("log")
+        axes.locator_params(axis="x", integer=self.x.dtype.kind == "i")
         axes.set(xlabel=self.x_label, ylabel=self.y_label, title=self.title)
         axes.legend(fontsize=8, framealpha=0.7, handlelength=1)
 
@@ -112,6 +114,18 @@ class Result(ABC):
         """JSON values, in the units that the keys name. What is not finite is None."""
         return as_json(self)
 
+    def to_dataframe(self) -> "DataFrame":
+        """A row with `value` and `std` for each number, and for each entry of a list of numbers."""
+        from pandas import DataFrame
+
+        rows = {}
+        for name, value in vars(self).items():
+            if f"std_{name}" in vars(self) and np.ndim(value) <= 1 and np.asarray(value).dtype.kind == "f":
+                labels = [f"{name}[{at}]" for at in range(np.size(value))] if np.ndim(value) else [name]
+                errors = np.broadcast_to(np.array(vars(self)[f"std_{name}"], dtype=float), len(labels))
+                rows |= dict(zip(labels, np.c_[np.ravel(value), errors], strict=True))
+        return DataFrame.from_dict(rows, orient="index", columns=["value", "std"])
+
     def lines(self, unit: str | None = None, *, verbose: bool = True) -> list[str]:
         """The headline, the warnings and, if `verbose`, the details, as the command line prints them."""
         blocks = [["From SIMULATED data."]] if self.simulated else []
@@ -124,18 +138,16 @@ class Result(ABC):
 
     def plot(self, axes: "Axes | Sequence[Axes] | None" = None, unit: str | None = None) -> "Figure":
         """Draw the curves, one in each of Matplotlib's `axes` as far as those go, or all in a new figure."""
+        from magmapper.report.notebook import panels_of
+
         if not (curves := self.curves(unit)):
             raise InputError("This result has nothing to plot. Print it to see its numbers.")
-        if axes is None:
-            from matplotlib import pyplot
-
-            axes = pyplot.subplots(1, len(curves), figsize=(4 * len(curves), 3), layout="constrained")[1]
-        panels = np.ravel(np.array(axes, dtype=object))
+        panels = panels_of(axes, len(curves))
         for curve, panel in zip(curves, panels, strict=False):
             curve.plot(panel)
             if self.simulated:
                 panel.text(0.02, 0.03, "SIMULATED", transform=panel.transAxes, color="red", size=8)
-        return panels[0].get_figure(root=True)
+        return panels[0].figure.figure
 
     def __str__(self) -> str:
         return "\n".join(self.lines(verbose=False))
