@@ -1,7 +1,8 @@
 """Finding dipoles in the difference of two simulated maps: python -m benchmarks.dipole_search [--seeds N]
 
 Both maps are of the rig's coils at 400 µT, read at 98 points with 30 nT of noise. One has up to three dipoles
-more, each 30 to 80 mm outside the volume, with 3 to 30 µT at the nearest point of it.
+more, each 30 to 80 mm outside the volume, with 3 to 30 µT at the nearest point of it. Place and moment are
+the median over the seeds of the worst dipole's error.
 """
 
 import time
@@ -57,23 +58,19 @@ def trial(seed: int, count: int, is_flawed: bool) -> tuple[float, ...]:
 
 def main() -> None:
     options = parse_options(__doc__, 100)
-    print(
-        "| Case | Count right | Worst place, median (mm) | Worst moment, median (%) | Within 1 mm and 3 % | Within 1.96σ | CPU (s) |"
-    )
+    print("| Case | Count right | Place (mm) | Moment (%) | Within 1 mm and 3 % | Within 1.96σ | CPU (s) |")
     print("|---" * 7 + "|")
     for is_flawed in (False, True):
         for count in range(4):
             if options.only not in (name := f"{count} dipoles, {'flawed' if is_flawed else 'ideal'} probe"):
                 continue
             rows = over_seeds(partial(trial, count=count, is_flawed=is_flawed), options.seeds)
-            right, cells = rows[rows[:, 0] > 0], "| | | |"
+            right, cells = rows[rows[:, 0] > 0], [""] * 4
             if count and len(right):
                 good = np.sum((right[:, 1] < 1) & (right[:, 2] < 3))
-                cells = f"{np.median(right[:, 1]):.2f} | {np.median(right[:, 2]):.1f} | {good} | {right[:, 3].mean():.0%} |"
-            print(
-                f"| {name} | {len(right)} of {len(rows)} | {cells.removeprefix('|') if not count else cells} {rows[:, 4].mean():.1f} |",
-                flush=True,
-            )
+                cells = [*np.median(right[:, 1:3], axis=0).round(2), good, f"{right[:, 3].mean():.0%}"]
+            cells = [name, f"{len(right)} of {len(rows)}", *cells, f"{rows[:, 4].mean():.1f}"]
+            print("", *cells, "", sep=" | ", flush=True)
 
 
 if __name__ == "__main__":

@@ -290,7 +290,7 @@ class _Search:
         freedom = len(design) - self._background(order).shape[1] - jacobian.shape[1]
         misfit, sizes = self.misfit(order, places) / max(freedom, 1), np.linalg.norm(jacobian, axis=0)
         inverse = np.linalg.pinv(jacobian / sizes) / sizes[:, None]
-        return moments.reshape(-1, 3), max(misfit, 1) * inverse @ inverse.T, misfit
+        return np.asarray(moments, float).reshape(-1, 3), max(misfit, 1) * inverse @ inverse.T, misfit
 
     def _with_one_more(self, order: int, places: Array) -> Array:
         from scipy.optimize import least_squares

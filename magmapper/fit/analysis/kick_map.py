@@ -49,9 +49,7 @@ def _grid_mm(source: Uncertain, pipe: Pipe, at_mm: Array) -> tuple[Array, Array]
         return bool(source.covers(corners(half)).all())
 
     most = source.volume.half_size_mm[list(pipe.axes[:2])]
-    shape = complex(
-        *(largest_radius(lambda mm, u=u: covered(u * mm), own) for u, own in zip((1, 1j), most, strict=True))
-    )  # type: ignore[misc]
+    shape = complex(largest_radius(covered, most[0]), largest_radius(lambda mm: covered(1j * mm), most[1]))
     half = shape * largest_radius(lambda share: covered(share * shape), 1.0)
     is_known = bool(half.real and half.imag)
     if (readings := getattr(source, "readings", None)) is not None:

@@ -64,7 +64,7 @@ class Curve:
 
     title: str
     x_label: str
-    x: Array
+    x: np.ndarray
     y_label: str
     series: Mapping[str, tuple[Array, Array | None]]
     """By name: values in the label's unit, and their standard errors if known."""
@@ -118,7 +118,7 @@ class Result(ABC):
         """A row with `value` and `std` for each number, and for each entry of a list of numbers."""
         from pandas import DataFrame
 
-        rows = {}
+        rows: dict[str, Array] = {}
         for name, value in vars(self).items():
             if f"std_{name}" in vars(self) and np.ndim(value) <= 1 and np.asarray(value).dtype.kind == "f":
                 labels = [f"{name}[{at}]" for at in range(np.size(value))] if np.ndim(value) else [name]
