@@ -26,10 +26,11 @@ def test_importing_the_package_loads_nothing_heavy():
 
 
 def test_no_imports_run_in_a_circle():
-    """Those inside functions count too, but for the way in which results show themselves in a notebook."""
+    """Those inside functions count too, but for the methods that show readings and maps in a notebook."""
     graph = grimp.build_graph("magmapper", "drivers", exclude_type_checking_imports=True, cache_dir=None)
     imports = {
-        module: graph.find_modules_directly_imported_by(module) - {"magmapper.report.notebook"}
+        module: graph.find_modules_directly_imported_by(module)
+        - {"magmapper.report.notebook", "magmapper.fit.maps.labelled"}
         for module in graph.modules
     }
 

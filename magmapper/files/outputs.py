@@ -35,6 +35,7 @@ class Content(Enum):
     TABLE = "a table of readings"
     EXPORT = "values computed from a map"
     SIDECAR = "the description of a NIfTI export"
+    PLACEMENT = "a placement of shim magnets"
     PLAN = "a plan"
     RIG = "a rig"
     REPORT = "a report"
@@ -53,6 +54,7 @@ _BY_START = [
     (_CALIBRATION + b"sensor", Content.SENSOR),
     (_CALIBRATION + b"coils", Content.COILS),
     (_CALIBRATION + b"probe", Content.PROBE),
+    (rb"\Ax_mm,y_mm,z_mm,mx_Am2,my_Am2,mz_Am2,state", Content.PLACEMENT),
     (rb"\Ax_mm,y_mm,z_mm,.*\n(?:[^,E\n]+,){3}-?\d\.\d{11}E[-+]\d+(?:,[^E\n]*)?\n", Content.EXPORT),
     (rb"\Ax_mm,y_mm,z_mm,.*\n\Z", Content.EXPORT),
     (rb"\Ax_mm,y_mm,z_mm,", Content.TABLE),

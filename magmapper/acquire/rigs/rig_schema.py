@@ -18,7 +18,7 @@ from magmapper.physics.measurement.probe import Tolerances
 from magmapper.physics.measurement.repairs import axes_matrix
 
 MAX_KEEP_OUT_BOXES = 16
-MAX_MAGNETS = 64
+MAX_MAGNETS = 1000
 MAX_OTHER_SENSORS = 63
 REFERENCE_SENSOR = "reference_sensor"
 
