@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 from typing import Any
 
 import typer
@@ -17,7 +17,7 @@ from magmapper.shell import quoted
 
 Options = dict[str, Any]
 _CHANGE_THE_TABLE = ("sheet", "side_by_side", "encoding")
-_ROWS, _CELL, _WIDTH = 4, 24, 100
+_ROWS, _COLUMNS, _CELL, _WIDTH = 4, 40, 24, 100
 
 
 def is_terminal() -> bool:
@@ -122,12 +122,14 @@ def _show(preview: Preview) -> None:
         return
     cells = zip_longest(preview.header, preview.ranges, *preview.rows[:_ROWS], fillvalue="")
     lines = [("", "Column", "Range", "First rows"), *((str(n), *one) for n, one in enumerate(cells, 1))]
+    lines, more = lines[: _COLUMNS + 1], len(lines) - 1 - _COLUMNS
     widths = [min(max(map(len, column)), _CELL) for column in zip_longest(*lines, fillvalue="")]
+    widths = [
+        width for width, end in zip(widths, accumulate(widths), strict=True) if end + 2 * _ROWS < _WIDTH
+    ]
     for line in lines:
-        note(
-            "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=False))[:_WIDTH].rstrip()
-        )
-    note("")
+        note("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=False)).rstrip())
+    note(f"and {more} more columns\n" if more > 0 else "")
 
 
 def _command(context: typer.Context, given: Options, options: Options) -> str:

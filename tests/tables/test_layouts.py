@@ -166,7 +166,7 @@ def test_bad_cell_is_named_and_skipped_only_on_request(saved, name):
         (with_column("note", ["", '"open', "", "", ""]), "line 3: a quotation mark"),
         (with_column("note", ["", '"open', "", 'shut"', ""]), "line 3: a quotation mark"),
         (text(" ", ["Probe", "ID", *HEADER], [["7", *row] for row in ROWS]), "do not line up"),
-        (with_cell(2, 3, "1\0\0.5"), "line 4 is not text"),
+        (with_cell(2, 3, "1\0\0.5"), "line 4: Bx_uT holds"),
         (with_cell(0, 5, "400,1,2,3"), "line 2: the row has 9 cells"),
         (with_line(1, "").replace("\n-3,8", "\n\n-3,"), "line 6: y_mm is empty"),
         ("", "no rows of numbers"),

@@ -11,7 +11,7 @@ from magmapper.errors import InputError
 from magmapper.files.data import read, read_points, read_vectors
 from magmapper.files.sources import summary_of
 from magmapper.files.tables.options import OptionNeeded
-from tests.tables.samples import FIELD, HEADER, POSITIONS, assert_clean, csv, cube, magnet, text
+from tests.tables.samples import FIELD, HEADER, POSITIONS, ROWS, assert_clean, csv, cube, magnet, text
 
 NODES = cube()
 RADIUS = np.linalg.norm(NODES, axis=1)
@@ -117,6 +117,38 @@ def test_counts_and_limits_are_no_rows(saved, above, separator):
     path = saved(above.replace(" ", separator) + csv(None, NODES, magnet(NODES), separator=separator))
     assert_magnet(readings := read(path, columns="x,y,z,Bx,By,Bz", length_unit="mm", field_unit="uT"))
     assert "passed over" in readings.context.notes[0]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "x{} y{} z{} Bx{} By{} Bz{}",
+        "X: {}, Y: {}, Z: {}, BX: {}, BY: {}, BZ: {}",
+        "x={};y={};z={};bx={};by={};bz={}",
+    ],
+)
+def test_numbers_that_each_bear_a_label(saved, form):
+    content = "\n".join(
+        ["Sensor 2 is ready", *(form.format(*row) for row in ROWS), form[:12].format(1, 2, 3)]
+    )
+    with pytest.raises(OptionNeeded) as raised:
+        read(path := saved(content))
+    assert raised.value.options == ("length_unit", "field_unit", "skip_bad_rows")
+    assert_clean(read(path, length_unit="mm", field_unit="uT", skip_bad_rows=True))
+
+
+def test_a_quantity_on_each_long_line(saved):
+    path = saved(csv(None, np.c_[(nodes := cube(12)), magnet(nodes)].T))
+    assert_magnet(read(path, columns=HEADER), 12**3)
+
+
+def test_null_bytes_after_a_power_cut_and_in_utf_16(saved):
+    assert_clean(read(saved(text() + "\0" * 50_000)))
+    with pytest.raises(OptionNeeded, match="line 7"):
+        read(saved(text() + "1,2,3,4,5,6\0\0\0.5\n"))
+    with pytest.raises(OptionNeeded) as raised:
+        read(path := saved(text(), encoding="utf-16-be"), encoding="utf-8")
+    assert_clean(read(path, **raised.value.remedies[0]))
 
 
 def test_poisson(saved):

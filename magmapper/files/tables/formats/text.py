@@ -1,9 +1,9 @@
 """Text into a Table."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import TextIO
@@ -16,7 +16,6 @@ from magmapper.errors import InputError
 from magmapper.files.tables.formats.comsol_grid import is_comsol_grid, read_comsol_grid
 from magmapper.files.tables.formats.dialects import read_preamble
 from magmapper.files.tables.formats.layout import (
-    COMMENT,
     SAMPLE_ROWS,
     Layout,
     numeric_columns,
@@ -24,6 +23,7 @@ from magmapper.files.tables.formats.layout import (
     separator_of,
     split,
 )
+from magmapper.files.tables.formats.odd_texts import labelled_rows, labels_of, one_column, transposed
 from magmapper.files.tables.formats.rows import Rows
 from magmapper.files.tables.limits import (
     MAX_COLUMNS,
@@ -53,9 +53,15 @@ def read_text(path: Path, encoding: str | None, decimal: str | None) -> Table:
         raise InputError(f"There is no such encoding as {encoding}. Try cp1252 or utf-16.") from None
     try:
         with file:
+            start = file.readline(MAX_LINE_LENGTH + 1)
+            if "\0" in start + file.readline(MAX_LINE_LENGTH) + file.readline(MAX_LINE_LENGTH):
+                raise UnicodeError
+            if len(start) > MAX_LINE_LENGTH and (table := transposed(path, _plain(start))):
+                return table
+            file.seek(0)
             return parse_text(path, file, decimal, line_count, is_utf_8=encoding == "utf_8")
     except UnicodeError:
-        raise _not_text(path, encoding) from None
+        raise _not_text(path) from None
 
 
 def _encoding_of(path: Path) -> str:
@@ -74,10 +80,12 @@ def parse_text(
     head = _opening_lines(path, file)
     if is_comsol_grid(head):
         return read_comsol_grid(path, chain(head, file))
+    if labels := labels_of(head):
+        return labelled_rows(path, labels, chain(head, map(_plain, file)))
     preamble = read_preamble(path, head)
     sample = sample_rows(head[preamble.layout.first_row :], preamble.layout.separator) if preamble else []
     if not preamble and any(map(is_number, head[1:])):
-        return _one_column(path, chain(head, map(_plain, file)))
+        return one_column(path, chain(head, map(_plain, file)))
     if not preamble or not sample:
         where = f" in its first {MAX_TITLE_LINES:,} lines" if len(head) > MAX_TITLE_LINES else ""
         raise InputError(f"{path} holds no rows of numbers{where}.")
@@ -124,13 +132,6 @@ def _add_nodes(table: Table, grid: dict[str, tuple[float, float, int]]) -> None:
     table.header = [*grid, *table.header]
 
 
-def _one_column(path: Path, lines: Iterator[str]) -> Table:
-    """A number on each line, perhaps under a name. It is of use only beside other files."""
-    cells = {n: line.strip() for n, line in enumerate(lines, 1) if line.strip() and not COMMENT.match(line)}
-    name = "" if is_number(cells[min(cells)]) else cells.pop(min(cells)).strip('"')
-    return Table(path, [name], [pd.DataFrame({0: list(cells.values())})], np.array(list(cells)))
-
-
 def _large_file_lines(path: Path) -> int | None:
     """The line count of a file that is worth handing to pandas whole. Too many lines are refused."""
     if path.stat().st_size < PIECE_CHARACTERS:
@@ -145,19 +146,19 @@ def _large_file_lines(path: Path) -> int | None:
     return None if has_nul else lines + (not piece.endswith(b"\n"))
 
 
-def _not_text(path: Path, encoding: str) -> InputError:
-    number = 1
-    # UTF-16 without its mark does not even open.
-    with path.open(encoding=encoding, errors="replace") as file, suppress(UnicodeError):
-        number = next((n for n, line in enumerate(file, 1) if "\0" in line), 1)
-    text = f"line {number} is not text. The file may be damaged, or of another kind: save it as CSV or xlsx."
-    question = choice("encoding", text, "read it as UTF-16 without a mark", ("utf-16-le", "utf-16-be"))
-    return OptionNeeded(path, [question], Preview())
+def _not_text(path: Path) -> InputError:
+    with path.open("rb") as file:
+        start = file.read(16)
+    for encoding, halves in (("utf-16-le", start[1::2]), ("utf-16-be", start[::2])):
+        if any(start) and not any(halves):
+            question = choice("encoding", "it looks like UTF-16 without a mark.", "read it so", [encoding])
+            return OptionNeeded(path, [question], Preview())
+    return InputError(f"{path} is not text. It may be damaged, or of another kind: save it as CSV or xlsx.")
 
 
 def _plain(text: str) -> str:
-    if "\0" in text:
-        raise UnicodeError("pandas would end a cell here")
+    if "\0" in text:  # as a power cut leaves them. pandas would end a cell there
+        text = re.sub("\0+", "\ufffd", text)
     if not text.isascii():
         text = text.replace("\ufeff", "").replace("\xa0", " ").replace("\u202f", " ").replace("\u2009", " ")
     return text.removesuffix("\x1a")
@@ -167,7 +168,7 @@ def _opening_lines(path: Path, file: TextIO) -> list[str]:
     lines: list[str] = []
     while len(lines) < MAX_TITLE_LINES + SAMPLE_ROWS and (line := file.readline(MAX_LINE_LENGTH + 1)):
         lines.append(_plain(line).removesuffix("\n"))
-        if len(line) > MAX_LINE_LENGTH:
+        if len(lines[-1]) > MAX_LINE_LENGTH:
             raise InputError(
                 f"{path}, line {len(lines)}: longer than the limit, {MAX_LINE_LENGTH:,} characters."
             )
