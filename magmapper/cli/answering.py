@@ -16,7 +16,7 @@ from magmapper.remedies import Remedy
 from magmapper.shell import quoted
 
 Options = dict[str, Any]
-_CHANGE_THE_TABLE = ("sheet", "side_by_side", "encoding")
+_CHANGE_THE_TABLE = ("sheet", "encoding")
 _ROWS, _COLUMNS, _CELL, _WIDTH = 4, 40, 24, 100
 
 
@@ -73,12 +73,16 @@ def _for_a_script(error: MagmapperError, options: Options, context: typer.Contex
 def _ask(needed: OptionNeeded, options: Options) -> Options:
     _show(needed.preview)
     note(f"{needed.message}\n\nEnter alone skips a question, and Ctrl-C stops.")
+    if any(question.subject for question in needed.questions):
+        note("You may name all the columns in one line, as in x,y,z,-,Bz or x=2,y=3,z=4,Bz=9.")
     answers, settled = [], set()
     for question in needed.questions:
         if question.text in settled or (answer := _answer(question)) is None:
             continue
         answers.append((question, answer))
-        if question.option in _CHANGE_THE_TABLE:
+        if question.option in _CHANGE_THE_TABLE or (
+            question.option == "side_by_side" and question.is_optional
+        ):
             break
         if question.option == "columns" and "," in answer:  # all the columns in one line
             settled.add(question.text)
@@ -88,7 +92,8 @@ def _ask(needed: OptionNeeded, options: Options) -> Options:
 def _answer(question: Question) -> Any:
     if question.gap is True:
         return _typed(f"{question.title}? (y/n)").lower() in ("y", "yes") or None
-    typed = _typed(f"{question.title} ({' | '.join(question.choice_titles.values()) or question.gap})")
+    hint = " | ".join(question.choice_titles.values()) or question.form
+    typed = _typed(f"{question.title} ({hint})" if hint else question.title)
     return question.completed(typed) if typed else None
 
 
