@@ -13,8 +13,10 @@ from magmapper.physics.readings import Readings
 from magmapper.physics.units import field_text
 from magmapper.remedies import Remedy
 
-_JUDGED, _KNOWN, _NEIGHBOURS = 200, 20_000, 18
-"""How many rows of a file are judged, against how many of the others', and how many of those are near."""
+_JUDGED, _KNOWN = 200, 20_000
+"""How many rows of a file are judged, and against how many of the others'."""
+_NEIGHBOURS = (7, 18)
+"""Few follow a steep field, and many reach across unequal steps."""
 _FEWEST_SHARED = 3
 _WORST_PROBE = 0.2
 """Of the field. No probe's gain and tilt change by as much from run to run."""
@@ -88,7 +90,8 @@ def require_one_field(readings: Readings) -> None:
         rows = np.flatnonzero(readings.setting == setting)
         for start, own in zip(*_runs_of(rows, readings.run[rows]), strict=True):
             later, earlier = some(own, _JUDGED), some(rows[:start], _KNOWN)
-            if not (found := _clash(readings.positions_mm, values, later, earlier)):
+            clashes = (_clash(readings.positions_mm, values, later, earlier, count) for count in _NEIGHBOURS)
+            if not (found := next(filter(None, clashes), None)):
                 continue
             row, *sizes_uT = found
             mine, theirs, apart = (field_text(size, digits=3) for size in sizes_uT)
@@ -109,7 +112,7 @@ def _runs_of(rows: Indices, run: Indices) -> tuple[Indices, list[Indices]]:
 
 
 def _clash(
-    positions: Array, values: Array, later: Indices, earlier: Indices
+    positions: Array, values: Array, later: Indices, earlier: Indices, neighbours: int
 ) -> tuple[int, float, float, float] | None:
     """An earlier row, the size of each field and that of their difference; None if they may be one field."""
     is_there = ~np.isnan(values)
@@ -120,7 +123,7 @@ def _clash(
     if not shared.any() or min(len(later), len(earlier)) < _FEWEST_SHARED:
         return None
     mine, theirs = values[later][:, shared], values[earlier][:, shared]
-    nearest, expected, doubt = _carried_over(positions[later], positions[earlier], theirs)
+    nearest, expected, doubt = _carried_over(positions[later], positions[earlier], theirs, neighbours)
     if (meet := np.isfinite(doubt)).sum() < _FEWEST_SHARED:
         return None
     sizes = [float(np.median(np.linalg.norm(one[meet], axis=1))) for one in (mine, expected)]
@@ -132,7 +135,9 @@ def _clash(
     return int(earlier[nearest[meet][0]]), sizes[0], sizes[1], float(np.median(apart))
 
 
-def _carried_over(points: Array, positions: Array, values: Array) -> tuple[Indices, Array, Array]:
+def _carried_over(
+    points: Array, positions: Array, values: Array, neighbours: int
+) -> tuple[Indices, Array, Array]:
     """The nearest reading, its value moved to each point along the local gradient, and the doubt in that.
 
     The doubt is infinite beyond one step from the readings, and off their line or plane. Only for three
@@ -141,7 +146,7 @@ def _carried_over(points: Array, positions: Array, values: Array) -> tuple[Indic
     from scipy.spatial import KDTree
 
     tree = KDTree(positions)
-    distance, near = tree.query(points, k=min(_NEIGHBOURS, len(positions)))
+    distance, near = tree.query(points, k=min(neighbours, len(positions)))
     step = tree.query(positions[near[:, 0]], k=2)[0][:, 1]
     offsets, changes = (one[near] - one[near[:, :1]] for one in (positions, values))
     inverse = np.linalg.pinv(offsets, rcond=_FLAT)
