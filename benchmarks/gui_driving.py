@@ -134,6 +134,7 @@ class Driver:
         self._window.show_page("Fits")
         card, analysis = self._window.fits_page.fit, self._analysis
         card.method.put(method)
+        analysis.last_fit = None
         return self._job(
             card.run.click, lambda: analysis.last_fit and analysis.last_fit.field_map.method == method
         )
@@ -160,7 +161,7 @@ class Driver:
         self._open(path)
         self._window.show_page("Analyze")
         page = self._window.analyze_page
-        page.tabs.setCurrentIndex([*page.forms, "shim"].index(kind))
+        page.tabs.setCurrentIndex(list(page.forms).index(kind))
         return self._job(page.run.click, lambda: page.view.result)
 
     def comparing(self, *map_files: Path) -> Action:

@@ -18,7 +18,7 @@ from benchmarks.seeds import over_seeds, parse_options
 from magmapper.acquire import events
 from magmapper.acquire.rigs.simulation import true_rig
 from magmapper.acquire.scanning import Scan
-from magmapper.gui.background.jobs import live_map
+from magmapper.fit.live_map import live_map
 from magmapper.physics.arrays import Array, FieldFunction
 from magmapper.physics.fields.paper_rig import BuiltRig
 from magmapper.studies.simulated import cases

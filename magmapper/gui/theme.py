@@ -12,6 +12,13 @@ from PySide6.QtWidgets import QApplication
 STYLE_FOLDER = Path(__file__).with_name("style")
 THEMES = ("system", "light", "dark")
 FONT_PX = 13
+COLOUR_MAPS = {
+    "Viridis": ("viridis", "CET-D1A"),
+    "Cividis": ("cividis", "CET-CBD1"),
+    "Inferno": ("inferno", "CET-D3"),
+    "Turbo": ("turbo", "CET-D9"),
+}
+"""pyqtgraph's scales for values of one sign, and of both. All but Turbo are perceptually uniform."""
 
 
 @dataclass(frozen=True)
@@ -84,10 +91,12 @@ DARK = Colours(
 
 class Theme(QObject):
     changed = Signal()
+    recoloured = Signal()
+    """The colour map has changed."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.name, self.colours = "", LIGHT
+        self.name, self.colours, self.colour_map = "", LIGHT, "Viridis"
         QApplication.setStyle("Fusion")
         font = QApplication.font()
         font.setPixelSize(FONT_PX)
@@ -98,6 +107,10 @@ class Theme(QObject):
         if name != self.name:
             self.name = name
             self._paint()
+
+    def use_colour_map(self, name: str) -> None:
+        self.colour_map = name if name in COLOUR_MAPS else "Viridis"
+        self.recoloured.emit()
 
     def _paint(self) -> None:
         system_is_dark = QApplication.styleHints().colorScheme() == Qt.ColorScheme.Dark

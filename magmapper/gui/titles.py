@@ -1,10 +1,17 @@
 """The library's keywords and remedies, as the titles of boxes and buttons."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from magmapper.fit.maps import summary
+from magmapper.physics.arrays import AXES
+from magmapper.physics.fields.symmetry import Symmetry
+from magmapper.physics.readings import Readings
 from magmapper.remedies import Remedy
 
 Action = tuple[str, Callable[[], Any]]
@@ -42,8 +49,34 @@ def options_text(options: Mapping[str, Any]) -> str:
     parts = []
     for keyword, value in options.items():
         written = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
+        if keyword == "symmetry" and value:
+            written = symmetry_text([value] if isinstance(value, str) else value)
         name = title_of(keyword)[0].lower() + title_of(keyword)[1:]
         parts.append(name if value is True or value is None else f"{name} {written}")
+    return ", ".join(parts)
+
+
+def in_words(text: str) -> str:
+    """A sentence of the library, with any symmetry said in words and not as it is typed."""
+    typed = r"\b(?:(?:normal|tangential):[xyz]=-?\d+(?:\.\d+)?(?:e[-+]?\d\d?)?|axial:[xyz])\b"
+    return re.sub(typed, lambda found: f"“{summary.symmetry_text([found[0]])}”", text)
+
+
+def symmetry_text(statements: Iterable[str]) -> str:
+    """Short enough for a title."""
+    symmetry = Symmetry.of(statements)
+    parts = [f"mirrored at {AXES[one.axis]} = {one.at_mm:g}" for one in symmetry.mirrors]
+    return ", ".join(parts if symmetry.axis is None else [*parts, f"round about {AXES[symmetry.axis]}"])
+
+
+def count_text(readings: Readings) -> str:
+    """By role, so that it agrees with a fit's own count, which is of the first."""
+    fitted, checks, revisits = (int(np.sum(readings.roles == role)) for role in ("map", "check", "reference"))
+    settings = len(np.unique(readings.setting))
+    parts = [f"{fitted:,} readings to fit" + (f" at {settings} coil settings" if settings > 1 else "")]
+    parts += [
+        f"{count:,} {name}" for count, name in ((checks, "to check the fit"), (revisits, "revisits")) if count
+    ]
     return ", ".join(parts)
 
 

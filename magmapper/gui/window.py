@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QSettings, QSize, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
-from PySide6.QtWidgets import QMainWindow, QStackedWidget
+from PySide6.QtWidgets import QMainWindow, QSplitter, QStackedWidget
 
 from drivers import asking
 from magmapper.errors import MagmapperError
@@ -53,6 +53,7 @@ class Window(QMainWindow):
         super().__init__()
         self.setAcceptDrops(True)
         theme().use(str(store.value("theme", THEMES[0])))
+        theme().use_colour_map(str(store.value("colour map", "")))
         self.setWindowTitle(f"magmapper {VERSION}")
         self.setWindowIcon(QIcon(str(STYLE_FOLDER / "icon.svg")))
         self.bench = bench = Bench(store, self)
@@ -61,7 +62,7 @@ class Window(QMainWindow):
         self.readings_page, self.analyze_page = ReadingsPage(bench), AnalyzePage(bench)
         self.setup_page = SetupPage(bench)
         self.setup_page.plan_proposed.connect(self.scan_page.plan.propose)
-        pages = {
+        self._pages = pages = {
             "Setup": self.setup_page,
             "Rig": self.rig_page,
             "Scan": self.scan_page,
@@ -81,6 +82,7 @@ class Window(QMainWindow):
         self.setCentralWidget(holder(column(self.header, self.pages, self.foot, grow=self.pages, gap=0)))
         self.addDockWidget(Qt.DockWidgetArea.BottomDockWidgetArea, self.log)
         self.header.tabs.currentChanged.connect(self.pages.setCurrentIndex)
+        self.pages.currentChanged.connect(lambda: self.foot.banner.turn_to(self.page))
         bench.analysis.page_wanted.connect(self.show_page)
         bench.analysis.options_needed.connect(self._ask_how_to_read)
         bench.rig.consent_needed.connect(self._ask_for_consent)
@@ -160,6 +162,8 @@ class Window(QMainWindow):
         else:
             self.bench.preferences.keep("geometry", self.saveGeometry())
             self.bench.preferences.keep("docks", self.saveState())
+            for key, panes in self._panes().items():
+                self.bench.preferences.keep(key, panes.saveState())
             self.bench.close()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
@@ -178,14 +182,14 @@ class Window(QMainWindow):
             )
         elif rig.job or rig.state.coils_on:
             losses.append("The rig is in use. Closing stops it and switches the coils off.")
-        if rig.is_unsafe:
+        if rig.is_unsafe or rig.left_on:
             losses.append("The coils may still be on. Switch their supplies off by hand.")
         if analysis.fitting or self.bench.writer.writing:
             losses.append("A fit, or a file that is being written, will be cancelled.")
         if self.setup_page.is_edited:
             losses.append("The rig on the Setup page has not been saved.")
         if unsaved := [entry.title for entry in analysis.entries if entry.is_at_risk]:
-            losses.append(f"These trained maps have not been saved: {'; '.join(unsaved)}.")
+            losses.append(f"These maps have not been saved: {'; '.join(unsaved)}.")
         return losses
 
     def _ask_how_to_read(self, recipe: Recipe, error: MagmapperError | None) -> None:
@@ -206,6 +210,14 @@ class Window(QMainWindow):
         if self._consent:
             self._consent.reject()
 
+    def _panes(self) -> dict[str, QSplitter]:
+        """By their keys in the settings."""
+        return {
+            f"panes/{name}-{number}": panes
+            for name, page in self._pages.items()
+            for number, panes in enumerate(page.panes)
+        }
+
     def _restore(self) -> None:
         preferences = self.bench.preferences
         self.resize(self.screen().availableSize().boundedTo(FIRST_SIZE))
@@ -214,5 +226,9 @@ class Window(QMainWindow):
         if preferences.value("geometry") and preferences.value("docks"):
             self.restoreGeometry(preferences.value("geometry"))
             self.restoreState(preferences.value("docks"))
+        for key, panes in self._panes().items():
+            if state := preferences.value(key):
+                panes.restoreState(state)
+        self.bench.rig.look_for_coils_left_on()
         if (unfinished := preferences.text("unfinished")) and is_scan(unfinished):
             self.bench.analysis.open(Recipe((Path(unfinished),)), quietly=True)

@@ -46,6 +46,7 @@ def map_page(operator, stored_map):
     operator.open(stored_map)
     page = operator.window.map_page
     operator.wait(lambda: page.isVisible() and page.slices.views[2].sheet)
+    operator.press("Display…")
     return page
 
 

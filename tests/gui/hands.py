@@ -23,6 +23,14 @@ field: {currents_A: {x: 0.4, z: 0.3}}
 dwell_s: 4
 sample_rate_hz: 3
 """
+REAL_RIG = """
+sensor: {{driver: serial-lines, options: {{port: '{port}', unit: uT}}}}
+stage: {{driver: manual, travel: {{min_mm: [-99, -99, -99], max_mm: [99, 99, 99]}}, origin_mm: [0, 0, 0]}}
+supplies: {{knobs: {{driver: manual}}}}
+coils:
+  x: {{supply: knobs, channel: 1, max_current_A: 1, max_voltage_V: 9}}
+  z: {{supply: knobs, channel: 2, max_current_A: 1, max_voltage_V: 9}}
+"""
 
 
 def write_plan(folder, simulation="", plan=PLAN):
@@ -69,6 +77,11 @@ def microtesla(text):
     return float(number) * {"nT": 1e-3, "µT": 1, "mT": 1e3, "T": 1e6}[unit]
 
 
+def cells(view):
+    """Of a result's headline, by their labels."""
+    return {label: rest[0] for label, *rest in view.tables[0].table.rows}
+
+
 class Operator:
     def __init__(self, window, qtbot, folder):
         self.window, self.bench, self.folder, self._qtbot = window, window.bench, folder, qtbot
@@ -109,6 +122,12 @@ class Operator:
     def open_tab(self, tabs, title):
         index = next(one for one in range(tabs.count()) if tabs.tabText(one).startswith(title))
         QTest.mouseClick(tabs, LEFT, pos=tabs.tabRect(index).center())
+
+    def wait_for_pictures(self):
+        """Until the sampler has delivered all that was asked of it, and all that those results asked."""
+        for _ in range(3):
+            self.bench.sampler.request(self, int, (delivered := []).append)
+            self.wait(lambda delivered=delivered: delivered)
 
     def on_rig(self, text, within=None):
         self.press(text, within)

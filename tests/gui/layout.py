@@ -15,6 +15,8 @@ from PySide6.QtWidgets import (
 )
 
 from magmapper.gui.widgets.basics import Label, OneLine
+from magmapper.gui.widgets.result_view import TableView
+from magmapper.gui.widgets.veil import Veil
 
 _CONTROLS = (QAbstractButton, QComboBox, QLabel, QLineEdit, QSlider, QTabBar, QAbstractScrollArea)
 
@@ -42,7 +44,7 @@ def faults_of(window):
         parts = [
             one
             for one in parent.children()
-            if isinstance(one, QWidget) and one.isVisible() and not one.isWindow()
+            if isinstance(one, QWidget) and one.isVisible() and not (one.isWindow() or isinstance(one, Veil))
         ]
         for part in parts:
             if part.geometry().isValid() and not parent.rect().contains(part.geometry()):
@@ -61,4 +63,9 @@ def faults_of(window):
             and area.widget().width() > area.viewport().width()
         ):
             faults.append(f"a form is {area.widget().width() - area.viewport().width()} px too wide")
+    for table in window.findChildren(TableView):
+        if table.isVisible() and (
+            table.horizontalScrollBar().maximum() or table.verticalScrollBar().maximum()
+        ):
+            faults.append(f"the table {table.table.title} is cut off")
     return faults

@@ -155,7 +155,9 @@ def test_a_warning_stands_beside_its_map_on_every_page_and_its_remedy_is_a_butto
     )
     operator.open(path)
     finding = operator.bench.analysis.current.findings[0]
-    assert finding.severity == "warning" and window.map_page.summary.text().startswith(finding.message)
+    assert finding.severity == "warning" and window.map_page.summary.remarks.text().startswith(
+        finding.message
+    )
     for name, page in (
         ("Readings", window.readings_page),
         ("Analyze", window.analyze_page),

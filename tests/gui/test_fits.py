@@ -9,7 +9,8 @@ from magmapper.files.tables.writing import write_table
 from magmapper.gui.background.jobs import samples_behind
 from magmapper.gui.theme import theme
 from tests.gui.fields import true_field
-from tests.gui.hands import PLAN, count_of, microtesla, painted_share, pixels, value_drawn, write_plan
+from tests.gui.hands import PLAN, cells, count_of, microtesla, painted_share, pixels, value_drawn, write_plan
+from tests.gui.layout import faults_of
 
 
 def fit(operator, method):
@@ -25,17 +26,21 @@ def test_bayes_and_pinn_side_by_side_and_a_cancelled_training(operator, table):
     operator.turn_to("Fits")
     operator.click(page.fit.holdout.box)
     bayes, pinn = fit(operator, "Bayes"), fit(operator, "PINN")
-    assert (bayes.method, pinn.method) == ("bayes", "pinn") and "8 held-out points" in page.summary.text()
+    assert (bayes.method, pinn.method) == ("bayes", "pinn") and "at 8 points" in cells(page.summary)[
+        "Held-out error"
+    ]
 
     operator.turn_to("Compare")
-    operator.wait(lambda: compare.views[2].sheet)
+    operator.wait(lambda: compare.slices.views[2].sheet)
     point = [[35, 20, -5]]
-    for view in compare.views[:2]:
-        assert value_drawn(view, compare.bars[0], 35, 20) == pytest.approx(
+    for view in compare.slices.views[:2]:
+        assert value_drawn(view, compare.slices.bars[0], 35, 20) == pytest.approx(
             np.linalg.norm(true_field(point)), abs=1
         )
     difference = np.linalg.norm(pinn.field(point) - bayes.field(point))
-    assert value_drawn(compare.views[2], compare.bars[1], 35, 20) == pytest.approx(difference, abs=0.01)
+    assert value_drawn(compare.slices.views[2], compare.slices.bars[1], 35, 20) == pytest.approx(
+        difference, abs=0.01
+    )
     assert microtesla(compare.errors.tables[0].item(1, 2).text()) == pytest.approx(
         pinn.summary["held_out"]["rms_uT"], rel=0.01
     )
@@ -43,7 +48,8 @@ def test_bayes_and_pinn_side_by_side_and_a_cancelled_training(operator, table):
     operator.turn_to("Fits")
     operator.pick(page.fit.recipe.box, "The paper's (minutes)")
     operator.press("Fit")
-    operator.wait(lambda: page.slice.sheet and page.curves.isVisible())
+    operator.wait(lambda: "step" in page.state.text() and page.slice.sheet and page.curves.isVisible())
+    assert not faults_of(operator.window)
     early = pixels(page.slice)
     operator.wait(
         lambda: (pixels(page.slice) != early).mean() > 0.05 and len(page.curves.curves["data"].xData) > 3
@@ -51,17 +57,10 @@ def test_bayes_and_pinn_side_by_side_and_a_cancelled_training(operator, table):
     assert painted_share(page.slice) > 0.2
     operator.wait(lambda: count_of(page.curves, theme().colours.series[1]) > 20)
     operator.click(page.fit.cancel)
-    assert not analysis.fitting and len(analysis.entries) == 3 and painted_share(page.slice) == 0
-    assert fit(operator, "Multipole").method == "multipole"
-    operator.window.close()
-    assert "table, pinn" in operator.dialog().words.text()
-    operator.press("Cancel", operator.dialog())
-    operator.turn_to("Map")
-    for left in (3, 3):  # the multipole fit goes at once, and the trained map stays until that is confirmed
-        operator.click(operator.window.map_page.close_map)
-        assert len(analysis.entries) == left
-    operator.press("Close it", operator.dialog())
-    assert len(analysis.entries) == 2
+    assert not analysis.fitting and len(analysis.entries) == 3 and analysis.last_fit.field_map is pinn
+    operator.wait(lambda: page.slice.sheet and page.slice.sheet.plane.source is pinn)
+    assert page.stale.isVisible()  # the boxes still ask for the paper's recipe
+    assert fit(operator, "Multipole").method == "multipole" and not page.stale.isVisible()
 
 
 def test_a_table_without_units_is_asked_about_and_a_fault_offers_its_remedy(operator, table):
@@ -118,7 +117,7 @@ def test_several_coil_settings_give_any_field(operator):
     assert center_uT("Setting a") == pytest.approx(ambient + 0.5 * per_ampere, abs=0.3)
     assert center_uT("Any currents") == pytest.approx(ambient - 1.5 * per_ampere)
     assert np.abs(center_uT("The currents that null it")[[0, 2]]).max() < 1 < np.abs(ambient[[0, 2]]).min()
-    assert "The best null is at x = -0.1" in operator.window.fits_page.summary.text()
+    assert "The best null is at x = -0.1" in operator.window.fits_page.summary.remarks.text()
 
 
 def test_bad_files_give_messages_and_text_stays_text(operator, table, stored_map):

@@ -122,10 +122,12 @@ def test_a_map_is_aligned_with_a_solvers_table(operator, map_page):
     operator.turn_to("Compare")
     operator.press("Model…")
     operator.name_file(path)
-    operator.wait(lambda: page.views[2].sheet)
+    operator.wait(lambda: page.slices.views[2].sheet)
     truth = np.linalg.norm(true_field([35, 20, -5]))
-    assert value_drawn(page.views[1], page.bars[0], 35, 20) == pytest.approx(1.02 * truth, abs=0.7)
-    assert "differ" in page.verdict.remarks.text()
+    assert value_drawn(page.slices.views[1], page.slices.bars[0], 35, 20) == pytest.approx(
+        1.02 * truth, abs=0.7
+    )
+    assert "differ" in page.judgement.text()
     operator.click(page.align.box)
     operator.wait(lambda: page.comparison)
     assert page.comparison.to_json()["scale"] == pytest.approx(1 / 1.02, abs=0.003)

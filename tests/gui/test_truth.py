@@ -11,7 +11,7 @@ from PySide6.QtTest import QTest
 import magmapper as mm
 from magmapper.acquire.file_info import file_info
 from magmapper.files.scan_file import read_record
-from tests.gui.hands import PLAN, microtesla, write_plan
+from tests.gui.hands import PLAN, REAL_RIG, microtesla, write_plan
 from tests.gui.spy import true_currents_A, went_on_and_off
 
 SHORT = PLAN.replace("face: 5", "face: 1")
@@ -65,14 +65,7 @@ def test_coils_are_shown_as_measured_and_a_refusal_changes_nothing(operator):
 def test_a_real_rig_says_what_it_will_do_and_asks(operator):
     folder, rig = operator.folder, operator.bench.rig
     write_plan(folder)
-    (folder / "rig.yaml").write_text(f"""
-sensor: {{driver: serial-lines, options: {{port: '{folder / "no-sensor"}', unit: uT}}}}
-stage: {{driver: manual, travel: {{min_mm: [-99, -99, -99], max_mm: [99, 99, 99]}}, origin_mm: [0, 0, 0]}}
-supplies: {{knobs: {{driver: manual}}}}
-coils:
-  x: {{supply: knobs, channel: 1, max_current_A: 1, max_voltage_V: 9}}
-  z: {{supply: knobs, channel: 2, max_current_A: 1, max_voltage_V: 9}}
-""")
+    (folder / "rig.yaml").write_text(REAL_RIG.format(port=folder / "no-sensor"))
     operator.drop(folder / "plan.yaml")
     operator.press("Start scan")
     assert "carry 0.4 A in x, 0.3 A in z" in operator.dialog().words.text()

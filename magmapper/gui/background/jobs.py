@@ -1,6 +1,5 @@
 """The library calls that workers make, and the values that come back."""
 
-import inspect
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,7 +19,7 @@ from magmapper.acquire.rigs.rig_diagnosis import diagnose_instruments
 from magmapper.acquire.rigs.rig_editing import checked_rig
 from magmapper.acquire.rigs.verdict import Diagnosis
 from magmapper.acquire.shimming import shim
-from magmapper.errors import InputError
+from magmapper.errors import MagmapperError
 from magmapper.files import hdf5
 from magmapper.files.checksum import sha256_if_readable
 from magmapper.files.data import read
@@ -29,25 +28,23 @@ from magmapper.files.scan_samples import samples_of
 from magmapper.files.sources import files_of, summary_of
 from magmapper.fit.analysis.comparison import Comparison, compare
 from magmapper.fit.analysis.shimming import Shim
-from magmapper.fit.checks.findings import KINDS
-from magmapper.fit.coil_maps import CoilMaps, coil_maps
 from magmapper.fit.exporting import export
+from magmapper.fit.kept_fits import fingerprint, joint_fit, keep
 from magmapper.fit.maps.field_map import FieldMap, load_map
 from magmapper.fit.pinn.settings import Progress
 from magmapper.fit.reconstruction import reconstruct
-from magmapper.fit.selecting import at_setting, setting_names, volume_of
+from magmapper.fit.selecting import setting_names, volume_of
 from magmapper.fit.slices import BareField
-from magmapper.gui.background.channel import Tell
+from magmapper.gui.background.channel import Tell, explained
 from magmapper.gui.background.recipes import FIT_KEYWORDS, Recipe
-from magmapper.physics.arrays import Array, spread_sample
+from magmapper.gui.titles import symmetry_text
+from magmapper.physics.arrays import Array
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.measurement.model import channel_values
 from magmapper.physics.readings import Readings
 from magmapper.physics.units import field_text
 
 TRAINING_NEWS_S = 0.25
-MOST_LIVE_READINGS = 150
-"""So that a live map takes no longer, and no more memory, as a long scan goes on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +103,10 @@ class StoredMap:
 @dataclass(frozen=True, eq=False)
 class Fitted:
     field_map: FieldMap
-    remark: str = ""
+    title: str
+    remark: str
+    kept: Path | MagmapperError
+    """Its file among the kept fits, or why it has none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,22 +133,7 @@ def diagnose_one(rig_text: str, instrument: str) -> list[Diagnosis]:
     return diagnose_instruments(setup, build_instruments(setup), instrument)
 
 
-def live_map(readings: Readings) -> FieldMap | None:
-    """None while there are too few readings. Faults are judged once the scan has ended."""
-    if not len(readings):
-        return None
-    # Where the coil settings take turns at each point, following them would make the map flicker.
-    setting = readings.setting[-1 if len(set(readings.setting[-4:])) == 1 else 0]
-    name = readings.context.settings[setting].name if len(setting_names(readings)) > 1 else None
-    readings = at_setting(readings, name)
-    try:
-        some = readings.select(spread_sample(len(readings), MOST_LIVE_READINGS))
-        return reconstruct(some, setting=name, accept=KINDS)
-    except InputError:
-        return None
-
-
-def open_files(recipe: Recipe, tell: Tell) -> StoredMap | Fitted:
+def open_files(recipe: Recipe, folder: Path, tell: Tell) -> StoredMap | Fitted:
     """A stored map; or else readings, which are told as soon as they are read, and then their fit."""
     if len(recipe.paths) == 1:
         if is_scan(recipe.path):
@@ -161,7 +146,7 @@ def open_files(recipe: Recipe, tell: Tell) -> StoredMap | Fitted:
     if len(settings) > 1 and not (recipe.combination or recipe.fitting.get("setting")):
         recipe = recipe.mended({"setting": settings[0]})
     tell(data := Dataset(recipe, readings, settings, summary_of(readings)))
-    return fit(data, recipe, lambda news: None)
+    return fit(data, recipe, folder, lambda news: None)
 
 
 def read_files(recipe: Recipe) -> Readings:
@@ -175,7 +160,13 @@ def recipe_of(field_map: FieldMap) -> Recipe | None:
     if not files or any(sha256_if_readable(Path(one["path"])) != one.get("sha256", "") for one in files):
         return None
     fitting = {name: value for name, value in options.items() if name in FIT_KEYWORDS and value is not None}
-    return Recipe(tuple(Path(one["path"]).absolute() for one in files), source.get("options", {}), fitting)
+    combination: tuple[str, Any] | None = None
+    if options.get("per_ampere"):
+        combination = "per ampere", options["per_ampere"]
+    elif options.get("currents_A") is not None:
+        combination = "currents", dict(options["currents_A"])
+    paths = tuple(Path(one["path"]).absolute() for one in files)
+    return Recipe(paths, source.get("options", {}), fitting, combination)
 
 
 def samples_behind(one: Readings, recipe: Recipe) -> tuple[Array, Array]:
@@ -203,11 +194,11 @@ def stored_plan(path: Path) -> PlanFile:
 
 def shimmed(recipe: Recipe, keywords: dict[str, Any]) -> Shim:
     """Without the joint fit, which is large and cannot leave its process."""
-    best = shim(joint_fit(read_files(recipe), recipe), **keywords)
+    best = shim(joint_fit(read_files(recipe), recipe.fit_keywords), **keywords)
     return replace(best, problem=replace(best.problem, fields=replace(best.problem.fields, joint=None)))
 
 
-def compared(field_map: FieldMap, other: FieldMap | Recipe, options: dict[str, bool]) -> Comparison:
+def compared(field_map: FieldMap, other: FieldMap | Recipe, options: dict[str, Any]) -> Comparison:
     if isinstance(other, Recipe):
         return compare(field_map, load_model(other.path, measured=field_map, **other.reading), **options)
     return compare(field_map, other, **options)
@@ -225,37 +216,41 @@ def stored_scan(path: Path) -> StoredScan:
     )
 
 
-def fit(data: Dataset, recipe: Recipe, tell: Tell) -> Fitted:
+def fit(data: Dataset, recipe: Recipe, folder: Path, tell: Tell) -> Fitted:
+    """It is kept in `folder` before the window hears of it."""
+    field_map, remark = _fit(data, recipe, tell)
+    summary, stem = field_map.summary, recipe.path.stem
+    parts = [
+        f"{stem} and {len(recipe.paths) - 1} more" if recipe.paths[1:] else stem,
+        "" if data.readings.context.source.get("status", "complete") == "complete" else "unfinished",
+        field_map.method,
+        symmetry_text(summary.get("symmetry", ())),
+        summary.get("field_of"),
+    ]
+    title = ", ".join(filter(None, parts))
+    mark = fingerprint(data.readings, {**recipe.fitting, "combination": recipe.combination})
+    try:
+        return Fitted(field_map, title, remark, keep(field_map, folder, title, mark))
+    except (MagmapperError, OSError) as error:
+        return Fitted(field_map, title, remark, explained(error))
+
+
+def _fit(data: Dataset, recipe: Recipe, tell: Tell) -> tuple[FieldMap, str]:
     if recipe.combination is None:
         progress = _TrainingNews(volume_of(data.readings), tell)
-        return Fitted(reconstruct(data.readings, progress=progress, **recipe.fit_keywords))
-    maps, (kind, given) = joint_fit(data.readings, recipe), recipe.combination
+        return reconstruct(data.readings, progress=progress, **recipe.fit_keywords), ""
+    maps, (kind, given) = joint_fit(data.readings, recipe.fit_keywords), recipe.combination
     if kind == "ambient":
-        return Fitted(maps.ambient())
+        return maps.ambient(), ""
     if kind == "per ampere":
-        return Fitted(maps.per_ampere(given))
+        return maps.per_ampere(given), ""
     if kind == "currents":
-        return Fitted(maps.at(given))
+        return maps.at(given), ""
     best = shim(maps, "zero", region=given)
     currents = ", ".join(f"{name} = {current:.5f} A" for name, current in best.currents_A.items())
     left = f"{'SIMULATED ' if best.simulated else ''}field of {field_text(best.remaining_uT, digits=3)} rms"
     remark = " ".join([f"The best null is at {currents}. It leaves a {left}.", *best.warnings])
-    return Fitted(maps.at(best.currents_A), remark)
-
-
-_last_joint_fit: dict[str, CoilMaps] = {}
-
-
-def joint_fit(readings: Readings, recipe: Recipe) -> CoilMaps:
-    """Kept, so that trying other currents costs no new fit."""
-    taken = inspect.signature(coil_maps).parameters
-    options = {name: value for name, value in recipe.fit_keywords.items() if name in taken}
-    if (
-        key := f"{hash(readings.values_uT.tobytes())} {recipe.paths} {recipe.reading} {options}"
-    ) not in _last_joint_fit:
-        _last_joint_fit.clear()
-        _last_joint_fit[key] = coil_maps(readings, **options)
-    return _last_joint_fit[key]
+    return maps.at(best.currents_A), remark
 
 
 class _TrainingNews:

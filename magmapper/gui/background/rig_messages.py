@@ -36,6 +36,8 @@ class RigState:
     """As measured. None from when the coils are switched on or off until they have been measured again."""
     measured_s: float = 0.0
     """When, by `time.time`."""
+    setpoints_A: dict[str, float] | None = None
+    """What the supplies were last told."""
 
 
 @dataclass(frozen=True, eq=False)

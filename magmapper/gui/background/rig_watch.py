@@ -52,7 +52,8 @@ class RigWatch:
     def tell_state(self) -> None:
         with self._telling_state:
             is_driven, measured, coils = self.is_driven, self._measured, self._rig.setup.config.coils
-            state = RigState(is_driven, self._rig.motion.homed, self._on_target())
+            setpoints_A = dict(self._rig.coils.setpoints_A)
+            state = RigState(is_driven, self._rig.motion.homed, self._on_target(), setpoints_A=setpoints_A)
             if measured and measured.was_driven == is_driven:
                 flows = any(
                     abs(current) > OFF_SHARE * coils[name].max_current_A

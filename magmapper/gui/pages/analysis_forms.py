@@ -1,5 +1,6 @@
 """The options of each analysis. An empty box leaves the choice to the library."""
 
+from magmapper.gui.state.bench import Bench
 from magmapper.gui.widgets.fields import Number, OneOf, Pair, Text, Triple, WholeNumber
 from magmapper.gui.widgets.group import Group
 from magmapper.physics.arrays import AXES
@@ -16,7 +17,7 @@ COMPONENTS = {"strength": "|B|"} | {axis: f"B{axis}" for axis in AXES}
 CONVENTIONS = {"schmidt": "Schmidt", "nedm": "Neutron EDM (G_lm)", "mri": "MRI shim terms"}
 
 
-def analysis_forms() -> dict[str, Group]:
+def analysis_forms(bench: Bench) -> dict[str, Group]:
     """By the names in `ANALYSES`, with boxes by the functions' keywords."""
     z_first, automatic = {axis: axis for axis in AXES[::-1]}, {None: "As was measured"}
     return {

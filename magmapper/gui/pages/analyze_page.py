@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from PySide6.QtWidgets import QTabBar
@@ -14,8 +15,10 @@ from magmapper.gui.pages.analysis_forms import ABOUT, analysis_forms
 from magmapper.gui.pages.shim_panel import ShimPanel
 from magmapper.gui.state.analysis import Entry
 from magmapper.gui.state.bench import Bench
+from magmapper.gui.state.origin import Made, Origin, stamps
 from magmapper.gui.titles import capitalised, remedy_actions
 from magmapper.gui.widgets.basics import (
+    MARGIN,
     STRETCH,
     Button,
     Card,
@@ -28,9 +31,12 @@ from magmapper.gui.widgets.basics import (
 )
 from magmapper.gui.widgets.findings import WarningLine
 from magmapper.gui.widgets.map_chooser import NO_MAP, MapChooser
+from magmapper.gui.widgets.panes import EnlargeButton, across, down
+from magmapper.gui.widgets.result_pictures import ResultPictures
 from magmapper.gui.widgets.result_view import ResultView
+from magmapper.gui.widgets.veil import WORKING, Veil
 
-SIDE_PX = 440
+HINT = "Choose the options, and press “Work it out”."
 
 
 class AnalyzePage(Page):
@@ -38,33 +44,36 @@ class AnalyzePage(Page):
         super().__init__()
         self._bench, self._analysis, self._worker = bench, bench.analysis, bench.work.new_worker()
         self._entry: Entry | None = None
-        self.forms, self.shim = analysis_forms(), ShimPanel(bench)
-        self._kinds = [*self.forms, "shim"]
-        self.tabs, self.about = QTabBar(drawBase=False, usesScrollButtons=False), Paragraph(role="muted")
-        for kind in self._kinds:
+        self.shim = ShimPanel(bench)
+        self.forms = analysis_forms(bench) | {"shim": self.shim.form}
+        self.tabs = QTabBar(drawBase=False, usesScrollButtons=False, expanding=False)
+        for kind, form in self.forms.items():
             self.tabs.addTab(capitalised(kind))
-        self.run = Button("Work it out", self._run, "primary")
+            form.edited.connect(self._refresh)
+        self.about, self.run = Paragraph(role="muted"), Button("Work it out", self._run, "primary")
         self.run.setMinimumHeight(36)
-        self.chooser, self.warnings = MapChooser(self._analysis), WarningLine(self._analysis)
-        self.view = ResultView(bench)
-        options = scrolling(column(self.about, *self.forms.values(), self.shim.form, STRETCH))
-        left = Card().add(self.tabs, options, self.run, grow=options)
-        left.setFixedWidth(SIDE_PX)
-        results = scrolling_text(self.view)
-        right = Card().add(self.chooser, self.warnings, results, self.shim.buttons, grow=results)
-        self.fill(row(left, right, grow=right))
+        self.chooser, self.warnings = MapChooser(bench), WarningLine(self._analysis)
+        self.view, self.pictures = ResultView(bench, is_wide=True), ResultPictures(bench)
+        options = scrolling(column(self.about, *self.forms.values(), STRETCH))
+        left, words = Card().add(options, self.run, grow=options), scrolling_text(self.view)
+        uses = column(row(STRETCH, EnlargeButton()), self.shim.buttons, STRETCH, gap=4)
+        body = row(words, uses, grow=words)
+        numbers = Card().add(body, self.warnings, grow=body, gap=0)
+        self._veils = Veil(words), Veil(self.pictures)
+        right = down({numbers: 190, self.pictures: 360})
+        panes = across({left: 370, right: 970}, fixed=[left])
+        heading = Card().add(row(self.tabs, self.chooser, grow=self.chooser, gap=2 * MARGIN))
+        heading.body.setContentsMargins(MARGIN, 4, MARGIN, 4)
+        self.fill(column(heading, panes, grow=panes))
         self.tabs.currentChanged.connect(self._begin_anew)
-        self.shim.refined.connect(self._done)
-        self._analysis.maps_changed.connect(self._follow_map)
+        self.shim.refined.connect(self._refresh)
+        bench.changed.connect(self._refresh)
+        bench.preferences.unit_changed.connect(lambda: self.pictures.show_result(self.view.result))
         self._begin_anew()
 
     @property
     def kind(self) -> str:
-        return self._kinds[self.tabs.currentIndex()]
-
-    def _follow_map(self) -> None:
-        if self._analysis.current is not self._entry:
-            self._begin_anew()
+        return list(self.forms)[self.tabs.currentIndex()]
 
     def _begin_anew(self) -> None:
         """No table may stay beside the name of another map or analysis."""
@@ -74,44 +83,67 @@ class AnalyzePage(Page):
         self.about.setText(ABOUT[self.kind])
         for kind, form in self.forms.items():
             form.setVisible(kind == self.kind)
-        self.shim.offer(entry, is_shown=self.kind == "shim")
-        self.warnings.show_entries(entry)
+        self.shim.offer(entry)
+        self.shim.buttons.setVisible(self.kind == "shim")
         self.run.setEnabled(entry is not None)
-        self.view.say("Choose the options, and press “Work it out”." if entry else NO_MAP)
-        if entry and self.kind in entry.results:
-            self._done(entry.results[self.kind])
+        self._say(HINT if entry else NO_MAP)
+
+    def _say(self, *words: Any) -> None:
+        """In place of a result, as `ResultView.say` takes them."""
+        self.view.say(*words)
+        self.pictures.show_result(None)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        if (entry := self._analysis.current) is not self._entry:
+            self._begin_anew()
+            return
+        made = entry.results.get(self.kind) if entry else None
+        if made and made.value is not self.view.result:
+            self.view.show_result(made.value)
+            self.pictures.show_result(made.value)
+        for veil in self._veils:
+            veil.say(WORKING if self._worker.is_busy else made.origin.change if made else "")
+        self.warnings.show_entries(entry, beside=made.value.warnings if made else ())
+        self.warnings.setVisible(not self.warnings.details.isHidden())
+        self.shim.take(made if self.kind == "shim" and not self._worker.is_busy else None)
 
     def _run(self) -> None:
-        assert self._entry is not None
-        job: Callable[[], Any]
+        entry, kind, form = self._entry, self.kind, self.forms[self.kind]
+        assert entry is not None
+
+        def files() -> object:
+            return stamps(one for one in form.get().values() if isinstance(one, Path))
+
+        inputs: dict[str, Callable[[], object]] = {"options": form.get, "map": lambda: entry.field_map}
         try:
-            if self.kind == "shim":
-                job = self.shim.job(self._entry)
+            job: Callable[[], Result]
+            if kind == "shim":
+                job, inputs = self.shim.job(entry), inputs | self.shim.inputs(entry)
             else:
-                job = partial(ANALYSES[self.kind], self._entry.field_map, **self.forms[self.kind].keywords())
+                job = partial(ANALYSES[kind], entry.field_map, **form.keywords())
         except InputError as error:
             self._failed(error)
             return
         if self._worker.is_busy:
             self._worker.cancel()
-        self.view.say("Working it out…")
-        self.shim.take(None)
-        cancelled = partial(self.view.say, "Cancelled.")
-        self._worker.submit(Job(f"Working out the {self.kind}", job, self._done, self._failed, cancelled))
+        done = partial(self._done, entry, kind, Origin(**inputs, files=files))
+        cancelled = partial(self._say, "Cancelled.")
+        self._worker.submit(Job(f"Working out the {kind}", job, done, self._failed, cancelled))
+        self._refresh()
 
-    def _done(self, result: Result) -> None:
-        assert self._entry is not None
-        self._entry.results[self.kind] = result
-        self.view.show_result(result)
-        self.shim.take(result)
+    def _done(self, entry: Entry, kind: str, origin: Origin, result: Result) -> None:
+        entry.results[kind] = Made(result, origin)
+        self._refresh()
 
     def _failed(self, error: MagmapperError) -> None:
-        form = self.forms.get(self.kind, self.shim.form)
+        assert self._entry is not None
+        form = self.forms[self.kind]
 
         def mend(remedy: Mapping[str, Any]) -> None:
             form.put(form.get() | dict(remedy))
             self._run()
 
         usable = [one for one in error.remedies if set(one) <= set(form.fields) and None not in one.values()]
-        self.view.say(error.message, "error", remedy_actions(usable, mend))
-        self.shim.take(None)
+        self._entry.results.pop(self.kind, None)
+        self._say(error.message, "error", remedy_actions(usable, mend))

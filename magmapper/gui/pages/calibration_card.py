@@ -17,6 +17,7 @@ from magmapper.files.scan_file import is_scan
 from magmapper.gui.background.rig_messages import Advance, Instruction, Order
 from magmapper.gui.background.rig_server import RigServer
 from magmapper.gui.state.bench import Bench
+from magmapper.gui.state.origin import Origin
 from magmapper.gui.state.rig_link import RigJob
 from magmapper.gui.widgets.basics import (
     GAP,
@@ -42,6 +43,11 @@ PURPOSES = {
     "coils": "The field per ampere and the ambient field. It also checks the wiring.",
     "probe": "Tilt, gain ratios and element positions, from a scan of each coil.",
 }
+WITHOUT_COILS = {
+    "sensor": "Offset and soft iron. You turn the sensor by hand.",
+    "coils": "This rig has no coils.",
+    "probe": "It needs coils.",
+}
 MOVES = {
     "sensor": "take the probe to the point under Options",
     "coils": "take the probe to the point under Options, and around it",
@@ -59,11 +65,12 @@ class CalibrationCard(Card):
         self.finish_probe = Button(
             "Continue the unfinished probe scan", partial(self._start, "probe", resume=True)
         )
+        self.purposes, self._origin = {kind: Paragraph(role="muted") for kind in PURPOSES}, Origin()
         steps = column(gap=GAP + 4)
-        for number, (kind, purpose) in enumerate(PURPOSES.items(), 1):
+        for number, (kind, purpose) in enumerate(self.purposes.items(), 1):
             heading = row(Label(f"{number}  {kind.capitalize()}", "strong"), self.states[kind], STRETCH)
             heading.addWidget(self.buttons[kind])
-            steps.addLayout(column(heading, Paragraph(purpose, "muted"), gap=2))
+            steps.addLayout(column(heading, purpose, gap=2))
         self.step, self.bar, self.instruction = Paragraph(role="strong"), Bar(), Paragraph()
         self.go_on = Button("Go on", self._go_on, "primary")
         self.cancel = Button("Cancel", self._rig.stop)
@@ -143,7 +150,7 @@ class CalibrationCard(Card):
         self._rig.run(RigJob(f"Calibrating the {kind}", warning, order, done, failed, self._hear, began))
 
     def _began(self, kind: str) -> None:
-        self._running = kind
+        self._running, self._origin = kind, Origin(rig=self._rig.description)
         self.result.clear()
         self._hear(Advance("Starting", 0.0))
         self._refresh()
@@ -171,25 +178,28 @@ class CalibrationCard(Card):
         self._running = ""
         if kind == "probe":
             self._bench.preferences.keep("probe scan", "")
-        notes = self.result.text()
+        notes, self._origin = self.result.text(), Origin()
         self.result.add("\n".join(lines))
-        self._bench.messages.log("\n".join(lines))
-        self._bench.messages.post(
-            "warning" if notes else "good", f"The {kind} calibration is in use. {notes}"
-        )
-        self._rig.choose(self._rig.source)
+        self._rig.choose(self._rig.source)  # whose file now lists the calibration
+        self._origin, messages = Origin(rig=self._rig.description), self._bench.messages
+        messages.log("\n".join(lines))
+        text = f"The {kind} calibration is in use.\n{notes}".strip()
+        messages.post("warning" if notes else "good", text, origin=self._origin, shown_on=("Rig",))
 
     def _failed(self, kind: str, error: MagmapperError) -> None:
         self._running = ""
         anyway = ("Go on all the same", partial(self._start, kind, accept_wiring=True))
-        self._bench.messages.fail(error, [anyway] if isinstance(error, Miswired) else [])
+        self._bench.messages.fail(error, [anyway] if isinstance(error, Miswired) else [], origin=self._origin)
 
     def _refresh(self) -> None:
         rig, has_coils = self._rig, bool(self._rig.setup.config.coils)
+        if self._origin.change:
+            self.result.clear()
         parts = {kind: getattr(rig.setup.calibration, kind) for kind in PURPOSES}
         due = next((kind for kind, part in parts.items() if part is None), None)
         for kind, part in parts.items():
             state = (part.origin.date[:10], "good") if part else ("Not yet", "plain")
+            self.purposes[kind].setText((PURPOSES if has_coils else WITHOUT_COILS)[kind])
             self.states[kind].say(*(("Running", "info") if kind == self._running else state))
             self.buttons[kind].set_look("Repeat" if part else "Start", "primary" if kind == due else "")
             self.buttons[kind].setEnabled(rig.is_free and (has_coils or kind == "sensor"))

@@ -1,15 +1,19 @@
 """Choosing a fit, and launching it."""
 
+from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
 
+from PySide6.QtCore import Signal
+
+from magmapper.errors import InputError
 from magmapper.gui.background.jobs import Dataset
 from magmapper.gui.background.recipes import Recipe
 from magmapper.gui.pages.analysis_forms import REGION_HINT
 from magmapper.gui.state.analysis import Analysis
 from magmapper.gui.titles import title_of
 from magmapper.gui.widgets.basics import STRETCH, Button, Card, Form, Paragraph, column, row, scrolling
-from magmapper.gui.widgets.fields import Currents, Number, OneOf, Switch, Text, whole_number
+from magmapper.gui.widgets.fields import Currents, Field, Number, OneOf, Switch, Text, whole_number
 from magmapper.gui.widgets.group import Group
 from magmapper.gui.widgets.keyboard import move_focus, tab_stops
 from magmapper.gui.widgets.symmetry_field import SymmetryField
@@ -25,6 +29,8 @@ METHODS = {
 
 
 class FitCard(Card):
+    edited = Signal()
+
     def __init__(self, analysis: Analysis) -> None:
         super().__init__("Fit")
         self._analysis = analysis
@@ -48,7 +54,7 @@ class FitCard(Card):
         self.run, self.cancel = Button("Fit", self._fit, "primary", "F7"), Button("Cancel", analysis.cancel)
         self.run.setMinimumHeight(36)
         self.cancel.setMinimumHeight(36)
-        self._form = Form(96)
+        self._form = Form(92)
         self._form.add("Method", self.method)
         self._form.addRow(self.about)
         rows = {"Field of": self.field_of, "Currents (A)": self.currents, "Null over": self.region}
@@ -61,6 +67,8 @@ class FitCard(Card):
         self.add(options, row(self.run, self.cancel, grow=self.run), grow=options)
         for choice in (self.method, self.field_of):
             choice.edited.connect(self._refresh)
+        for field in self.findChildren(Field):
+            field.edited.connect(self.edited)
         analysis.changed.connect(self._refresh)
         analysis.fit_option_wanted.connect(self._point_to)
         self._refresh()
@@ -78,13 +86,30 @@ class FitCard(Card):
     def _follow(self, recipe: Recipe) -> None:
         """What was stated of other data must not be taken for this data's."""
         options, before, self._shown = recipe.fitting, self._shown, recipe
-        if before is None or before.paths != recipe.paths or options != before.fitting:
-            self.symmetry.put(options.get("symmetry"))
-            self.direction.put(options.get("direction"))
-            self.tolerances.put(options.get("tolerances") or {})
-            self.method.put(options.get("method"))
+        if before and replace(before, reading=recipe.reading) == recipe:
+            return
+        self.symmetry.put(options.get("symmetry"))
+        self.direction.put(options.get("direction"))
+        self.tolerances.put(options.get("tolerances") or {})
+        self.method.put(options.get("method"))
+        self.holdout.put(options.get("holdout"))
+        self.self_calibration.put(options.get("self_calibration", True))
+        self.field_of.box.offer(self._fields_on_offer(self._analysis.data))
+        kind, given = recipe.combination or ("setting", options.get("setting"))
+        self.field_of.put((kind, given if isinstance(given, str) and kind != "nulling" else None))
+        if kind == "currents":
+            self.currents.put(given)
+
+    def wanted(self) -> Recipe | None:
+        """What "Fit" would make, or None while a box holds a fault."""
+        with suppress(InputError):
+            return self._analysis.recipe and self._recipe()
+        return None
 
     def _fit(self) -> None:
+        self._analysis.fit(self._recipe())
+
+    def _recipe(self) -> Recipe:
         assert self._analysis.recipe is not None
         method, (kind, name) = self.method.get(), self.field_of.get() or ("setting", None)
         options: dict[str, Any] = {"method": method, "self_calibration": bool(self.self_calibration.get())}
@@ -109,7 +134,7 @@ class FitCard(Card):
             combination = kind, self.currents.amperes()
         else:
             combination = kind, self.region.get() if kind == "nulling" else name
-        self._analysis.fit(replace(self._analysis.recipe, fitting=options, combination=combination))
+        return replace(self._analysis.recipe, fitting=options, combination=combination)
 
     def _fields_on_offer(self, data: Dataset | None) -> dict[Any, str]:
         if data is None or len(data.settings) < 2:

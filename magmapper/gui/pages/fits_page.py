@@ -2,19 +2,22 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 from PySide6.QtCore import QTimer
 
-from magmapper.fit.maps.summary import summary_lines
+from magmapper.errors import InputError
 from magmapper.fit.slices import Source, colour_range, plane
 from magmapper.gui.background.jobs import Training
+from magmapper.gui.background.recipes import Recipe
 from magmapper.gui.pages.fit_card import FitCard
+from magmapper.gui.pages.kept_card import KeptCard
 from magmapper.gui.state.analysis import Entry
 from magmapper.gui.state.bench import Bench
-from magmapper.gui.titles import options_text
+from magmapper.gui.state.origin import Origin
+from magmapper.gui.titles import count_text, options_text
 from magmapper.gui.widgets.basics import (
-    MARGIN,
     STRETCH,
     Badge,
     Button,
@@ -30,14 +33,16 @@ from magmapper.gui.widgets.basics import (
 )
 from magmapper.gui.widgets.charts import Curves
 from magmapper.gui.widgets.findings import add_findings
+from magmapper.gui.widgets.map_summary import MapSummary
+from magmapper.gui.widgets.panes import EnlargeButton, across, down
 from magmapper.gui.widgets.picture_button import PictureButton, caption_of
 from magmapper.gui.widgets.plots import ColourBar
 from magmapper.gui.widgets.remarks import Remarks
 from magmapper.gui.widgets.slice_picture import SLICE_POINTS, Sheet, suits_one_scale
 from magmapper.gui.widgets.slice_view import SliceView
+from magmapper.gui.widgets.veil import Veil
 from magmapper.physics.arrays import Array
 
-SIDE_PX = 384
 MOST_LOSS_POINTS = 400
 
 
@@ -51,6 +56,8 @@ class FitsPage(Page):
         self._described: object = None
         self._shown: Entry | None = None
         self._drawn: Source | None = None
+        self._recipe: Recipe | None = None
+        self._asked = self._origin = Origin()
         self.name, self.facts, self.simulated = (
             OneLine(role="strong"),
             Paragraph(role="muted"),
@@ -61,31 +68,35 @@ class FitsPage(Page):
             "Reading options…", self._analysis.ask_for_options, tip="Units, columns, region, axes"
         )
         self.check = Button("Check the data", self._analysis.check, tip="All of it, check points included")
-        self.fit, self.findings, self.summary = FitCard(self._analysis), Remarks(), Remarks()
+        self.fit, self.findings, self.summary = (
+            FitCard(self._analysis),
+            Remarks(is_narrow=True),
+            MapSummary(bench),
+        )
+        self.kept, self.stale = KeptCard(bench), Badge("Out of date", "warning")
         self.state, self.slice_title = OneLine(role="muted"), OneLine(role="muted")
-        self.show_map = Button("Show on the Map page", self._show_map)
+        self.show_map = Button("To the Map page", self._show_map, "quiet")
         self.curves = Curves("Step", "Loss", log=True)
         self.slice, self.bar = SliceView(), ColourBar()
         data = Card("Data", self.simulated, STRETCH).add(
             self.name, self.facts, row(self.open, self.options, STRETCH)
         )
-        for card in (data, self.fit):
-            card.setFixedWidth(SIDE_PX)
-        found, self._words = (scrolling_text(self.findings), scrolling_text(self.summary))
+        found, self._words = scrolling_text(self.findings), scrolling_text(self.summary)
         findings = Card("Findings", STRETCH, self.check).add(found, grow=found)
-        pictures = row(self.slice, self.bar, grow=self.slice)
-        left = holder(shared(column(self.curves, self._words), 5, 2))
-        body = holder(
-            shared(row(left, column(self.slice_title, pictures, grow=pictures, gap=0), gap=MARGIN), 1, 1)
-        )
-        self.picture = PictureButton(bench, body, "fit", self._caption)
-        result = Card("Result", self.state, STRETCH, self.picture, self.show_map).add(body, grow=body)
-        right = self._right = column(findings, result, gap=MARGIN)
-        self.fill(row(column(data, self.fit, grow=self.fit, gap=MARGIN), right, grow=right))
+        slice_and_bar = row(self.slice, self.bar, grow=self.slice)
+        plots = holder(shared(column(self.curves, self.slice_title, slice_and_bar, gap=0), 2, 0, 3))
+        body = down({self._words: 140, plots: 410}, fixed=[self._words])
+        self._veils = Veil(self._words), Veil(plots)
+        self.picture = PictureButton(bench, plots, "fit", self._caption)
+        buttons = row(self.picture, EnlargeButton(), self.show_map, gap=0)
+        result = Card("Result", self.stale, self.state, buttons, grow=self.state).add(body, grow=body)
+        left = holder(column(data, self.fit, grow=self.fit))
+        right = down({findings: 370, self.kept: 230})
+        self.fill(across({left: 380, result: 620, right: 334}, fixed=[left, right]))
+        self.fit.edited.connect(self._show_state)
         self._analysis.changed.connect(self._refresh)
         self._analysis.trained.connect(self._follow_training)
         bench.preferences.unit_changed.connect(lambda: self._shown and self._show_result(self._shown))
-        self._analysis.fit_began.connect(self._clear_result)
         self._clock = QTimer(self, interval=500)
         self._clock.timeout.connect(self._show_state)
         self._clock.start()
@@ -109,6 +120,10 @@ class FitsPage(Page):
         if (described := [data, analysis.findings]) != self._described:
             self._described = described
             self._describe_data()
+        if analysis.recipe is not self._recipe:
+            self._recipe, self._asked = analysis.recipe, Origin(options=self.fit.wanted)
+        if analysis.last_fit is not self._shown:
+            self._origin = self._asked
         if analysis.last_fit is not self._shown or (self._losses and not analysis.fitting):
             self._shown = analysis.last_fit
             self._show_result(self._shown)
@@ -118,17 +133,11 @@ class FitsPage(Page):
     def _describe_data(self) -> None:
         data, findings = self._analysis.data, self._analysis.findings
         self.findings.clear()
-        shared(self._right, *((2, 1) if findings and not self._analysis.last_fit else (1, 2)))
         if data is None:
             self.facts.setText("Finish a scan, or open or drop a scan or a table.")
             self.findings.add("What the data check finds appears here, with its remedies.", role="muted")
             return
-        readings, checks = data.readings, int(np.sum(data.readings.roles == "check"))
-        facts = [f"{len(readings):,} readings"]
-        if checks:
-            facts.append(f"of which {checks:,} check the fit")
-        if len(data.settings) > 1:
-            facts.append(f"{len(data.settings)} coil settings")
+        readings, facts = data.readings, [count_text(data.readings)]
         if data.recipe.reading:
             facts.append(f"read with {options_text(data.recipe.reading)}")
         self.facts.setText(f"{', '.join(facts)}.")
@@ -139,7 +148,12 @@ class FitsPage(Page):
             self.findings.add(note, "Note")
 
     def _show_state(self) -> None:
-        analysis = self._analysis
+        analysis, entry = self._analysis, self._shown
+        change = (entry.origin.change or self._origin.change) if entry else ""
+        self.stale.setVisible(bool(change) and not analysis.fitting)
+        self.stale.setToolTip(change)
+        for veil in self._veils:
+            veil.say(f"{analysis.fitting}…" if analysis.fitting and not self._losses else "")
         if analysis.fitting:
             step = f": {self._stage}, step {self._losses[-1]['step']:.0f}" if self._losses else ""
             self.state.setText(
@@ -152,29 +166,29 @@ class FitsPage(Page):
         self._losses = []
         self._drawn = None
         self.curves.hide()
-        self._words.hide()
-        self.summary.clear()
+        self.summary.show_entry(None)
         self.slice.clear_sheet()
         self.slice_title.setText("")
         self.bar.show_scale(None)
 
     def _follow_training(self, news: Training) -> None:
+        if not self._losses:
+            self._clear_result()
+            self._words.hide()
         self._stage = news.stage
         self._losses += news.rows
         names = dict.fromkeys(name for one in self._losses for name in one)
         rows = self._losses[:: len(self._losses) // MOST_LOSS_POINTS + 1]
         self._draw_losses({name: np.array([one.get(name, np.nan) for one in rows]) for name in names})
         self._draw_slice(news.network)
+        self._show_state()
 
     def _show_result(self, entry: Entry | None) -> None:
         self._clear_result()
+        self._words.show()
         if entry:
             field_map = entry.field_map
-            self._words.show()
-            if entry.remark:
-                self.summary.add(entry.remark, role="strong")
-            for line in summary_lines({**field_map.summary, "findings": []}, self._preferences.unit):
-                self.summary.add(line)
+            self.summary.show_entry(entry, with_findings=False)
             if field_map.history:
                 self._draw_losses(dict(field_map.history))
             self._draw_slice(field_map)
@@ -189,8 +203,13 @@ class FitsPage(Page):
         )
 
     def _draw_slice(self, source: Source) -> None:
-        def show(sheet: Sheet) -> None:
-            if self._drawn is None:
+        def cut() -> Sheet | None:
+            with suppress(InputError):  # the readings span too little to be drawn
+                return Sheet.of(plane(source, "z", count=SLICE_POINTS), "strength")
+            return None
+
+        def show(sheet: Sheet | None) -> None:
+            if sheet is None or self._drawn is None or (self._drawn is not source and not self._losses):
                 return
             scale = colour_range(sheet.values, is_signed=False)
             self.slice.show_sheet(sheet, scale, to_scale=suits_one_scale(source.volume))
@@ -198,6 +217,4 @@ class FitsPage(Page):
             self.slice_title.setText(f"|B| at {sheet.plane.title}")
 
         self._drawn = source
-        self._sampler.request(
-            self, lambda: Sheet.of(plane(source, "z", count=SLICE_POINTS), "strength"), show
-        )
+        self._sampler.request(self, cut, show)

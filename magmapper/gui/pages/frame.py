@@ -44,7 +44,7 @@ MOST_FOOT_BUTTONS = 3
 def coil_state(rig: RigLink) -> tuple[str, str]:
     """Words and their tone. "Off" is said only of currents that were measured."""
     state = rig.state
-    if rig.is_unsafe:
+    if rig.is_unsafe or rig.left_on:
         return "COILS MAY BE ON", "error"
     if not rig.identities:
         return ("Connecting", "info") if rig.is_open else ("Not connected", "plain")
@@ -124,18 +124,25 @@ class _TwoLines(Label):
 class Banner(QFrame):
     """The message that needs attention, or else the last line of the log."""
 
-    def __init__(self, messages: Messages) -> None:
+    def __init__(self, bench: Bench) -> None:
         super().__init__()
         self.message: Message | None = None
+        self._page = ""
         self.words, self._buttons, self._last_entry = _TwoLines(), row(), ""
         self.more = Button("More…", self._show_all)
         self.dismiss = Button("Dismiss", partial(self._display, None), "quiet")
         layout = row(self.words, self._buttons, self.more, self.dismiss, grow=self.words)
         layout.setContentsMargins(MARGIN, 0, MARGIN // 2, 0)
         self.setLayout(layout)
-        messages.logged.connect(self._note)
-        messages.posted.connect(self._offer)
+        bench.messages.logged.connect(self._note)
+        bench.messages.posted.connect(self._offer)
+        bench.messages.all_clear.connect(self._end_alarm)
+        bench.changed.connect(self._review)
         self._display(None)
+
+    def turn_to(self, page: str) -> None:
+        self._page = page
+        self._display(self.message)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._offer_more()
@@ -145,6 +152,14 @@ class Banner(QFrame):
         if self.message is None:
             self.words.setText(self._last_entry)
 
+    def _review(self) -> None:
+        if self.message and self.message.origin.change:
+            self._display(None)
+
+    def _end_alarm(self) -> None:
+        if self.message and self.message.is_alarm:
+            self._display(None)
+
     def _offer(self, message: Message | None) -> None:
         self._last_entry = ""
         if not (self.message and self.message.is_alarm) or (message and message.is_alarm):
@@ -153,7 +168,8 @@ class Banner(QFrame):
     def _display(self, message: Message | None) -> None:
         self.message = message
         clear(self._buttons)
-        self.words.setText(message.text if message else self._last_entry)
+        text = message.text if message else self._last_entry
+        self.words.setText(text.partition("\n")[0] if message and self._page in message.shown_on else text)
         restyle(self.words, role="" if message else "muted")
         restyle(self, tone=message.tone if message else "")
         for action in message.actions[:MOST_FOOT_BUTTONS] if message else ():
@@ -199,7 +215,7 @@ class Foot(QFrame):
         super().__init__()
         self.setObjectName("foot")
         self._bench, self._jobs = bench, list[Job]()
-        self.banner, self.work, self.bar = Banner(bench.messages), OneLine(), Bar()
+        self.banner, self.work, self.bar = Banner(bench), OneLine(), Bar()
         self.cancel = Button("Cancel", self._cancel, "quiet")
         for widget in (self.bar, self.cancel):
             policy = widget.sizePolicy()
@@ -225,9 +241,13 @@ class Foot(QFrame):
         rig, scan = self._bench.rig, self._bench.scan
         self._jobs = jobs = self._bench.work.shown
         on_rig = "Making the rig safe" if rig.is_closing else rig.job.title if rig.job else ""
+        if scan.is_running and scan.status == "paused" and not rig.is_closing:
+            on_rig = "Paused"
         share = jobs[0].progress.share if jobs else None
         if not jobs and scan.is_running and scan.progress.total:
             share = scan.progress.done / scan.progress.total
+        elif not jobs and on_rig == "Paused":
+            share = 0.0
         self.work.setText("  ·  ".join(filter(None, [*(job.text for job in jobs), on_rig])))
         self.bar.setVisible(bool(self.work.text()))
         self.bar.show_share(share)

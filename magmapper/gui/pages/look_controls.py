@@ -6,24 +6,24 @@ from PySide6.QtCore import QObject
 
 from magmapper.errors import InputError
 from magmapper.fit.maps.field_map import FieldMap
-from magmapper.fit.slices import QUANTITIES, ColourRange, quantities_of
-from magmapper.gui.widgets.basics import STRETCH, Button, Choice, Label, row
+from magmapper.fit.slices import ColourRange, quantities_of
+from magmapper.gui.state.preferences import Preferences
+from magmapper.gui.theme import COLOUR_MAPS, theme
+from magmapper.gui.widgets.basics import STRETCH, Button, Choice, Label, holder, row
 from magmapper.gui.widgets.fields import Number, Switch
+from magmapper.gui.widgets.plots import QUANTITY_TITLES
 from magmapper.gui.widgets.slice_picture import LIMITS, Look, suits_one_scale
 from magmapper.gui.widgets.slice_trio import LAYOUTS, SliceTrio, rounded
 
-QUANTITY_TITLES = {key: quantity.name for key, quantity in QUANTITIES.items()} | {
-    "deviation": "Deviation from the centre",
-    "deviation_ppm": "Deviation, in ppm",
-    "uncertainty": "Uncertainty",
-}
 LIMIT_PX = 84
 
 
 class LookControls(QObject):
-    def __init__(self, slices: SliceTrio) -> None:
+    def __init__(self, slices: SliceTrio, preferences: Preferences) -> None:
         super().__init__(slices)
-        self._slices = slices
+        self._slices, self._preferences = slices, preferences
+        self.colour_map = Choice({name: name for name in COLOUR_MAPS}, 6)
+        self.colour_map.choose(theme().colour_map)
         self.quantity, self.layout, self.limits = (
             Choice(QUANTITY_TITLES, 18),
             Choice(LAYOUTS, 9),
@@ -36,7 +36,12 @@ class LookControls(QObject):
         self.whole = Button(
             "Whole map", lambda: slices.zoom(0), "quiet", "The wheel zooms, and the right button pans"
         )
-        names = {self.quantity: "Show", self.layout: "View", self.limits: "Colours"}
+        names = {
+            self.quantity: "Show",
+            self.layout: "View",
+            self.limits: "Colours",
+            self.colour_map: "Colour map",
+        }
         for control, name in (
             names | {self.low: "Lower colour limit", self.high: "Upper colour limit"}
         ).items():
@@ -47,6 +52,7 @@ class LookControls(QObject):
         switches = (self.arrows, self.contours, self.points, self.to_scale)
         colours = row(
             Label("Colours", "muted"),
+            self.colour_map,
             self.limits,
             self.low,
             Label("to", "muted"),
@@ -54,8 +60,12 @@ class LookControls(QObject):
             self.unit,
             gap=6,
         )
-        self.what = row(Label("Show", "muted"), self.quantity, self.layout)
-        self.how = row(*switches, self.whole, STRETCH, colours, gap=12)
+        self.how = holder(row(*switches, STRETCH, colours, gap=12))
+        self.how.hide()
+        unfold = Button("Display…", self._unfold, "quiet", "Arrows, contours, points and colours")
+        self.what = row(Label("Show", "muted"), self.quantity, self.layout, unfold, self.whole)
+        self.colour_map.activated.connect(self._recolour)
+        slices.enlarged.connect(self._enlarge)
         for switch in switches:
             switch.edited.connect(self._apply)
         self.quantity.activated.connect(self._apply)
@@ -63,8 +73,10 @@ class LookControls(QObject):
         self.layout.activated.connect(self._arrange)
         slices.drawn.connect(self._show_limits)
 
-    def suit(self, field_map: FieldMap) -> None:
+    def suit(self, field_map: FieldMap, *, is_other_magnet: bool) -> None:
         """Before the slices are given this map."""
+        if is_other_magnet and self.limits.value == "locked":
+            self.limits.choose("slices")
         self.quantity.offer({key: QUANTITY_TITLES[key] for key in quantities_of(field_map)})
         if self._slices.field_map is None or self._slices.field_map.volume != field_map.volume:
             self.to_scale.put(suits_one_scale(field_map.volume))
@@ -73,6 +85,17 @@ class LookControls(QObject):
                 self.quantity.setCurrentText(measured[0])
             self.arrows.put(len(measured) != 1 or bool(field_map.summary.get("symmetry")))
         self._slices.look = self._look()
+
+    def _unfold(self) -> None:
+        self.how.setVisible(self.how.isHidden())
+
+    def _recolour(self) -> None:
+        self._preferences.keep("colour map", self.colour_map.value)
+        theme().use_colour_map(self.colour_map.value)
+
+    def _enlarge(self, axis: str) -> None:
+        self.layout.choose(axis if self.layout.value == "three" else "three")
+        self._arrange()
 
     def _look(self) -> Look:
         before, limits = self._slices.look, self.limits.value

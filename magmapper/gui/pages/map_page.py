@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from magmapper.acquire.wording import triple_text
+from magmapper.files.sources import files_of
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.quantity_errors import quantity_errors
-from magmapper.fit.maps.summary import summary_lines
 from magmapper.fit.slices import QUANTITIES, Cut
 from magmapper.gui.background import jobs
 from magmapper.gui.pages.export_dialog import ExportDialog
@@ -16,21 +16,20 @@ from magmapper.gui.pages.look_controls import LookControls
 from magmapper.gui.pages.profile_card import ProfileCard
 from magmapper.gui.state.analysis import Entry
 from magmapper.gui.state.bench import Bench
+from magmapper.gui.state.origin import Origin
 from magmapper.gui.widgets.basics import (
-    MARGIN,
     STRETCH,
     Button,
     Card,
     OneLine,
     Page,
-    column,
     row,
     scrolling_text,
-    shared,
 )
 from magmapper.gui.widgets.dialogs import Question, ask_to_save
-from magmapper.gui.widgets.findings import add_findings
 from magmapper.gui.widgets.map_chooser import NO_MAP, MapChooser
+from magmapper.gui.widgets.map_summary import MapSummary
+from magmapper.gui.widgets.panes import EnlargeButton, across, down
 from magmapper.gui.widgets.picture_button import PictureButton, caption_of
 from magmapper.gui.widgets.plots import unit_for
 from magmapper.gui.widgets.remarks import Remarks
@@ -38,7 +37,13 @@ from magmapper.gui.widgets.slice_trio import SliceTrio
 from magmapper.physics.arrays import Array
 from magmapper.physics.units import field_vector_text
 
-SIDE_PX, READOUT_PX = 300, 18
+READOUT_PX = 18
+
+
+def _magnet_of(field_map: FieldMap) -> object:
+    """The same for all the maps of one scan, or of one set of files."""
+    source = field_map.readings.context.source
+    return source.get("started") or [one["path"] for one in files_of(source)]
 
 
 def _reading_text(field_map: FieldMap, quantity: str, point_mm: Array, wanted: str | None) -> str:
@@ -57,31 +62,31 @@ class MapPage(Page):
         super().__init__()
         self._bench, self._analysis = bench, bench.analysis
         self._pointer_mm: Array | None = None
-        self.chooser = MapChooser(bench.analysis)
+        self.chooser = MapChooser(bench)
         self.slices, self.readout = SliceTrio(bench, NO_MAP), OneLine()
-        self.look, self.profile = LookControls(self.slices), ProfileCard(bench, self.slices)
+        self.look, self.profile = (
+            LookControls(self.slices, bench.preferences),
+            ProfileCard(bench, self.slices),
+        )
         self.readout.setFixedHeight(READOUT_PX)
-        self.news, self.summary = Remarks(is_narrow=True), Remarks(is_narrow=True)
+        self.news, self.summary = Remarks(), MapSummary(bench)
+        self._shown: Entry | None = None
         self._news_shown: object = None
         self.save, self.export = Button("Save map…", self._save), Button("Export…", self._export)
-        self.report = Button("Report…", self._report, tip="With what has been worked out on the Analyze page")
+        self.report = Button(
+            "Report…", self._report, tip="With the results on the Analyze page that are up to date"
+        )
         self.figure = Button("Figure…", self._figure, tip="The three slices for print, as PNG, PDF or SVG")
         self.picture = PictureButton(bench, self.slices.pictures, "slices", self._caption)
-        self.close_map = Button("Close", self._close, "quiet")
-        top = Card().add(
-            row(self.chooser, self.look.what, self.picture, grow=self.chooser, gap=MARGIN),
-            self.look.how,
-            self.slices,
-            self.readout,
-            grow=self.slices,
+        self.close_map = Button(
+            "Close", self._close, "quiet", "A fit stays among the kept fits, on the Fits page"
         )
+        heading = row(self.chooser, self.look.what, self.picture, EnlargeButton(), grow=self.chooser)
+        top = Card().add(heading, self.look.how, self.slices, self.readout, grow=self.slices, gap=4)
         words = scrolling_text(self.news, self.summary)
-        buttons = column(row(self.save, self.export, gap=4), row(self.report, self.figure, gap=4), gap=4)
-        about = Card("This map", STRETCH, self.close_map).add(words, buttons, grow=words)
-        about.setFixedWidth(SIDE_PX)
-        left = shared(column(top, self.profile, gap=MARGIN), 7, 3)
-        self.fill(row(left, about, grow=left))
-        self.look.layout.activated.connect(lambda: self.profile.setHidden(self.look.layout.value == "3d"))
+        buttons = row(self.save, self.export, self.report, self.figure, self.close_map, gap=4)
+        about = Card("This map", STRETCH, buttons).add(words, grow=words)
+        self.fill(down({top: 420, across({self.profile: 760, about: 580}): 178}))
         self.slices.hovered.connect(self._point_at)
         self.slices.settled.connect(self._read_out)
         self._analysis.maps_changed.connect(self._refresh)
@@ -100,12 +105,16 @@ class MapPage(Page):
         for widget in (self.save, self.export, self.report, self.figure, self.picture, self.close_map):
             widget.setEnabled(entry is not None)
         self._show_news()
-        if field_map is self.slices.field_map:
+        before, was_shown, self._shown = self.slices.field_map, self._shown, entry
+        if field_map is before and entry is was_shown:
             return
         if field_map:
-            self.look.suit(field_map)
-            self.profile.suit(field_map)
-        self.slices.show_map(field_map)
+            is_other = before is None or _magnet_of(before) != _magnet_of(field_map)
+            self.look.suit(field_map, is_other_magnet=is_other)
+            self.profile.suit(field_map, is_other_magnet=is_other)
+        if entry is not was_shown:
+            self.readout.setText("")
+        self.slices.show_map(field_map, has_grown=entry is was_shown)
         self._describe()
 
     def _show_news(self) -> None:
@@ -124,17 +133,7 @@ class MapPage(Page):
         self.news.setVisible(bool(self.news.text()))
 
     def _describe(self) -> None:
-        """Warnings come first, and what the fit has corrected last."""
-        self.summary.clear()
-        if (entry := self._analysis.current) is None:
-            return
-        grave = [finding for finding in entry.findings if finding.severity != "info"]
-        add_findings(self.summary, grave, self._analysis, entry.recipe)
-        if entry.remark:
-            self.summary.add(entry.remark, role="strong")
-        for line in summary_lines({**entry.field_map.summary, "findings": []}, self._bench.preferences.unit):
-            self.summary.add(line)
-        add_findings(self.summary, entry.findings[len(grave) :], self._analysis, entry.recipe)
+        self.summary.show_entry(self._analysis.current)
 
     def _caption(self) -> str:
         title = f"{self._entry.title}, through {triple_text(self.slices.point_mm)} mm"
@@ -153,10 +152,10 @@ class MapPage(Page):
         job = partial(
             _reading_text, field_map, self.slices.look.quantity, point_mm, self._bench.preferences.unit
         )
-        self._bench.sampler.request(self.readout, job, self._show_reading)
+        self._bench.sampler.request(self.readout, job, partial(self._show_reading, self.slices.origin()))
 
-    def _show_reading(self, text: str) -> None:
-        if self.slices.field_map:
+    def _show_reading(self, origin: Origin, text: str) -> None:
+        if not origin.change:
             self.readout.setText(text)
 
     def _ask_where(self, title: str, kinds: dict[str, str], chosen: Callable[[Path], None]) -> None:
@@ -166,7 +165,7 @@ class MapPage(Page):
         entry, field_map = self._entry, self._entry.field_map
 
         def saved(path: Path) -> None:
-            entry.is_at_risk, entry.file = False, path
+            entry.file = path
             self._bench.preferences.remember(path)
 
         def write(path: Path) -> None:
@@ -180,7 +179,7 @@ class MapPage(Page):
                 self._analysis.remove(entry)
 
         if (entry := self._entry).is_at_risk:
-            text = f"This trained map has not been saved: {entry.title}."
+            text = f"This map has not been saved: {entry.title}."
             Question(self, "Close the map?", text, "Close it", remove).show()
         else:
             remove()
@@ -193,7 +192,7 @@ class MapPage(Page):
         options = {
             "map_path": entry.file,
             "unit": self._bench.preferences.unit,
-            "results": [*entry.results.values()],
+            "results": [made.value for made in entry.results.values() if not made.origin.change],
         }
         self._ask_where("Write the report", {".html": "Web page"}, self._writing(jobs.write_page, options))
 

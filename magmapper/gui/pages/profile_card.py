@@ -14,17 +14,20 @@ from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.quantity_errors import quantity_errors
 from magmapper.fit.slices import QUANTITIES, Line, line, line_along
 from magmapper.gui.state.bench import Bench
-from magmapper.gui.widgets.basics import STRETCH, Button, Card, Choice, Label, Paragraph, holder, row
+from magmapper.gui.state.origin import Origin
+from magmapper.gui.widgets.basics import STRETCH, Button, Card, Choice, Label, OneLine, Paragraph, holder, row
 from magmapper.gui.widgets.charts import Curves
 from magmapper.gui.widgets.fields import Triple
+from magmapper.gui.widgets.panes import EnlargeButton
 from magmapper.gui.widgets.picture_button import PictureButton, caption_of
 from magmapper.gui.widgets.plots import unit_for
 from magmapper.gui.widgets.slice_trio import SliceTrio, rounded
+from magmapper.gui.widgets.veil import WORKING, Veil
 from magmapper.physics.arrays import AXES, Array
 from magmapper.physics.units import entry_texts, field_unit
 
 PROFILE_POINTS = 201
-INTEGRALS_PX = 270
+INTEGRALS_PX = 240
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,36 +58,43 @@ class ProfileCard(Card):
     def __init__(self, bench: Bench, slices: SliceTrio) -> None:
         ways = {axis: f"Along {axis}" for axis in AXES} | {"": "Any line"}
         self.way = Choice(ways, 6)
-        self._through = Label("through the crosshair. Shift-drag in a slice for any line.", "muted")
+        self._through = OneLine("through the crosshair. Shift-drag for any line.", "muted")
         self.start, self.end, self.plot = Triple(), Triple(), Curves("", "")
         words = [Label(word, "muted") for word in ("from", "to", "mm")]
         self._ends = holder(row(words[0], self.start, words[1], self.end, words[2], gap=6))
         self.copy = Button("Copy", self._copy, "quiet", "Copy the numbers, for a spreadsheet")
         self.picture = PictureButton(bench, self.plot, "profile", self._caption)
-        super().__init__("Profile", self.way, self._through, self._ends, STRETCH, self.copy, self.picture)
+        buttons = row(self.copy, self.picture, EnlargeButton(), gap=0)
+        super().__init__("Profile", self.way, self._through, self._ends, STRETCH, buttons)
         self._bench, self._slices = bench, slices
         self._profile: _Profile | None = None
         self.way.setAccessibleName("Profile")
         for field, title in ((self.start, "From"), (self.end, "to")):
             field.setAccessibleName(title)
-            field.setFixedWidth(200)
+            field.setFixedWidth(156)
             field.edited.connect(self.refresh)
         self._ends.hide()
         self.integrals = Paragraph()
         self.integrals.setFixedWidth(INTEGRALS_PX)
         self.integrals.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Ignored)
-        body = row(self.plot, self.integrals, grow=self.plot)
+        body = holder(row(self.plot, self.integrals, grow=self.plot))
+        self.veil, self._drawn = Veil(body), Origin()
         self.add(body, grow=body)
         self.way.activated.connect(self._way_chosen)
+        slices.asked.connect(self._mark)
         slices.settled.connect(self.refresh)
         slices.line_drawn.connect(self._take_line)
         self._show_nothing(" ")
 
-    def suit(self, field_map: FieldMap) -> None:
-        """Along a new volume's longest side."""
+    def suit(self, field_map: FieldMap, *, is_other_magnet: bool) -> None:
+        """Along a new volume's longest side. A line that was drawn in another magnet is dropped."""
         before = self._slices.field_map
-        if self.way.value and (before is None or before.volume != field_map.volume):
+        if is_other_magnet or (self.way.value and (before is None or before.volume != field_map.volume)):
             self.way.choose(AXES[int(field_map.volume.half_size_mm.round(3).argmax())])
+            for end in (self.start, self.end):
+                end.put(None)
+            self._slices.show_line(None)
+            self._show_way()
 
     def refresh(self) -> None:
         field_map, quantity, axis = self._slices.field_map, self._slices.look.quantity, self.way.value
@@ -100,7 +110,13 @@ class ProfileCard(Card):
             self._show_nothing(error.message)
             return
         self._slices.show_line(None if axis else cut.points_mm[[0, -1]])
-        self._bench.sampler.request(self, partial(_Profile.of, field_map, cut, axis, quantity), self._draw)
+        draw = partial(self._draw, self._slices.origin())
+        self._bench.sampler.request(self, partial(_Profile.of, field_map, cut, axis, quantity), draw)
+
+    def _mark(self) -> None:
+        self.veil.say(WORKING if self._profile and self._drawn.change else "")
+        for button in (self.copy, self.picture):
+            button.setEnabled(self._profile is not None and not self.veil.words)
 
     def _take_line(self, start_mm: Array, end_mm: Array) -> None:
         self._put_ends(np.array([start_mm, end_mm]))
@@ -112,9 +128,12 @@ class ProfileCard(Card):
         for field, point in zip((self.start, self.end), ends_mm, strict=True):
             field.put(list(map(rounded, point, span_mm)))
 
-    def _way_chosen(self) -> None:
+    def _show_way(self) -> None:
         self._ends.setVisible(not self.way.value)
         self._through.setVisible(bool(self.way.value))
+
+    def _way_chosen(self) -> None:
+        self._show_way()
         if self._profile and self.start.get() is None and not self.way.value:
             self._put_ends(self._profile.cut.points_mm[[0, -1]])
         self.refresh()
@@ -123,12 +142,12 @@ class ProfileCard(Card):
         self._profile = None
         self.plot.show_only(words)
         self.integrals.setText("")
-        for button in (self.copy, self.picture):
-            button.setEnabled(False)
+        self._mark()
 
-    def _draw(self, profile: _Profile) -> None:
-        if self._slices.field_map is None:
+    def _draw(self, origin: Origin, profile: _Profile) -> None:
+        if origin.change:
             return
+        self._drawn = origin
         if not np.isfinite(profile.values).any():
             self._show_nothing("The map does not cover this line.")
             return
@@ -140,8 +159,7 @@ class ProfileCard(Card):
         self.plot.name_axis("bottom", f"{name} against {profile.axis or 'distance'} (mm){band}")
         self.plot.name_axis("left", unit.symbol)
         self.integrals.setText(self._integral_text(profile))
-        for button in (self.copy, self.picture):
-            button.setEnabled(True)
+        self._mark()
 
     def _integral_text(self, profile: _Profile) -> str:
         if profile.integral is None:

@@ -14,20 +14,18 @@ from magmapper.gui.background.recipes import Recipe
 from magmapper.gui.pages.reading_card import ReadingCard, value_names
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.widgets.basics import (
-    MARGIN,
     STRETCH,
     Card,
     Choice,
     Label,
     Page,
-    column,
     row,
     scrolling_text,
-    shared,
 )
 from magmapper.gui.widgets.charts import Dots
 from magmapper.gui.widgets.findings import WarningLine
 from magmapper.gui.widgets.map_chooser import MapChooser
+from magmapper.gui.widgets.panes import EnlargeButton, across, down
 from magmapper.gui.widgets.picture_button import PictureButton, caption_of
 from magmapper.gui.widgets.result_view import ResultView
 from magmapper.physics.arrays import AXES, Array, Mask
@@ -35,7 +33,6 @@ from magmapper.physics.measurement.model import channel_values
 from magmapper.physics.readings import Readings
 from magmapper.physics.units import field_unit
 
-SIDE_PX = 400
 _NO_READINGS = "There are no readings yet. Start a scan, or drop a scan, map or table on this window."
 _REFUSED = "These are the readings of {}. No map was made of them, so they have no residuals."
 
@@ -58,7 +55,7 @@ class ReadingsPage(Page):
         self._residuals_uT: Array | None = None
         self._members: dict[str, Mask] = {}
         self._why_not = ""
-        self.chooser, self.warnings = MapChooser(self._analysis), WarningLine(self._analysis)
+        self.chooser, self.warnings = MapChooser(bench), WarningLine(self._analysis)
         self.what = Choice({"values": "Readings", "residuals": "Residuals"})
         self.component, self.group, self.against = (
             Choice(characters=11),
@@ -75,13 +72,12 @@ class ReadingsPage(Page):
             controls.addWidget(Label(title, "muted"))
             controls.addWidget(choice)
         self.picture = PictureButton(bench, self.dots, "readings", self._caption)
-        heading = row(self.chooser, self.picture, grow=self.chooser)
+        heading = row(self.chooser, self.picture, EnlargeButton(), grow=self.chooser)
         left = Card().add(heading, row(controls, STRETCH), self.dots, self.warnings, grow=self.dots)
         tables = scrolling_text(self.misfit)
         ranking = Card().add(tables, grow=tables)
-        for card in (ranking, self.reading):
-            card.setFixedWidth(SIDE_PX)
-        self.fill(row(left, shared(column(ranking, self.reading, gap=MARGIN), 1, 1), grow=left))
+        right = down({ranking: 250, self.reading: 350})
+        self.fill(across({left: 940, right: 400}, fixed=[right]))
         self.dots.picked.connect(self._pick)
         self._analysis.maps_changed.connect(self._refresh)
         self._analysis.changed.connect(self._refresh)

@@ -16,6 +16,7 @@ from magmapper.errors import InputError
 from magmapper.gui.background.rig_messages import Order, Reading
 from magmapper.gui.background.rig_server import RigServer
 from magmapper.gui.state.bench import Bench
+from magmapper.gui.state.origin import Origin
 from magmapper.gui.state.rig_link import RigJob, RigLink
 from magmapper.gui.titles import currents_text
 from magmapper.gui.widgets.basics import (
@@ -28,12 +29,15 @@ from magmapper.gui.widgets.basics import (
     Label,
     OneLine,
     Paragraph,
+    column,
     holder,
     row,
+    scrolling,
 )
 from magmapper.gui.widgets.charts import Curves
 from magmapper.gui.widgets.dialogs import Question
 from magmapper.gui.widgets.fields import Currents, Triple
+from magmapper.gui.widgets.panes import EnlargeButton
 from magmapper.gui.widgets.picture_button import PictureButton, caption_of
 from magmapper.physics.arrays import AXES, Array, Vector, as_triple
 from magmapper.physics.units import Unit, field_unit
@@ -42,6 +46,8 @@ HISTORY = 200
 REDRAW_MS = 200
 AGEING_MS = 1000
 STALE_S = 15.0
+GAP_S = 1.5
+"""Readings further apart than this are not joined by a line. At rest they come about twice a second."""
 LABEL_PX = 88
 HOMING = "The stage will drive each axis to its home switch. See that the probe and its cables have room."
 COMPONENTS = ("Bx", "By", "Bz")
@@ -56,11 +62,9 @@ def _moving_to(rig: RigLink, point_mm: Vector) -> str:
     return f"The stage will {homing}take the probe to {triple_text(point_mm)} mm."
 
 
-def hold_currents(
-    rig: RigLink, currents_A: dict[str, float], done: Callable[[Any], None] | None = None
-) -> None:
+def ramp_to(currents_A: dict[str, float]) -> RigJob:
     warning = f"The coils will carry {currents_text(currents_A)}, until you switch them off."
-    rig.run(RigJob("Ramping the coils", warning, Order(RigServer.set_currents, (currents_A,)), done))
+    return RigJob("Ramping the coils", warning, Order(RigServer.set_currents, (currents_A,)))
 
 
 def _live_text(value_uT: float, unit: Unit) -> str:
@@ -71,14 +75,14 @@ def _live_text(value_uT: float, unit: Unit) -> str:
 class LiveFieldCard(Card):
     def __init__(self, bench: Bench) -> None:
         rig, self._preferences = bench.rig, bench.preferences
-        self.strength, self.chart = Label(role="muted"), Curves("Time (s)", "µT")
+        self.strength, self.chart = Label(role="muted"), Curves("Time (s)", "µT", dotted=True)
         picture = PictureButton(
             bench,
             self.chart,
             "field",
             lambda: caption_of(rig.setup.config.name, simulated=rig.setup.simulated),
         )
-        super().__init__("Field at the probe", STRETCH, self.strength, picture)
+        super().__init__("Field at the probe", STRETCH, self.strength, picture, EnlargeButton())
         self._rig, self._history = rig, deque[tuple[float, ...]](maxlen=HISTORY)
         self.values, grid = [Label(role="reading") for _ in AXES], QGridLayout()
         grid.setVerticalSpacing(0)
@@ -90,6 +94,7 @@ class LiveFieldCard(Card):
         self.chart.setAccessibleName("The field against time")
         self.chart.setMinimumHeight(120)
         self.add(grid, self.chart, grow=self.chart)
+        self._doing: object = None
         rig.read.connect(self._note)
         redraw = QTimer(self, interval=REDRAW_MS)
         redraw.timeout.connect(self._draw)
@@ -97,7 +102,12 @@ class LiveFieldCard(Card):
         self._draw()
 
     def _note(self, reading: Reading) -> None:
-        self._history.append((time.monotonic(), *reading.field_uT))
+        """Nothing is known of the field in a gap, or while a job ramps the coils or moves the probe."""
+        rig, now_s = self._rig, time.monotonic()
+        before, self._doing = self._doing, (rig.jobs_begun, rig.is_free, rig.state.coils_on)
+        if self._history and (now_s - self._history[-1][0] > GAP_S or before != self._doing):
+            self._history.append((now_s, np.nan, np.nan, np.nan))
+        self._history.append((now_s, *reading.field_uT))
 
     def _draw(self) -> None:
         if not self._rig.is_open:
@@ -148,7 +158,7 @@ class StageCard(Card):
         form.add("To (mm)", holder(row(self.target, self.go, grow=self.target)))
         self.target.setAccessibleName("To (mm)")
         self.step.setAccessibleName("Jog")
-        self.add(self.position, row(self.step, *self.jogs.values(), gap=4), form)
+        self.add(self.position, row(self.step, *self.jogs.values(), gap=4), form, STRETCH)
         rig.changed.connect(self._refresh)
         rig.read.connect(self._note)
         self._refresh()
@@ -168,8 +178,7 @@ class StageCard(Card):
 
     def _ask_for_origin(self, point_mm: Array) -> None:
         def take() -> None:
-            if (rig.source, rig.setup.document.text) != asked_of:
-                raise InputError("The rig has changed since that was asked, so nothing was done.")
+            asked_of.require_unchanged()
             if not rig.is_free:
                 raise InputError("The rig is busy. Take the origin once it is idle.")
             rig.give_file(partial(rig.disconnect_rig, write))
@@ -184,7 +193,7 @@ class StageCard(Card):
             )
 
         rig = self._rig
-        asked_of = rig.source, rig.setup.document.text
+        asked_of = Origin(rig=rig.description)
         words = [
             f"The point that is now {triple_text(point_mm)} mm becomes (0, 0, 0). Keep-out boxes stay on "
             "their obstacles. The rig is disconnected, and homes again before its next move."
@@ -229,7 +238,8 @@ class FieldCard(Card):
             form.add(title, holder(line))
         for button in (self.set_field, self.set_currents):
             button.setFixedWidth(52)
-        self.add(form, self.measured)
+        content = scrolling(column(form, STRETCH))
+        self.add(content, self.measured, grow=content)
         rig.changed.connect(self._refresh)
         rig.measured.connect(self._show_currents)
         ageing = QTimer(self, interval=AGEING_MS)
@@ -246,7 +256,7 @@ class FieldCard(Card):
         _run(self._rig, "Setting the field", warning, RigServer.set_field, center_uT, at_mm)
 
     def _set_currents(self) -> None:
-        hold_currents(self._rig, self.currents.amperes())
+        self._rig.run(ramp_to(self.currents.amperes()))
 
     def _show_currents(self) -> None:
         rig, state = self._rig, self._rig.state

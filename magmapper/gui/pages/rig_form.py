@@ -1,5 +1,6 @@
 """A form for every key of a rig file, and for every option of every driver."""
 
+import re
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, Literal, get_args, get_origin
@@ -60,6 +61,12 @@ _HELP = COMMENTS | {
 _TYPES = {"text": str, "integer": int, "number": float, "switch": bool, "other": Any}
 
 Test = Callable[["InstrumentForm"], None]
+
+
+def with_titles(text: str) -> str:
+    """A sentence about a rig file, with the titles of the boxes in place of its keys."""
+    key = r"`?\b([a-z_]+_(?:mm|mm_s|uT|A|V|s))\b`?"
+    return re.sub(key, lambda found: f"“{_TITLES.get(found[1], title_of(found[1]))}”", text)
 
 
 def add_diagnosis(remarks: Remarks, one: Diagnosis) -> None:
@@ -124,7 +131,7 @@ def _option_entry(driver: str, option: Option) -> Entry:
     else:
         field = box_for(Literal[option.choices] if option.choices else _TYPES[option.type], option.default)
     title = _TITLES.get(option.name, title_of(option.name))
-    return Entry(title, field, option.help, option.required or option.name in _USUAL_OPTIONS)
+    return Entry(title, field, with_titles(option.help), option.required or option.name in _USUAL_OPTIONS)
 
 
 class InstrumentForm(Part):

@@ -12,23 +12,22 @@ from magmapper.gui.pages.calibration_card import CalibrationCard
 from magmapper.gui.pages.rig_controls import FieldCard, LiveFieldCard, StageCard
 from magmapper.gui.pages.rig_form import VERDICTS, add_diagnosis
 from magmapper.gui.state.bench import Bench
+from magmapper.gui.state.origin import Origin
 from magmapper.gui.widgets.basics import (
-    MARGIN,
     STRETCH,
     Button,
     Card,
     Choice,
     OneLine,
     Page,
-    column,
     row,
-    scrolling,
     scrolling_text,
-    shared,
 )
 from magmapper.gui.widgets.dialogs import ask_to_open
+from magmapper.gui.widgets.panes import across, down
 from magmapper.gui.widgets.remarks import Remarks
 
+DOCTOR_HINT = "The doctor tries each instrument, and names what is missing. Nothing moves."
 BUILT_IN_TITLES = {
     "simulated": "Simulated: ideal probe",
     "simulated-flawed": "Simulated: flawed probe, drift",
@@ -54,14 +53,18 @@ class RigPage(Page):
         )
         self.calibration = CalibrationCard(bench)
         rig_card = Card("Rig", STRETCH, self.connection)
-        rig_card.add(row(self.choice, self.browse, grow=self.choice), self.where, self.instruments)
+        instruments = scrolling_text(self.instruments)
+        rig_card.add(
+            row(self.choice, self.browse, grow=self.choice), self.where, instruments, grow=instruments
+        )
         findings = scrolling_text(self.diagnoses)
         doctor_card = Card("Health", STRETCH, self.doctor).add(findings, grow=findings)
-        controls = column(self.reading, self.stage, self.field, grow=self.reading, gap=MARGIN)
-        first = column(rig_card, doctor_card, grow=doctor_card, gap=MARGIN)
-        self.fill(shared(row(first, scrolling(controls), self.calibration), 1, 1, 1))
+        first = down({rig_card: 330, doctor_card: 270})
+        middle = down({self.reading: 450, self.stage: 150}, fixed=[self.stage])
+        last = down({self.field: 240, self.calibration: 360}, fixed=[self.field])
+        self.fill(across({first: 380, middle: 540, last: 420}, fixed=[first, last]))
         self._rig.changed.connect(self._refresh)
-        self._examined = ""
+        self._examined: Origin | None = None
         self._refresh()
 
     def ask_for_rig(self) -> None:
@@ -82,6 +85,7 @@ class RigPage(Page):
         """The doctor opens each instrument by itself, so the rig is let go first."""
 
         def begin() -> None:
+            self._examined = Origin(rig=self._rig.description)
             self.diagnoses.show_lines(["Examining…"], "muted")
             examine = partial(jobs.diagnose, self._rig.source)
             self._bench.doctor.submit(Job("Examining", examine, self._report, self._not_examined, cancelled))
@@ -116,10 +120,8 @@ class RigPage(Page):
         self.connection.set_look(*(("Disconnect", "") if rig.is_open else ("Connect", "primary")))
         self.connection.setEnabled(rig.is_free and not is_examining)
         self.doctor.setEnabled(rig.is_free and not rig.state.coils_on and not is_examining)
-        if self._examined != rig.source:
-            self._examined = rig.source
-            hint = "The doctor tries each instrument, and names what is missing. Nothing moves."
-            self.diagnoses.show_lines([hint], "muted")
+        if (self._examined is None or self._examined.change) and self.diagnoses.text() != DOCTOR_HINT:
+            self.diagnoses.show_lines([DOCTOR_HINT], "muted")
         if (listed := self._instrument_states()) != self._listed:
             self._listed = listed
             self.instruments.clear()

@@ -5,8 +5,9 @@ from PySide6.QtGui import QShowEvent
 
 from magmapper.acquire.running.agenda import point_numbers
 from magmapper.acquire.wording import duration_text
+from magmapper.fit.live_map import MOST_LIVE_READINGS
 from magmapper.fit.maps.field_map import FieldMap
-from magmapper.gui.background.jobs import MOST_LIVE_READINGS, Course
+from magmapper.gui.background.jobs import Course
 from magmapper.gui.pages.plan_card import PlanCard
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.widgets.basics import (
@@ -26,12 +27,12 @@ from magmapper.gui.widgets.course_view import CourseView
 from magmapper.gui.widgets.dialogs import Dialog
 from magmapper.gui.widgets.fields import Text
 from magmapper.gui.widgets.findings import WarningLine
+from magmapper.gui.widgets.panes import EnlargeButton, across, down
 from magmapper.gui.widgets.picture_button import PictureButton, caption_of
 from magmapper.gui.widgets.point_table import PointTable
 from magmapper.gui.widgets.slice_picture import Look, suits_one_scale
 from magmapper.gui.widgets.slice_trio import SliceTrio
 
-PLAN_PX = 384
 REDRAW_MS = 150
 STATUSES = {
     "": ("Ready", "plain"),
@@ -54,7 +55,6 @@ class ScanPage(Page):
         self._planned: Course | None = None
         self._shows_plan = True
         self.plan = PlanCard(bench)
-        self.plan.setFixedWidth(PLAN_PX)
         self.status, self.name, self.activity = Badge(), OneLine(role="title"), OneLine(role="muted")
         self.bar, self.count = Bar(), Label()
         self.pause = Button("Pause", self._toggle_pause, tip="After this dwell. The coils stay on. F6")
@@ -86,11 +86,10 @@ class ScanPage(Page):
             grow=views,
         )
         self.picture = PictureButton(bench, self.slices.pictures, "live-map", self._caption)
-        live = Card(
-            "Live map", self.simulated, self.map_note, self.warnings, self.picture, grow=self.warnings
-        ).add(self.slices, grow=self.slices)
-        right = self._right = column(progress, live, gap=MARGIN)
-        self.fill(row(self.plan, right, grow=right))
+        heading = self.simulated, self.map_note, self.warnings, self.picture, EnlargeButton()
+        self._live = Card("Live map", *heading, grow=self.warnings).add(self.slices, grow=self.slices)
+        right = down({progress: 245, self._live: 353})
+        self.fill(across({self.plan: 350, right: 990}, fixed=[self.plan]))
         self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS)
         self._redraw.timeout.connect(self._draw)
         self.plan.previewed.connect(self._preview)
@@ -152,7 +151,7 @@ class ScanPage(Page):
 
     def _show_map(self, field_map: FieldMap | None) -> None:
         self.slices.look = Look(to_scale=field_map is None or suits_one_scale(field_map.volume))
-        self.slices.show_map(field_map)
+        self.slices.show_map(field_map, has_grown=True)
         self.warnings.show_entries()
         self.simulated.setVisible(bool(field_map and field_map.simulated))
         note = ""
@@ -176,7 +175,13 @@ class ScanPage(Page):
     def _show_final_map(self) -> None:
         analysis = self._bench.analysis
         is_this_scan = analysis.data is not None and analysis.data.recipe.path == self._scan.output
-        if is_this_scan and analysis.last_fit and not (self._scan.is_running or self._shows_plan):
+        is_fitted = analysis.last_fit and not analysis.last_fit.origin.change
+        if (
+            is_this_scan
+            and is_fitted
+            and analysis.last_fit
+            and not (self._scan.is_running or self._shows_plan)
+        ):
             self._show_map(analysis.last_fit.field_map)
             self.warnings.show_entries(analysis.last_fit)
 
@@ -210,7 +215,7 @@ class ScanPage(Page):
         view.probe_mm, view.swept_mm = scan.probe_mm, [] if self._shows_plan else scan.swept_mm
         view.update()
         self.table.setVisible(not self._shows_plan and (bool(rows) or not scan.is_sweep))
-        shared(self._right, 3 if self._shows_plan else 1, 1)
+        self._live.setHidden(self._shows_plan)
         self.table.follow(rows, view.course.settings if view.course else (), self._bench.preferences.unit)
         if self._shows_plan:
             self.bar.show_share(0.0)
@@ -221,7 +226,11 @@ class ScanPage(Page):
         self.bar.show_share(progress.done / progress.total if progress.total else unknown)
         self.activity.setText(scan.activity or str(scan.output))
         out_of = f" of {progress.total}" if progress.total else ""
-        parts = [f"{progress.done}{out_of} {progress.unit}"]
+        unit, settings = progress.unit, len(view.course.settings) if view.course else 1
+        if unit == "points" and settings > 1:
+            points = f"{progress.total // settings} points × " if progress.total else ""
+            unit = f"readings ({points}{settings} coil settings)"
+        parts = [f"{progress.done}{out_of} {unit}"]
         elapsed = duration_text(progress.elapsed_s)
         parts += [f"{elapsed} simulated" if scan.is_simulated else elapsed]
         if scan.is_running and progress.remaining_s is not None:

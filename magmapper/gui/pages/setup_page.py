@@ -22,11 +22,11 @@ from magmapper.files.yaml_file import BadValue
 from magmapper.gui.background import jobs
 from magmapper.gui.background.children import Job
 from magmapper.gui.pages.rig_controls import StageCard
-from magmapper.gui.pages.rig_form import InstrumentForm, add_diagnosis, rig_sections
+from magmapper.gui.pages.rig_form import InstrumentForm, add_diagnosis, rig_sections, with_titles
 from magmapper.gui.state.bench import Bench
+from magmapper.gui.state.origin import Origin
 from magmapper.gui.titles import capitalised
 from magmapper.gui.widgets.basics import (
-    MARGIN,
     STRETCH,
     Button,
     Card,
@@ -36,6 +36,7 @@ from magmapper.gui.widgets.basics import (
     Page,
     Paragraph,
     column,
+    holder,
     restyle,
     row,
     scrolling,
@@ -43,11 +44,12 @@ from magmapper.gui.widgets.basics import (
 )
 from magmapper.gui.widgets.dialogs import Question, ask_to_save
 from magmapper.gui.widgets.fields import Field, Switch, Text
+from magmapper.gui.widgets.panes import across
 from magmapper.gui.widgets.remarks import Remarks
 from magmapper.gui.widgets.schema_form import Entries, Part, Several
 from magmapper.physics.arrays import AXES
 
-SIDE_PX, WIDEST_FORM_PX = 420, 900
+WIDEST_FORM_PX = 900
 TYPING_PAUSE_MS = 250
 MAGNET_TITLES = {"dipole": "A dipole below the volume", "halbach": "A Halbach MRI magnet, in its bore"}
 ORIGIN_HINT = "To set the origin: save the rig, home, jog the probe to what is to be (0, 0, 0), and take it."
@@ -89,10 +91,9 @@ class SetupPage(Page):
         rig = Card("Rig", self.where, grow=self.where)
         rig.add(self._form, self.simulate, words, row(self.revert, self.save, grow=self.save), grow=words)
         self.stage.body.addWidget(Paragraph(ORIGIN_HINT, "muted"))
-        for card in (rig, self.stage):
-            card.setFixedWidth(SIDE_PX)
         forms = Card().add(self.tabs, self._stack, grow=self._stack)
-        self.fill(row(column(rig, self.stage, grow=rig, gap=MARGIN), forms, grow=forms))
+        left = holder(column(rig, self.stage, grow=rig))
+        self.fill(across({left: 420, forms: 920}, fixed=[left]))
         self._typing = QTimer(self, singleShot=True, interval=TYPING_PAUSE_MS)
         self._typing.timeout.connect(self._check)
         self.tabs.currentChanged.connect(self._stack.setCurrentIndex)
@@ -205,8 +206,9 @@ class SetupPage(Page):
                     restyle(self._marked, wrong=True)
                 if turn_to_fault:
                     self.tabs.setCurrentIndex(index)
-                return f"{', '.join(filter(None, (one.accessibleName() for one in found)))}: {error.cause}"
-        return capitalised(error.cause)
+                where = ", ".join(filter(None, (one.accessibleName() for one in found)))
+                return f"{where}: {with_titles(error.cause)}"
+        return capitalised(with_titles(error.cause))
 
     def _test(self, form: InstrumentForm) -> None:
         def begin() -> None:
@@ -215,7 +217,7 @@ class SetupPage(Page):
             self._bench.doctor.submit(Job(f"Testing {name}", test, report, failed, partial(report, [])))
 
         def report(found: list[Diagnosis]) -> None:
-            if isValid(form):
+            if isValid(form) and not origin.change:
                 form.verdict.clear()
                 for one in found:
                     add_diagnosis(form.verdict, one)
@@ -230,7 +232,7 @@ class SetupPage(Page):
         if (draft := self._check()) is None:
             form.verdict.show_lines([self.verdict.text()], "error")
             return
-        text, name = draft.document.text, self._name_of(form)
+        text, name, origin = draft.document.text, self._name_of(form), Origin(options=form.get)
         self._rig.disconnect_rig(begin)
 
     def _name_of(self, form: InstrumentForm) -> str:
@@ -260,7 +262,12 @@ class SetupPage(Page):
                 self.plan_proposed.emit(starter_plan(starter, self._magnet))
             self._bench.preferences.remember(path)
             scan = "Go to Scan", partial(self._bench.analysis.page_wanted.emit, "Scan")
-            self._bench.messages.post("good", f"Wrote {path}. It is now the chosen rig.", [scan])
+            self._bench.messages.post(
+                "good",
+                f"Wrote {path}. It is now the chosen rig.",
+                [scan],
+                origin=Origin(rig=self._rig.description),
+            )
 
         if self._rig.is_in_use:
             raise InputError("The rig is in use. Save once it is idle, with its coils off.")

@@ -12,15 +12,16 @@ from PySide6.QtCore import QObject, Signal
 
 from magmapper.errors import InputError, MagmapperError
 from magmapper.files.tables.options import OptionNeeded
-from magmapper.fit.analysis.results import Result
 from magmapper.fit.checks.checking import check
 from magmapper.fit.checks.findings import DataFaultError, Finding
+from magmapper.fit.kept_fits import kept_fits
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.gui.background import jobs
 from magmapper.gui.background.channel import Unexpected
 from magmapper.gui.background.children import Job
 from magmapper.gui.background.recipes import FIT_KEYWORDS, READ_KEYWORDS, Recipe
 from magmapper.gui.state.messages import Message, Messages
+from magmapper.gui.state.origin import Made, Origin, stamps
 from magmapper.gui.state.preferences import Preferences
 from magmapper.gui.state.work import Work
 from magmapper.gui.titles import Action, remedy_actions
@@ -44,17 +45,29 @@ class Entry:
     """None where the readings' files are not at hand."""
     remark: str = ""
     file: Path | None = None
+    """None only for a live map, or if a fit could not be kept."""
     is_live: bool = False
-    is_at_risk: bool = False
-    """Trained at some length, and not saved."""
-    results: dict[str, Result] = field(default_factory=dict)
-    """The last of each analysis, for the report."""
+    origin: Origin = field(default_factory=Origin)
+    results: dict[str, Made[Any]] = field(default_factory=dict)
+    """The last of each analysis."""
+
+    @property
+    def is_at_risk(self) -> bool:
+        return self.file is None and not self.is_live
 
     @property
     def findings(self) -> list[Finding]:
         """A scan is judged once it has ended."""
         stored = () if self.is_live else self.field_map.summary["findings"]
         return gravest_first(map(Finding.from_json, stored))
+
+
+def _proposal(data: Path, field_map: FieldMap) -> Path:
+    return data.with_name(f"{data.stem}-{field_map.method}")
+
+
+def _origin_of(recipe: Recipe | None) -> Origin:
+    return Origin(readings=partial(stamps, recipe.paths if recipe else ()))
 
 
 class Analysis(QObject):
@@ -64,7 +77,6 @@ class Analysis(QObject):
     options_needed = Signal(object, object)
     """With the `Recipe` so far, and the `OptionNeeded` or other error, if there is one."""
     fit_option_wanted = Signal(str)
-    fit_began = Signal()
     trained = Signal(object)
     page_wanted = Signal(str)
     """Only ever as the direct answer to a click or a key."""
@@ -73,6 +85,7 @@ class Analysis(QObject):
         super().__init__(parent)
         self._work, self._preferences, self._messages = work, preferences, messages
         self.data: jobs.Dataset | None = None
+        self._data_origin = Origin()
         self.recipe: Recipe | None = None
         """That of the last fit of `data`, whether or not it gave a map."""
         self.findings: list[Finding] | None = None
@@ -80,6 +93,7 @@ class Analysis(QObject):
         self.entries: list[Entry] = []
         self.current: Entry | None = None
         self.last_fit: Entry | None = None
+        """Of the files of `data`. It stays until another has been made."""
         self.fit_began_s = 0.0
         self.follows_scan = True
         """Until the user turns to other data, a scan's maps take the screen as they come."""
@@ -107,8 +121,9 @@ class Analysis(QObject):
             self.follows_scan = False
         self._is_quiet, self.refusal = quietly, None
         done, failed = partial(self._opened, recipe), partial(self._not_opened, recipe)
-        title, function = f"Reading {recipe.name}", partial(jobs.open_files, recipe)
-        self._opener.submit(Job(title, function, done, failed, self.changed.emit, self._hear_opener))
+        function = partial(jobs.open_files, recipe, self._preferences.fits_folder)
+        told = partial(self._hear_opener, _origin_of(recipe))
+        self._opener.submit(Job(f"Reading {recipe.name}", function, done, failed, self.changed.emit, told))
         self.changed.emit()
 
     def open_finished_scan(self, path: Path) -> None:
@@ -119,11 +134,15 @@ class Analysis(QObject):
         self.options_needed.emit(self.recipe, None)
 
     def fit(self, recipe: Recipe) -> None:
+        """Files that have changed since they were read are read again."""
         data = self._idle_data()
-        self.recipe, self.last_fit, self.follows_scan = recipe, None, False
-        self.fit_began.emit()
-        title, done = f"Fitting {recipe.fitting.get('method', 'bayes')}", partial(self._fitted, data, recipe)
-        self._begin(title, partial(jobs.fit, data, recipe), done, self.trained.emit)
+        if self._data_origin.change:
+            self.open(recipe)
+            return
+        self.recipe, self.follows_scan = recipe, False
+        function = partial(jobs.fit, data, recipe, self._preferences.fits_folder)
+        done = partial(self._keep, data, recipe, self._data_origin)
+        self._begin(f"Fitting {recipe.fitting.get('method', 'bayes')}", function, done, self.trained.emit)
 
     def actions_for(self, finding: Finding, recipe: Recipe | None) -> list[Action]:
         """Its remedies, as buttons that make the map again."""
@@ -149,6 +168,9 @@ class Analysis(QObject):
 
     def check(self) -> None:
         data = self._idle_data()
+        if self._data_origin.change:
+            self.open(self.recipe or data.recipe)
+            return
         symmetry = (self.recipe or data.recipe).fitting.get("symmetry", ())
         self._begin(
             "Checking", partial(check, data.readings, symmetry=symmetry), partial(self._checked, data), None
@@ -181,7 +203,7 @@ class Analysis(QObject):
                 self.remove(live)
             return
         if live:
-            live.field_map, live.results = field_map, {}
+            live.field_map = field_map
         else:
             live = Entry(f"Live: {output.stem}", field_map, output.with_suffix(""), is_live=True)
             self.entries.append(live)
@@ -215,13 +237,15 @@ class Analysis(QObject):
         self._fitter.submit(Job(title, function, done, failed, self.changed.emit, told))
         self.changed.emit()
 
-    def _hear_opener(self, message: jobs.StoredScan | jobs.Dataset) -> None:
+    def _hear_opener(self, origin: Origin, message: jobs.StoredScan | jobs.Dataset) -> None:
         if isinstance(message, jobs.StoredScan):
             self._is_quiet |= message.facts["status"] != "complete"  # the offer to continue it must stay
             self.scan_opened.emit(message)
             return
         self._preferences.remember(message.recipe.path)
-        self.data, self.recipe, self.findings, self.last_fit = message, message.recipe, None, None
+        if self.data is None or self.data.recipe.paths != message.recipe.paths:
+            self.last_fit = None
+        self.data, self._data_origin, self.recipe, self.findings = message, origin, message.recipe, None
         assert self._opener.job is not None
         self._opener.job.title = f"Fitting {message.recipe.name}"
         told = "\n".join([message.summary, *message.readings.context.notes])
@@ -232,11 +256,16 @@ class Analysis(QObject):
         path = recipe.path
         if isinstance(result, jobs.StoredMap):
             self._preferences.remember(path)
-            self.add(Entry(path.name, result.field_map, path.with_suffix(""), result.recipe, file=path))
+            title, proposal, own = path.name, path.with_suffix(""), result.recipe
+            if kept := next(
+                (one for one in kept_fits(self._preferences.fits_folder) if one.path == path), None
+            ):
+                title, proposal = kept.title, _proposal(own.path, result.field_map) if own else proposal
+            self.add(Entry(title, result.field_map, proposal, own, file=path, origin=_origin_of(own)))
+            self.changed.emit()
         else:
             assert self.data is not None
-            self._keep(self.data, self.data.recipe, result)
-        self.changed.emit()
+            self._keep(self.data, self.data.recipe, self._data_origin, result)
 
     def _not_opened(self, recipe: Recipe, error: MagmapperError) -> None:
         was_read = self.data is not None and self.data.recipe.reads_as(recipe)
@@ -251,10 +280,6 @@ class Analysis(QObject):
             if recipe.path.is_file() and recipe.path.suffix != ".h5":
                 actions.append(("Reading options…", partial(self.options_needed.emit, recipe, error)))
             self._messages.fail(error, actions)
-        self.changed.emit()
-
-    def _fitted(self, data: jobs.Dataset, recipe: Recipe, result: jobs.Fitted) -> None:
-        self._keep(data, recipe, result)
         self.changed.emit()
 
     def _checked(self, data: jobs.Dataset, findings: list[Finding]) -> None:
@@ -272,25 +297,25 @@ class Analysis(QObject):
             actions = [action for fault in error.faults for action in self.actions_for(fault, recipe)]
         else:
             tone, causes, actions = "error", error.message, self._actions(error.remedies, recipe)
-        text = f"No map was made of {recipe.name}. {causes}" if recipe else causes
-        if data is self.data:
+        text = f"No map was made of {recipe.name}.\n{causes}" if recipe else causes
+        if is_open := data is self.data:
             self.refusal = Message(tone, text, tuple(actions))
             self.findings = error.faults if isinstance(error, DataFaultError) else self.findings
-        self._messages.fail(error) if isinstance(error, Unexpected) else self._messages.post(
-            tone, text, actions
-        )
+        if isinstance(error, Unexpected):
+            self._messages.fail(error)
+        else:
+            pages = ("Map", "Fits") if isinstance(error, DataFaultError) else ("Map",)
+            self._messages.post(tone, text, actions, shown_on=pages if is_open else ())
 
-    def _keep(self, data: jobs.Dataset, recipe: Recipe, result: jobs.Fitted) -> None:
-        field_map, summary, path = result.field_map, result.field_map.summary, recipe.path
-        so_far = "" if data.readings.context.source.get("status", "complete") == "complete" else "unfinished"
-        stem = f"{path.stem} and {len(recipe.paths) - 1} more" if recipe.paths[1:] else path.stem
-        parts = [stem, so_far, field_map.method, *summary.get("symmetry", ()), summary.get("field_of")]
-        proposal = path.with_name(f"{path.stem}-{field_map.method}")
-        entry = Entry(", ".join(filter(None, parts)), field_map, proposal, recipe, result.remark)
-        entry.is_at_risk = bool(field_map.history)
+    def _keep(self, data: jobs.Dataset, recipe: Recipe, origin: Origin, result: jobs.Fitted) -> None:
+        proposal, scan = _proposal(recipe.path, result.field_map), recipe.path.with_suffix("")
+        entry = Entry(result.title, result.field_map, proposal, recipe, result.remark, origin=origin)
+        if isinstance(result.kept, Path):
+            entry.file = result.kept
+        else:
+            self._messages.post("warning", f"This fit could not be kept, so save it. {result.kept.message}")
         if data is self.data:
             self.findings, self.last_fit = entry.findings, entry
-        self.entries = [
-            one for one in self.entries if not (one.is_live and one.proposal == path.with_suffix(""))
-        ]
+        self.entries = [one for one in self.entries if not (one.is_live and one.proposal == scan)]
         self.add(entry)
+        self.changed.emit()

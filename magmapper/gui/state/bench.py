@@ -1,6 +1,6 @@
 """All the state that the pages share."""
 
-from PySide6.QtCore import QObject, QSettings
+from PySide6.QtCore import QObject, QSettings, Signal
 
 from magmapper.gui.background.children import Sampler
 from magmapper.gui.state.analysis import Analysis
@@ -14,6 +14,9 @@ from magmapper.gui.state.writer import Writer
 
 
 class Bench(QObject):
+    changed = Signal()
+    """The rig, the scan or the maps have, so that some result may be out of date."""
+
     def __init__(self, store: QSettings, parent: QObject) -> None:
         super().__init__(parent)
         self.preferences, self.messages = Preferences(store), Messages(self)
@@ -28,6 +31,14 @@ class Bench(QObject):
         self.scan.stored.connect(self.analysis.open_finished_scan)
         self.scan.plan_taken.connect(self.follow_scan)
         self.analysis.scan_opened.connect(self.scan.show_stored)
+        self.analysis.scan_opened.connect(lambda scan: self.rig.look_for_coils_left_on(scan.path))
+        for signal in (
+            self.rig.changed,
+            self.scan.changed,
+            self.analysis.changed,
+            self.analysis.maps_changed,
+        ):
+            signal.connect(self.changed)
 
     def follow_scan(self) -> None:
         """The user has turned to a scan, so its maps may take the screen again."""

@@ -38,6 +38,11 @@ class Preferences(QObject):
         return Path(self.text("folder") or user_documents_path() / "magmapper")
 
     @property
+    def fits_folder(self) -> Path:
+        """Where every fit is kept."""
+        return self.folder / "fits"
+
+    @property
     def unit(self) -> str | None:
         """What fields are shown in, as `field_unit` takes it."""
         return self._unit

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from magmapper.acquire import events
 from magmapper.acquire.calibrate.adoption import load_for
 from magmapper.acquire.faults import RigUnsafe, Stopped
 from magmapper.acquire.presets import BUILT_IN_RIGS, built_in_rig
+from magmapper.acquire.rigs.left_on import LeftOn, left_on
 from magmapper.acquire.rigs.rig_file import RigSetup, load_rig
 from magmapper.errors import InputError, MagmapperError
 from magmapper.gui.background.channel import Outcome
@@ -20,15 +21,21 @@ from magmapper.gui.background.children import Child, Failed
 from magmapper.gui.background.rig_messages import Asking, Closed, Connected, Order, Reading, RigState
 from magmapper.gui.background.rig_server import RigServer, serve_rig
 from magmapper.gui.state.messages import Messages
+from magmapper.gui.state.origin import Origin
 from magmapper.gui.state.preferences import Preferences
 
 SPEEDS: dict[float | None, str] = {1: "Real time", 10: "10×", 100: "100×", 1000: "1000×", None: "At once"}
 DEFAULT_SPEED = 100
+MARK_POLL_MS = 2000
 
 
 def source_of(setup: RigSetup, name: str) -> str:
     """One spelling for each rig: its whole path, or the `name` of a built-in one."""
     return str(setup.path.resolve()) if setup.path else name.casefold()
+
+
+def _source_of_mark(mark: LeftOn) -> str:
+    return next((name for name in BUILT_IN_RIGS if mark.rig == f"the {name} rig"), mark.rig)
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,8 @@ class RigJob:
     began: Callable[[], None] | None = None
     after: Path | None = None
     """A scan that it carries on."""
+    origin: Origin = field(default_factory=Origin)
+    """Of the result that it applies. That must still hold once the operator has agreed."""
 
 
 class RigLink(QObject):
@@ -65,14 +74,20 @@ class RigLink(QObject):
         self.identities: dict[str, str] = {}
         self.state, self.fault = RigState(), ""
         self.job: RigJob | None = None
-        self.is_closing = False
+        self.is_closing, self.jobs_begun = False, 0
         self._unsafe_rigs: set[str] = set()
+        self.left_on: list[LeftOn] = []
+        """Supplies of any rig that were switched on, and have not been read to be off since."""
+        self._scans: set[Path] = set()
+        self._mark_watch = QTimer(self, singleShot=True, interval=MARK_POLL_MS)
+        self._mark_watch.timeout.connect(self.look_for_coils_left_on)
         self._allowed: set[str] = set()
         self._child: Child | None = None
         self._last_word: Closed | None = None
         self._afterwards: Callable[[], None] | None = None
         with suppress(InputError):  # the file may have gone since
             self.choose(preferences.text("rig", self.source))
+        self.chosen.connect(self.look_for_coils_left_on)
 
     @property
     def is_open(self) -> bool:
@@ -90,7 +105,37 @@ class RigLink(QObject):
     @property
     def is_unsafe(self) -> bool:
         """Whether the coils could not be shown to be off when this rig was last let go."""
-        return self.source in self._unsafe_rigs
+        return self.source in self._unsafe_rigs or self.source in map(_source_of_mark, self.left_on)
+
+    def look_for_coils_left_on(self, *scans: Path) -> None:
+        """By a program that was killed. A simulated rig counts only if it, or one of `scans`, is open."""
+        self._scans.update(scans)
+        before, self.left_on = self.left_on, left_on(self.source, *self._scans)
+        if marks := self.left_on:
+            self._mark_watch.start()  # another program, or a guardian, may read them meanwhile
+        if marks == before:
+            return
+        if marks:
+            text = "\n".join([*(mark.message for mark in marks), marks[0].advice])
+            mend = "Connect and switch off", partial(self._see_off, _source_of_mark(marks[0]))
+            self._messages.post("error", text, [mend], is_alarm=True)
+        elif not self.is_unsafe:
+            self._messages.all_clear.emit()
+        self.changed.emit()
+
+    def _see_off(self, source: str) -> None:
+        if self.is_in_use:
+            raise InputError("This rig is in use. Switch the other supplies off by hand, or stop it first.")
+
+        def connect() -> None:
+            self.choose(source)
+            self.connect_rig()
+
+        self.disconnect_rig(connect)
+
+    def description(self) -> tuple[str, str]:
+        """Which rig is chosen, and what its file says: the input of whatever is worked out for it."""
+        return self.source, self.setup.document.text
 
     def choose(self, source: str) -> None:
         setup = load_rig(source, calibrated=False)
@@ -98,9 +143,9 @@ class RigLink(QObject):
             raise InputError(f"Disconnect from {self.setup.config.name} before choosing another rig.")
         with suppress(InputError):  # connecting says what is wrong with a calibration
             setup = load_for("sensor", source, lambda note: None)
-        before = self.source, self.setup.document.text
+        before = self.description()
         self.source, self.setup, self.fault = source, setup, ""
-        if before != (source, setup.document.text):
+        if before != self.description():
             self._preferences.keep("rig", source)
             self._allowed.clear()
             self.chosen.emit()
@@ -148,12 +193,13 @@ class RigLink(QObject):
             raise InputError("The rig is busy. Wait for it, or press Stop.")
         if not self.is_open:
             self.choose(self.source)  # its file may have changed, even from simulated to real
+        job.origin.require_unchanged()
         if not (self.setup.simulated or not job.warning or job.title in self._allowed):
             self.ask(job.title, job.warning, partial(self.run, job))
             return
         self.connect_rig(job.after)
         assert self._child is not None
-        self.job = job
+        self.job, self.jobs_begun = job, self.jobs_begun + 1
         self._child.send(job.order)
         self._messages.clear()
         if job.began:
@@ -162,11 +208,10 @@ class RigLink(QObject):
 
     def ask(self, title: str, warning: str, then: Callable[[], None]) -> None:
         """On a real rig, `then` waits for consent to jobs of this title, which Stop withdraws."""
-        asked_of = self.setup.document.text
+        asked_of = Origin(rig=self.description)
 
         def agree() -> None:
-            if asked_of != self.setup.document.text:
-                raise InputError("The rig has changed since that was asked, so nothing was done.")
+            asked_of.require_unchanged()
             self._allowed.add(title)
             then()
 
@@ -214,6 +259,9 @@ class RigLink(QObject):
             case Connected(identities):
                 self.identities = identities
                 self._unsafe_rigs.discard(self.source)
+                self.look_for_coils_left_on()
+                if not (self.left_on or self._unsafe_rigs):
+                    self._messages.all_clear.emit()
                 kind = " (simulated)" if self.setup.simulated else ""
                 self._messages.log(f"Connected to {self.setup.config.name}{kind}.")
             case Asking(question):
@@ -248,6 +296,7 @@ class RigLink(QObject):
         self._allowed.clear()
         if isinstance(error, RigUnsafe):
             self._unsafe_rigs.add(self.source)
+        self.look_for_coils_left_on()
         if error or self.job:
             self._end_job(Outcome(error=error or Stopped("Stopped.")))
         self.asked.emit(None)

@@ -17,12 +17,14 @@ from magmapper.acquire.wording import triple_text
 from magmapper.errors import InputError, MagmapperError
 from magmapper.files.scan_file import is_scan
 from magmapper.fit.analysis.shimming import Shim
+from magmapper.fit.live_map import live_map
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.gui.background import jobs
 from magmapper.gui.background.children import Job, Worker
 from magmapper.gui.background.rig_messages import Order
 from magmapper.gui.background.rig_server import RigServer
 from magmapper.gui.state.messages import Messages
+from magmapper.gui.state.origin import Made
 from magmapper.gui.state.preferences import Preferences
 from magmapper.gui.state.rig_link import RigJob, RigLink, source_of
 from magmapper.gui.titles import Action, currents_text
@@ -116,9 +118,9 @@ class ScanRun(QObject):
         else:
             self._launch_again(resume=False, retake=points)
 
-    def refine(self, shim: Shim, scan: Path, done: Callable[[Shim], None]) -> None:
+    def refine(self, made: Made[Shim], scan: Path, done: Callable[[Shim], None]) -> None:
         """Scan that scan's points at the shim's currents and correct those, for as long as that helps."""
-        plan = jobs.stored_plan(scan)
+        shim, plan = made.value, jobs.stored_plan(scan)
         output = self._preferences.new_file(f"{scan.stem} refined", ".h5", for_shim=True)
         warning = (
             f"The probe will go to the points of {scan.name} again, up to three times. The coils will carry "
@@ -126,7 +128,7 @@ class ScanRun(QObject):
         )
         order = Order(RigServer.refine, (shim, plan.document.text, plan.path, output))
         self._preferences.folder.mkdir(parents=True, exist_ok=True)
-        self._run(RigJob("Refining the shim", warning, order, done), plan, output)
+        self._run(RigJob("Refining the shim", warning, order, done, origin=made.origin), plan, output)
 
     def note(self, text: str) -> None:
         self._rig.tell(RigServer.note, text)
@@ -152,7 +154,7 @@ class ScanRun(QObject):
         total = facts["points_planned"] and facts["points_planned"] * len(scan.course.settings)
         self.progress = events.Progress(len(self.rows), total, scan.elapsed_s, None)
         if self.is_sweep:
-            self.progress = events.Progress(len(scan.readings), None, scan.elapsed_s, None, "readings")
+            self.progress = events.Progress(facts["points"], None, scan.elapsed_s, None, "readings")
         if self.can_continue and is_new:
             self.plan_taken.emit(self.plan)
             actions: list[Action] = [("Continue the scan", self.carry_on)]
@@ -215,7 +217,7 @@ class ScanRun(QObject):
                 if not (self.rows or self.swept_mm):
                     self._take_rows(message)
                 if len(readings):
-                    fit = partial(jobs.live_map, readings)
+                    fit = partial(live_map, readings)
                     self._live.submit(Job("Mapping", fit, self._show_map, self._no_map))
             case events.Started(output, progress):
                 self.status, self.progress, self.output = "running", progress, output
@@ -240,7 +242,8 @@ class ScanRun(QObject):
                 self.activity = f"Sweeping through {triple_text(position_mm.round())} mm"
                 self.swept_mm.append(position_mm)
             case events.Paused():
-                self.status, self.activity = "paused", "The stage stands still, and the coils stay on"
+                coils = ", and the coils stay on" if self._rig.state.coils_on else ""
+                self.status, self.activity = "paused", f"The stage stands still{coils}"
             case events.Resumed():
                 self.status = "running"
             case events.Finished(status, text):

@@ -16,6 +16,7 @@ from PySide6.QtWidgets import (
     QProgressBar,
     QPushButton,
     QScrollArea,
+    QSplitter,
     QStyle,
     QStyleOptionComboBox,
     QVBoxLayout,
@@ -199,7 +200,6 @@ def scrolling(layout: QLayout) -> QScrollArea:
     area.setWidget(content)
     area.setWidgetResizable(True)
     area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     return area
 
 
@@ -240,19 +240,20 @@ class Card(QFrame):
         super().__init__()
         self.setProperty("role", "card")
         self.body = QVBoxLayout(self)
-        self.body.setContentsMargins(MARGIN, MARGIN - 2, MARGIN, MARGIN)
+        self.body.setContentsMargins(MARGIN, GAP, MARGIN, GAP)
         self.body.setSpacing(GAP)
         if title:
             self.title = Label(title, "title")
             self.body.addLayout(row(self.title, *(beside_title or [STRETCH]), grow=grow))
 
-    def add(self, *parts: Part, grow: Part = None) -> "Card":
-        self.body.addLayout(column(*parts, grow=grow), 1)
+    def add(self, *parts: Part, grow: Part = None, gap: int = GAP) -> "Card":
+        self.body.addLayout(column(*parts, grow=grow, gap=gap), 1)
         return self
 
 
 class Page(QWidget):
-    def fill(self, layout: QBoxLayout) -> None:
-        layout.setContentsMargins(MARGIN, MARGIN, MARGIN, MARGIN)
-        layout.setSpacing(MARGIN)
+    def fill(self, content: QBoxLayout | QSplitter) -> None:
+        layout = content if isinstance(content, QBoxLayout) else row(content)
+        layout.setContentsMargins(GAP, GAP, GAP, GAP)
         self.setLayout(layout)
+        self.panes = self.findChildren(QSplitter)

@@ -71,11 +71,11 @@ def _colour(index: int) -> QColor:
 class Curves(Chart):
     """Named curves in the theme's colours."""
 
-    def __init__(self, across: str, up: str, *, log: bool = False) -> None:
+    def __init__(self, across: str, up: str, *, log: bool = False, dotted: bool = False) -> None:
         super().__init__(across, up)
         self.curves: dict[str, pg.PlotDataItem] = {}
         self.bands: dict[str, QGraphicsPathItem] = {}
-        self._is_logarithmic = log
+        self._is_logarithmic, self._is_dotted = log, dotted
         self.frame.setLogMode(y=log)
 
     def show_curves(
@@ -104,6 +104,11 @@ class Curves(Chart):
         super().follow_theme()
         for index, (name, curve) in enumerate(self.curves.items()):
             curve.setPen(self.pen(colour := _colour(index), 2 if len(self.curves) == 1 else 1))
+            if self._is_dotted:
+                curve.setSymbol("o")
+                curve.setSymbolSize(3)
+                curve.setSymbolPen(None)
+                curve.setSymbolBrush(colour)
             if band := self.bands.get(name):
                 colour.setAlpha(BAND_ALPHA)
                 band.setBrush(colour)

@@ -144,7 +144,8 @@ class Currents(Field):
             return
         clear(self._grid)
         self.boxes = {name: self._box(self._hint) for name in coils}
-        per_row = self.PER_ROW if max(map(len, coils), default=0) <= 2 else 1
+        longest = max(map(len, coils), default=0)
+        per_row = self.PER_ROW if longest <= 2 else 2 if longest <= 5 else 1
         for index, (name, box) in enumerate(self.boxes.items()):
             line, place = divmod(index, per_row)
             self._grid.addWidget(Label(name[:16], "muted"), line, 2 * place)

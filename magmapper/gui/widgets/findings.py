@@ -1,12 +1,13 @@
 """A map's findings, with a button for each remedy. They stand beside the map wherever it is shown."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from PySide6.QtWidgets import QWidget
 
 from magmapper.fit.checks.findings import Finding
 from magmapper.gui.background.recipes import Recipe
 from magmapper.gui.state.analysis import SEVERITIES, Analysis, Entry, gravest_first
+from magmapper.gui.titles import in_words
 from magmapper.gui.widgets.basics import Badge, Button, OneLine, row
 from magmapper.gui.widgets.dialogs import Notice
 from magmapper.gui.widgets.remarks import Remarks
@@ -33,13 +34,15 @@ class WarningLine(QWidget):
         self.setFixedHeight(LINE_PX)
         self.show_entries()
 
-    def show_entries(self, *entries: Entry | None) -> None:
+    def show_entries(self, *entries: Entry | None, beside: Sequence[str] = ()) -> None:
+        """A warning is left out if it stands in full in one of the sentences `beside` this line."""
         self._entries = [entry for entry in dict.fromkeys(entries) if entry]
         every = (finding for entry in self._entries for finding in entry.findings)
         grave = gravest_first(finding for finding in every if finding.severity != "info")
-        self.badge.setVisible(bool(grave))
         self.details.setVisible(bool(grave))
-        self.words.setText(grave[0].message if grave else "")
+        grave = [finding for finding in grave if not any(finding.message in text for text in beside)]
+        self.badge.setVisible(bool(grave))
+        self.words.setText(in_words(grave[0].message) if grave else "")
         if grave:
             badge, tone = SEVERITIES[grave[0].severity]
             self.badge.say(f"{badge}, 1 of {len(grave)}" if len(grave) > 1 else badge, tone)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QKeyEvent, QPainter, QWheelEvent
-from PySide6.QtWidgets import QLayout, QScrollArea, QWidget
+from PySide6.QtWidgets import QLayout, QScrollArea, QSplitter, QWidget
 
 from magmapper.gui.theme import theme
 
@@ -27,6 +27,9 @@ def tab_stops(widget: QWidget | None) -> Iterator[QWidget]:
         if widget.verticalScrollBar().maximum() and widget.property("holds_text"):
             yield widget  # so that the arrow keys can scroll it
         yield from tab_stops(widget.widget())
+    elif isinstance(widget, QSplitter):
+        for index in range(widget.count()):
+            yield from tab_stops(widget.widget(index))
     elif widget.focusPolicy().value & Qt.FocusPolicy.TabFocus.value:
         yield widget
     elif (layout := widget.layout()) is not None:

@@ -2,21 +2,25 @@
 
 from PySide6.QtWidgets import QWidget
 
-from magmapper.gui.state.analysis import Analysis
+from magmapper.gui.state.bench import Bench
 from magmapper.gui.widgets.basics import Badge, Choice, row
 
 NO_MAP = "There is no map yet. Start a scan, or drop a scan, map or table on this window."
 
 
 class MapChooser(QWidget):
-    def __init__(self, analysis: Analysis) -> None:
+    def __init__(self, bench: Bench) -> None:
         super().__init__()
-        self._analysis = analysis
+        self._analysis = analysis = bench.analysis
         self.maps, self.simulated = Choice(characters=12), Badge("SIMULATED", "simulated")
+        self.stale = Badge("Readings have changed", "warning")
+        self.stale.setToolTip(
+            "This map was made before its scan or table changed. Fit it again on the Fits page."
+        )
         self.maps.setAccessibleName("Map")
         self.maps.activated.connect(lambda: analysis.select(self.maps.value))
-        self.setLayout(row(self.maps, self.simulated, grow=self.maps))
-        analysis.maps_changed.connect(self._refresh)
+        self.setLayout(row(self.maps, self.stale, self.simulated, grow=self.maps))
+        bench.changed.connect(self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:
@@ -26,3 +30,4 @@ class MapChooser(QWidget):
             self.maps.choose(entry)
         self.maps.setEnabled(entry is not None)
         self.simulated.setVisible(bool(entry and entry.field_map.simulated))
+        self.stale.setVisible(bool(entry and entry.origin.change))

@@ -14,20 +14,28 @@ from PySide6.QtGui import QColor, QFont, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QApplication
 
 from magmapper.fit.slices import QUANTITIES, ColourRange
-from magmapper.gui.theme import FONT_PX, theme
+from magmapper.gui.theme import COLOUR_MAPS, FONT_PX, theme
 from magmapper.gui.widgets.keyboard import paint_focus
 from magmapper.physics.arrays import Array
 from magmapper.physics.units import Unit, field_text, field_unit
 
 ARROW_PX = 26
 """The length of the arrow in the key."""
-SEQUENTIAL, DIVERGING = "viridis", "CET-D1A"
+QUANTITY_TITLES = {key: quantity.name for key, quantity in QUANTITIES.items()} | {
+    "deviation": "Deviation from the centre",
+    "deviation_ppm": "Deviation, in ppm",
+    "uncertainty": "Uncertainty",
+}
+
+
+def colour_table(diverging: bool) -> np.ndarray:
+    """(256, 4) RGBA, of the chosen colour map."""
+    return _table(COLOUR_MAPS[theme().colour_map][diverging])
 
 
 @cache
-def colour_table(diverging: bool) -> np.ndarray:
-    """(256, 4) RGBA. Both scales are perceptually uniform."""
-    return pg.colormap.get(DIVERGING if diverging else SEQUENTIAL).getLookupTable(nPts=256, alpha=True)
+def _table(name: str) -> np.ndarray:
+    return pg.colormap.get(name).getLookupTable(nPts=256, alpha=True)
 
 
 def coloured(values: Array, scale: ColourRange) -> np.ndarray:
@@ -136,6 +144,7 @@ class ColourBar(Plot):
         self.frame.getAxis("right").setWidth(self.WIDTH_PX - 18)
         self.frame.layout.setContentsMargins(1, top_px, 1, self.FOOT_PX)
         self.setFixedWidth(self.WIDTH_PX)
+        theme().recoloured.connect(self._paint_strip)
         self.setSizePolicy(self.sizePolicy().Policy.Fixed, self.sizePolicy().Policy.Ignored)
 
     @property
@@ -154,6 +163,10 @@ class ColourBar(Plot):
         self.unit = unit_for(quantity, scale[:2], wanted)
         self.name_axis("right", f"{name or QUANTITIES[quantity].name} ({self.unit.symbol})")
         if (scale, self.unit) != before:
+            self._paint_strip()
+
+    def _paint_strip(self) -> None:
+        if scale := self.scale_shown:
             low, high = self.unit.of(scale[:2])
             self._strip.setImage(colour_table(scale.diverging)[:, None], levels=(0, 255))
             self._strip.setRect(QRectF(0, low, 1, high - low))

@@ -6,7 +6,7 @@ from typing import Any
 from PySide6.QtCore import QRect, QSize, Qt
 from PySide6.QtWidgets import QLayout, QLayoutItem, QWidget
 
-from magmapper.gui.titles import Action
+from magmapper.gui.titles import Action, in_words
 from magmapper.gui.widgets.basics import GAP, Badge, Button, Paragraph, clear, column, holder, row
 
 
@@ -66,7 +66,7 @@ class Remarks(QWidget):
         """In a narrow place, each badge stands above its sentence."""
         super().__init__()
         self._is_narrow = is_narrow
-        self._rows = column(gap=6)
+        self._rows = column(gap=14 if is_narrow else 6)
         self.setLayout(self._rows)
         self._texts: list[str] = []
 
@@ -86,7 +86,7 @@ class Remarks(QWidget):
         self, text: str, badge: str = "", tone: str = "plain", actions: Iterable[Action] = (), role: str = ""
     ) -> None:
         self._texts.append(text)
-        words = column(Paragraph(text, role), gap=4)
+        words = column(Paragraph(in_words(text), role), gap=4)
         if buttons := [Button(*one, tip=one[0]) for one in actions]:
             words.addWidget(holder(Flow(*buttons)))
         line = row(words, grow=words)

@@ -1,22 +1,33 @@
-"""The tables and curves of a library result. Each table can be copied into a spreadsheet."""
+"""The tables of a library result. Each table can be copied into a spreadsheet."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QKeyEvent, QKeySequence, QWheelEvent
+from PySide6.QtGui import QKeyEvent, QKeySequence, QResizeEvent, QWheelEvent
 from PySide6.QtWidgets import QApplication, QHeaderView, QTableWidget, QTableWidgetItem, QWidget
 
-from magmapper.fit.analysis.results import Curve, Result, Table
+from magmapper.fit.analysis.results import Result, Table
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.titles import Action
-from magmapper.gui.widgets.basics import MARGIN, Button, OneLine, Paragraph, clear, column, holder, row
-from magmapper.gui.widgets.charts import Curves
-from magmapper.gui.widgets.picture_button import PictureButton, caption_of
+from magmapper.gui.widgets.basics import (
+    MARGIN,
+    STRETCH,
+    Button,
+    Paragraph,
+    clear,
+    column,
+    holder,
+    row,
+    shared,
+)
+from magmapper.gui.widgets.picture_button import caption_of
 from magmapper.gui.widgets.remarks import Remarks
 
-ROW_PX, CURVES_PX, SCROLL_BAR_PX = 22, 240, 12
+ROW_PX, SPARE_PX, SCROLL_BAR_PX = 21, 4, 12
+NARROWEST_PX = 130
+"""A column is narrowed no further than this to make its table fit."""
 
 
 def for_spreadsheet(rows: Iterable[Sequence[str]]) -> str:
@@ -36,7 +47,7 @@ def _inert(cell: str) -> str:
 
 
 class TableView(QTableWidget):
-    """As tall as its rows, so that the page scrolls and it does not."""
+    """As tall as its rows, so that the page scrolls and it does not. Long cells wrap."""
 
     def __init__(self, table: Table) -> None:
         super().__init__(len(table.rows), len(table.columns))
@@ -46,26 +57,42 @@ class TableView(QTableWidget):
         for line, cells in enumerate(table.rows):
             for place, cell in enumerate(cells):
                 self.setItem(line, place, item := QTableWidgetItem(cell))
-                side = Qt.AlignmentFlag.AlignRight if place else Qt.AlignmentFlag.AlignLeft
+                side = (
+                    Qt.AlignmentFlag.AlignRight
+                    if place and any(table.columns)
+                    else Qt.AlignmentFlag.AlignLeft
+                )
                 item.setTextAlignment(side | Qt.AlignmentFlag.AlignVCenter)
         header = self.horizontalHeader()
         header.setVisible(any(table.columns))
         header.setDefaultAlignment(Qt.AlignmentFlag.AlignRight)
         header.setHighlightSections(False)
-        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        header.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
         if first := self.horizontalHeaderItem(0):
             first.setTextAlignment(Qt.AlignmentFlag.AlignLeft)
         self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(ROW_PX)
+        self.verticalHeader().setMinimumSectionSize(ROW_PX)
         self.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
         self.setAlternatingRowColors(True)
         self.setShowGrid(False)
-        self.setWordWrap(False)
         self.setTabKeyNavigation(False)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setHorizontalScrollMode(QTableWidget.ScrollMode.ScrollPerPixel)
-        heading_px = ROW_PX + 4 if any(table.columns) else 0
-        self.setFixedHeight(ROW_PX * len(table.rows) + heading_px + SCROLL_BAR_PX)
+        self.setFixedHeight(ROW_PX * (len(table.rows) + 1))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        header, places = self.horizontalHeader(), range(self.columnCount())
+        wanted = np.array([max(self.sizeHintForColumn(one), header.sectionSizeHint(one)) for one in places])
+        caps = range(max(wanted.max(), NARROWEST_PX), NARROWEST_PX - 1, -1)
+        cap = next((one for one in caps if wanted.clip(max=one).sum() <= self.width()), wanted.max())
+        for place in places:
+            self.setColumnWidth(place, int(min(wanted[place], cap)))
+        for line in range(self.rowCount()):
+            self.setRowHeight(line, self.sizeHintForRow(line) - SPARE_PX)
+        heading_px = header.sizeHint().height() if any(self.table.columns) else 0
+        bar_px = SCROLL_BAR_PX if header.length() > self.width() else 0
+        self.setFixedHeight(self.verticalHeader().length() + heading_px + bar_px)
 
     def minimumSizeHint(self) -> QSize:
         return QSize(40, self.height())
@@ -89,65 +116,58 @@ class TableView(QTableWidget):
 
 
 class ResultView(QWidget):
-    def __init__(self, bench: Bench) -> None:
+    """The headline, what needs doing, and the other tables in a fold."""
+
+    def __init__(self, bench: Bench, *, is_wide: bool = False) -> None:
+        """Warnings stand beside the headline if it `is_wide`, and otherwise above it."""
         super().__init__()
-        self._bench, self._parts = bench, column(gap=MARGIN)
+        self._bench, self._first, self._folded = bench, column(), column(gap=MARGIN)
         self.result: Result | None = None
         self.tables: list[TableView] = []
-        self.charts: list[Curves] = []
-        self.remarks, self._headline = Remarks(), ""
-        self.setLayout(column(self.remarks, self._parts))
-        bench.preferences.unit_changed.connect(
-            lambda: self.result and self.show_result(self.result, self._headline)
+        self.remarks, self.fold = Remarks(is_narrow=is_wide), holder(self._folded)
+        self._lead = holder(column(self._first, STRETCH, gap=0))
+        top = (
+            shared(row(self._lead, column(self.remarks, STRETCH), gap=MARGIN), 4, 3)
+            if is_wide
+            else column(self.remarks, self._lead, gap=0)
         )
+        self.setLayout(column(top, self.fold))
+        bench.preferences.unit_changed.connect(lambda: self.result and self.show_result(self.result))
 
     def say(self, text: str, role: str = "muted", actions: Iterable[Action] = ()) -> None:
         self.show_result(None)
         self.remarks.add(text, role=role, actions=actions)
 
-    def show_tables(self, tables: Iterable[Table], *, simulated: bool) -> None:
-        self.show_result(None)
-        for table in tables:
-            self._add_table(table, simulated=simulated)
-
-    def show_result(self, result: Result | None, headline: str = "") -> None:
-        self.result, self.tables, self.charts, self._headline = result, [], [], headline
+    def show_result(self, result: Result | None) -> None:
+        self.result, self.tables, unit = result, [], self._bench.preferences.unit
         self.remarks.clear()
-        clear(self._parts)
-        if result is None:
-            return
-        if headline:
-            self.remarks.add(headline, role="title")
-        for warning in result.warnings:
-            self.remarks.add(warning, "Warning", "warning")
-        for table in result.tables(self._bench.preferences.unit):
-            self._add_table(table, simulated=result.simulated)
-        for curve in result.curves(self._bench.preferences.unit):
-            self._add_curve(curve, simulated=result.simulated)
+        clear(self._first)
+        clear(self._folded)
+        for part in (self._lead, self.fold):
+            part.hide()
+        if result:
+            for warning in result.warnings:
+                self.remarks.add(warning, "Warning", "warning")
+            self.show_tables(result.headline(unit), result.details(unit), simulated=result.simulated)
 
-    def _add_table(self, table: Table, *, simulated: bool) -> None:
-        self.tables.append(view := TableView(table))
-        copy = Button("Copy", partial(self._copy, view, simulated), "quiet", "Copy it, for a spreadsheet")
-        title = Paragraph(table.title, "strong")
-        part = column(row(title, copy, grow=title), view, gap=0)
-        if table.note:
-            part.addWidget(Paragraph(table.note, "muted"))
-        self._parts.addWidget(holder(part))
+    def show_tables(self, headline: Table, details: Sequence[Table] = (), *, simulated: bool) -> None:
+        for table in (headline, *details):
+            self.tables.append(view := TableView(table))
+            title = Paragraph(table.title, "strong")
+            heading = row(title, grow=title, gap=0)
+            if table is headline and (details or table.note):
+                heading.addWidget(Button("Details", self._unfold, "quiet", "Show or hide the rest"))
+            copy = partial(self._copy, view, simulated)
+            heading.addWidget(Button("Copy", copy, "quiet", "Copy it, for a spreadsheet"))
+            (self._first if table is headline else self._folded).addWidget(
+                holder(column(heading, view, gap=0))
+            )
+            if table.note:
+                self._folded.addWidget(Paragraph(table.note, "muted"))
+        self._lead.show()
 
-    def _add_curve(self, curve: Curve, *, simulated: bool) -> None:
-        self.charts.append(chart := Curves(curve.x_label, curve.y_label, log=curve.is_logarithmic))
-        chart.setFixedHeight(CURVES_PX)
-        chart.setAccessibleName(curve.title)
-        values = {name: own for name, (own, _) in curve.series.items()}
-        errors = {name: own for name, (_, own) in curve.series.items() if own is not None}
-        if curve.is_logarithmic:
-            values = {name: np.where(own > 0, own, np.nan) for name, own in values.items()}
-        chart.show_curves(curve.x, values, errors)
-        save = PictureButton(
-            self._bench, chart, "curves", partial(caption_of, curve.title, simulated=simulated)
-        )
-        title = OneLine(curve.title, "strong")
-        self._parts.addWidget(holder(column(row(title, save, grow=title), chart, gap=0)))
+    def _unfold(self) -> None:
+        self.fold.setVisible(self.fold.isHidden())
 
     def _copy(self, view: TableView, simulated: bool) -> None:
         view.copy(simulated=simulated)

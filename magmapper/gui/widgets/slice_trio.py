@@ -7,16 +7,19 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QSlider, QWidget
 
+from magmapper.errors import InputError
 from magmapper.fit.analysis.field_lines import field_lines
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.preview import Preview
 from magmapper.fit.slices import middle_mm
 from magmapper.gui.state.bench import Bench
+from magmapper.gui.state.origin import Origin
 from magmapper.gui.widgets.basics import STRETCH, Label, column, holder, row, shared
 from magmapper.gui.widgets.fields import Number
 from magmapper.gui.widgets.plots import ColourBar
 from magmapper.gui.widgets.slice_picture import Look, Painter, Picture, Wish
 from magmapper.gui.widgets.slice_view import Overlays, SliceView
+from magmapper.gui.widgets.veil import WORKING, Veil
 from magmapper.gui.widgets.volume_view import VolumeView
 from magmapper.physics.arrays import AXES, Array
 
@@ -79,10 +82,14 @@ def rounded(value: float, span: float) -> float:
 
 
 class SliceTrio(QWidget):
+    asked = Signal()
+    """For other slices than those on show."""
     drawn = Signal()
     settled = Signal()
     """The slices have been redrawn or cleared, and not in the middle of a drag."""
     hovered = Signal(object)
+    enlarged = Signal(str)
+    """The axis across which a slice was double-clicked."""
     line_drawn = Signal(object, object)
 
     def __init__(self, bench: Bench, empty: str) -> None:
@@ -94,6 +101,7 @@ class SliceTrio(QWidget):
         self._is_placed, self._layout = False, "three"
         self._line_mm: Array | None = None
         self._lined: FieldMap | None = None
+        self._maps_shown, self._drawn = 0, Origin()
         self.views = [SliceView(words, is_explored=True) for words in (" ", empty, " ")]
         self.sliders, self.volume, self.bar = [PlaneSlider(axis) for axis in AXES], VolumeView(), ColourBar()
         for index, (view, slider) in enumerate(zip(self.views, self.sliders, strict=True)):
@@ -103,6 +111,7 @@ class SliceTrio(QWidget):
             view.picked.connect(partial(self._drag, is_dragged=True))
             view.panned.connect(lambda shift_mm: self._look_at(self.bounds_mm + shift_mm))
             view.stepped.connect(self._step)
+            view.double_clicked.connect(partial(self.enlarged.emit, AXES[index]))
             view.zoomed.connect(self.zoom)
             view.released.connect(self._redraw)
             slider.moved.connect(partial(self._slide, index))
@@ -114,12 +123,21 @@ class SliceTrio(QWidget):
         self._controls = holder(shared(row(*centred), 1, 1, 1))
         self._controls.setContentsMargins(0, 0, ColourBar.WIDTH_PX + 8, 0)
         self.pictures = holder(shared(row(*self.views, self.volume, self.bar), 1, 1, 1, 1))
-        self.setLayout(column(self.pictures, self._controls, grow=self.pictures, gap=4))
+        self.veil = Veil(self.pictures)
+        self.setLayout(column(self.pictures, self._controls, grow=self.pictures, gap=2))
         self.show_map(None)
 
-    def show_map(self, field_map: FieldMap | None) -> None:
-        """The point and the zoom stay as the user set them, as long as the volume is the same."""
+    def origin(self) -> Origin:
+        """Of whatever is now drawn from this map and quantity."""
+        return Origin(map=lambda: self._maps_shown, quantity=lambda: self.look.quantity)
+
+    def show_map(self, field_map: FieldMap | None, *, has_grown: bool = False) -> None:
+        """The point and the zoom stay as the user set them, as long as the volume is the same.
+
+        A live map that `has_grown` is the same map still, and stays in view while it is redrawn.
+        """
         before, self.field_map = self.field_map, field_map
+        self._maps_shown += not (has_grown and before and field_map)
         self._controls.setVisible(field_map is not None)
         self._arrange()
         if field_map is None:
@@ -127,12 +145,17 @@ class SliceTrio(QWidget):
             for view in self.views:
                 view.clear_sheet()
             self.bar.show_scale(None)
+            self.veil.say("")
             self.settled.emit()
             return
         self._preview = Preview(field_map)
         if before is None or before.volume != field_map.volume:
             self._is_placed, self.bounds_mm = False, field_map.volume.bounds_mm
-        self._place(self.point_mm if self._is_placed else middle_mm(field_map))
+        try:
+            self._place(self.point_mm if self._is_placed else middle_mm(field_map))
+        except InputError:  # as after the first moments of a sweep
+            self.show_map(None)
+            self.views[1].show_only("The readings span too little of the volume to be drawn.")
 
     def set_look(self, look: Look) -> None:
         self.look = look
@@ -203,11 +226,16 @@ class SliceTrio(QWidget):
     def _redraw(self, *, is_dragged: bool = False) -> None:
         if self.field_map and self.isVisible():
             wish = Wish(self.field_map, self._preview, self.look, self.point_mm, self.bounds_mm, is_dragged)
-            self._sampler.request(self, partial(self._painter.complete, wish), self._draw)
+            draw = partial(self._draw, self.origin())
+            self._sampler.request(self, partial(self._painter.complete, wish), draw)
+            self.veil.say(WORKING if self.picture is None or self._drawn.change else "")
+            self.asked.emit()
 
-    def _draw(self, picture: Picture) -> None:
-        if self.field_map is None:
+    def _draw(self, origin: Origin, picture: Picture) -> None:
+        if origin.change:
             return
+        self._drawn = origin
+        self.veil.say("")
         self.picture, wish, look = picture, picture.wish, picture.wish.look
         is_flat = self._layout != "3d"
         arrow_uT = picture.arrow_uT if look.arrows and is_flat else None

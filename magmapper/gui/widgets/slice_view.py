@@ -21,7 +21,7 @@ RIM = 0.025
 """Of the longer side, for the markers on the edge."""
 _ARROW = np.array([-0.5, 0.5, 0.5, 0.18 + 0.17j, 0.5, 0.18 - 0.17j])
 """Three strokes, as pairs of complex numbers, of an arrow of length one."""
-_LEFT_PX, _BOTTOM_PX, _TOP_PX, _RIGHT_PX = 52, 33, 8, 14
+_LEFT_PX, _BOTTOM_PX, _TOP_PX, _RIGHT_PX = 48, 33, 6, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,7 @@ class SliceView(Plot):
     zoomed = Signal(float, object)
     """By this factor, about this point or else the crosshair. Zero asks for the whole map."""
     released = Signal()
+    double_clicked = Signal()
 
     def __init__(self, empty: str = " ", *, is_explored: bool = False) -> None:
         super().__init__(empty=empty)
@@ -65,6 +66,7 @@ class SliceView(Plot):
         self._overlays, self._to_scale, self._is_explored = Overlays(), True, is_explored
         self._mm_per_px, self._grip = np.ones(2), QPointF()
         self._line_start_mm: Array | None = None
+        theme().recoloured.connect(self._recolour)
         if is_explored:
             self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
 
@@ -132,6 +134,9 @@ class SliceView(Plot):
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         self.released.emit()
 
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        self.double_clicked.emit()
+
     def wheelEvent(self, event: QWheelEvent) -> None:
         if self._is_explored and self.sheet:
             self.zoomed.emit(wheel_zoom(event), self.point_at(event.position()))
@@ -163,6 +168,10 @@ class SliceView(Plot):
 
     def _in_space(self, shift_mm: Array) -> Array:
         return shift_mm @ np.eye(3)[self._axes]
+
+    def _recolour(self) -> None:
+        if self.sheet:
+            self._draw_image(self.sheet)
 
     def _draw_image(self, sheet: Sheet) -> None:
         plane = sheet.plane

@@ -27,6 +27,8 @@ class SymmetryField(Field):
             place.setAccessibleName(f"The mirror plane's {axis} (mm)")
             mirror.setAccessibleName(f"Mirror plane across {axis}")
             lines.append(row(Label(f"{axis} =", "muted"), place, mirror, grow=mirror, gap=4))
+        for field in (*self.mirrors.values(), *self.places.values(), self.axial):
+            field.edited.connect(self.edited)
         self.setLayout(column(*lines, self.axial, gap=4))
 
     def get(self) -> Any:

@@ -5,17 +5,19 @@ from itertools import combinations, product
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QPointF, Qt
+from PySide6.QtCore import QLineF, QPointF, Qt
 from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPen, QPolygonF, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
 from magmapper.gui.theme import FONT_PX, theme
 from magmapper.gui.widgets.keyboard import navigation_of, paint_focus, wheel_zoom
+from magmapper.gui.widgets.slice_picture import round_above
 from magmapper.physics.arrays import AXES, Array
 from magmapper.physics.geometry.volumes import Cylinder, Sphere, Volume
 
 MOST_DOTS = 2500
 LEGEND_PX, RIM_PX, KEY_STEP_PX = 20, 10, 15
+RULER_PX = 40
 AXES_PX = 56
 """Kept free on the left, for the three small axes."""
 PX_PER_RADIAN = 120
@@ -117,11 +119,25 @@ class Turntable(QWidget):
         middle = room / 2 + (AXES_PX, 0) + self._pan_px
         return np.vstack([scale * matrix, middle - scale * (flat.min(0) + flat.max(0)) / 2])
 
+    def ruler(self) -> tuple[float, float] | None:
+        """A round length in mm and in pixels. None if the axes are stretched, when no one ruler holds."""
+        if (
+            (extent_mm := self.extent_mm()) is None
+            or (self.stretch != 1).any()
+            or not np.ptp(extent_mm, 0).any()
+        ):
+            return None
+        px_per_mm = float(np.linalg.norm(self.projection(extent_mm)[:3, 0]))
+        length_mm = round_above(RULER_PX / px_per_mm, (1, 2, 5))
+        return length_mm, length_mm * px_per_mm
+
     def paintEvent(self, event: QPaintEvent) -> None:
         if (extent_mm := self.extent_mm()) is not None:
             with QPainter(self) as painter:
                 painter.setRenderHint(QPainter.RenderHint.Antialiasing)
                 self._paint_key(painter, self.draw(Scene(painter, self.projection(extent_mm))))
+                if ruler := self.ruler():
+                    self._paint_ruler(painter, *ruler)
         paint_focus(self, self)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
@@ -161,6 +177,14 @@ class Turntable(QWidget):
         before, self._zoom = self._zoom, float(np.clip(self._zoom * factor, *ZOOM_LIMITS))
         self._pan_px *= self._zoom / before
         self.update()
+
+    def _paint_ruler(self, painter: QPainter, length_mm: float, length_px: float) -> None:
+        left, y = 2, 22
+        painter.setPen(QColor(theme().colours.muted))
+        painter.drawLine(QLineF(left, y, left + length_px, y))
+        for x in (left, left + length_px):
+            painter.drawLine(QLineF(x, y - 3, x, y + 3))
+        painter.drawText(left, y - 7, f"{length_mm:g} mm")
 
     def _paint_key(self, painter: QPainter, key: Key) -> None:
         colours, font = theme().colours, self.font()

@@ -22,6 +22,10 @@ class VolumeView(Turntable):
         self.picture: Picture | None = None
         self.lines: list[Array] = []
         self._images: list[QImage] = []
+        theme().recoloured.connect(self._recolour)
+
+    def _recolour(self) -> None:
+        self.show_picture(self.picture)
 
     def show_picture(self, picture: Picture | None) -> None:
         self.picture, self._images = picture, []
@@ -50,8 +54,8 @@ class VolumeView(Turntable):
             points_mm = wish.field_map.readings.positions_mm
             scene.dot(points_mm, colours.muted, dot_size_px(len(points_mm)) - 1)
             key.append(("●", colours.muted, "measured"))
-        if not wish.look.to_scale:
-            key.append(("", colours.muted, "not to scale"))
+        stretched = "" if wish.look.to_scale else ", not to scale"
+        key.append(("", colours.muted, f"{wish.field_map.volume.describe()}{stretched}"))
         return key
 
     def _draw_slices(self, scene: Scene, picture: Picture) -> None:

@@ -1,0 +1,89 @@
+"""The pictures get the room, and the words are the operator's."""
+
+import re
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QPoint
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QAbstractButton, QLabel
+
+from magmapper.fit.analysis.results import Table
+from magmapper.gui.widgets.result_view import TableView
+from tests.gui.fields import true_field
+from tests.gui.hands import LEFT, pixel_of, pixels, value_drawn
+from tests.gui.layout import faults_of
+
+
+def height_px(view):
+    """Of the map's 100 mm along y."""
+    return pixel_of(view, 0, -50).y() - pixel_of(view, 0, 50).y()
+
+
+def test_a_slice_can_be_enlarged_and_a_dragged_border_is_remembered(new_operator, stored_map):
+    with new_operator() as operator:
+        page = operator.window.map_page
+        operator.open(stored_map)
+        operator.wait_for_pictures()
+        view = page.slices.views[2]
+        assert height_px(view) > 250
+        QTest.mouseDClick(view.viewport(), LEFT, pos=pixel_of(view, 10, 0))
+        assert not page.slices.views[0].isVisible()
+        operator.press("Enlarge", page.panes[0].widget(0))
+        assert not faults_of(operator.window) and height_px(view) > 420 and not page.profile.isVisible()
+        operator.press("Restore")
+        assert page.profile.isVisible() and not faults_of(operator.window)
+        handle, before = page.panes[0].handle(1), page.profile.height()
+        QTest.mousePress(handle, LEFT, pos=QPoint(50, 4))
+        QTest.mouseMove(handle, QPoint(50, -96))
+        QTest.mouseRelease(handle, LEFT, pos=QPoint(50, 4))
+        assert page.profile.height() == before + 100
+        operator.window.close()
+    with new_operator() as operator:
+        operator.turn_to("Map")
+        assert not faults_of(operator.window)
+        assert operator.window.map_page.profile.height() == pytest.approx(before + 100, abs=5)
+
+
+def test_another_colour_map_reads_the_same_and_the_3d_view_has_a_true_ruler(operator, map_page):
+    slices, view = map_page.slices, map_page.slices.views[2]
+    operator.click(map_page.look.arrows.box)
+    operator.wait_for_pictures()
+    before = pixels(view)
+    operator.pick(map_page.look.colour_map, "Inferno")
+    assert np.mean(pixels(view) != before) > 0.3
+    assert value_drawn(view, slices.bar, 40, 25) == pytest.approx(
+        np.linalg.norm(true_field([40, 25, -5])), abs=0.5
+    )
+    operator.pick(map_page.look.layout, "3D")
+    operator.wait_for_pictures()
+    length_mm, length_px = slices.volume.ruler()
+    rightwards = length_mm * slices.volume.directions()[:, 0]
+    assert rightwards @ slices.volume.projection(slices.volume.extent_mm())[:3] == pytest.approx(
+        [length_px, 0]
+    )
+
+
+def test_a_table_of_long_cells_wraps_to_its_room(qtbot):
+    qtbot.addWidget(
+        view := TableView(Table("Rounds", ("Scan", "Currents (A)"), [("one", "0.123456, " * 30)]))
+    )
+    view.resize(400, 20)
+    view.show()
+    assert view.horizontalHeader().length() <= 400 and view.height() > 6 * view.fontMetrics().height()
+
+
+def test_no_keyword_of_a_file_is_on_screen(operator):
+    operator.bench.messages.post("info", "State the symmetry normal:z=-4.5, or axial:z.")
+    assert "z = -4.5" in operator.banner
+    operator.turn_to("Setup")
+    page = operator.window.setup_page
+    operator.open_tab(page.tabs, "Stage")
+    operator.type(
+        page.sections["Stage"].fields["stage"].others.fields["travel"].fields["max_mm"].boxes[0], "-9999"
+    )
+    operator.press("Save and use")
+    assert "From (mm)" in page.verdict.text()
+    widgets = [*operator.window.findChildren(QLabel), *operator.window.findChildren(QAbstractButton)]
+    texts = [one.text() for one in widgets]
+    assert not [text for text in texts if re.search(r"\b[a-z]+_(mm|uT|A|s|deg)\b|normal:", text)]
