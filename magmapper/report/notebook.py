@@ -1,11 +1,11 @@
 """Readings and maps as a notebook shows them: in Matplotlib's axes, as HTML and as a DataFrame.
 
-Their own `plot` methods load this module on first use. It is the one import that points up the layers.
+Their own methods load this module on first use. It is the one import that points up the layers.
 """
 
 from collections.abc import Sequence
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,7 +13,6 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from magmapper.errors import InputError
-from magmapper.files.tables.writing import FIELD_NAMES, POSITION_NAMES, SIGMA_NAMES, SIMULATED_COLUMN
 from magmapper.fit.analysis.results import Table
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.summary import details, headline, warning_lines
@@ -23,10 +22,10 @@ from magmapper.physics.readings import Readings
 from magmapper.physics.units import lengths_text
 from magmapper.report import figures
 from magmapper.report.as_read import reading_counts, spans, values_read
+from magmapper.report.frames import map_frame as map_frame
+from magmapper.report.frames import map_grid as map_grid
+from magmapper.report.frames import readings_frame as readings_frame
 from magmapper.report.pictures import Row, draw_row, map_row, three_planes, with_short_numbers
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 _PANEL_IN = 3.2
 _MOST_DOTS = 20_000
@@ -152,29 +151,3 @@ def readings_html(readings: Readings) -> str:
 
 def _folded(title: str, html: str) -> str:
     return f"<details><summary>{title}</summary>{html}</details>"
-
-
-def readings_frame(readings: Readings) -> "DataFrame":
-    """See `Readings.to_dataframe`."""
-    from pandas import DataFrame
-
-    context, own = readings.context, "" if readings.orientation is None else "probe_"
-    columns: dict[str, Any] = dict(zip(POSITION_NAMES, readings.positions_mm.T, strict=True))
-    columns |= zip(FIELD_NAMES, readings.field_uT.T, strict=True)
-    for names, values in ((FIELD_NAMES, readings.values_uT), (SIGMA_NAMES, readings.sigma_uT)):
-        if values is not None:
-            columns |= {own + name: column for name, column in zip(names, values.T, strict=True)}
-    columns |= {"B_uT": readings.magnitude_uT, "sigma_B_uT": readings.sigma_magnitude_uT, "t_s": readings.t_s}
-    columns |= {name: values for name, values in readings.logged.items() if values.ndim == 1}
-    for coil in dict.fromkeys(coil for setting in context.settings for coil in setting.currents_A):
-        currents = np.array([setting.currents_A.get(coil, 0.0) for setting in context.settings])
-        columns[f"I_{coil}_A"] = currents[readings.setting]
-    for name, labels in (("probe", [sheet.name for sheet in context.probes]), ("run", context.runs)):
-        if len(labels) > 1 or getattr(readings, name).any():
-            columns[name] = np.array(labels)[getattr(readings, name)] if labels else getattr(readings, name)
-    if (readings.roles != "map").any():
-        columns["role"] = readings.roles
-    frame = DataFrame({name: values for name, values in columns.items() if values is not None})
-    if context.simulated:
-        frame[SIMULATED_COLUMN] = 1
-    return frame.dropna(axis="columns", how="all") if len(frame) else frame

@@ -238,11 +238,11 @@ class FieldMap:
         self, points: ArrayLike, *, extrapolate: bool = False, nan_outside: bool = False
     ) -> "DataFrame":
         """One row for each point, with the columns of `magmapper evaluate`. A DataFrame's index is kept."""
-        from magmapper.fit.maps.labelled import as_dataframe
+        from magmapper.report.notebook import map_frame
 
         positions = _flattened(points)[0]
         wanted = self._wanted(positions, extrapolate, nan_outside)
-        return as_dataframe(self, positions, wanted, points)
+        return map_frame(self, positions, wanted, points)
 
     def to_xarray(
         self,
@@ -257,9 +257,9 @@ class FieldMap:
 
         They are NaN where the map does not hold. The arguments are those of `export`.
         """
-        from magmapper.fit.maps.labelled import as_dataset
+        from magmapper.report.notebook import map_grid
 
-        return as_dataset(self, step_mm, shape, region, errors, extrapolate)
+        return map_grid(self, step_mm, shape, region, errors, extrapolate)
 
     def plot(
         self,

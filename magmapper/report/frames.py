@@ -1,4 +1,4 @@
-"""A map's values as a pandas DataFrame or an xarray Dataset, under the names that `evaluate` writes."""
+"""Readings and maps as pandas DataFrames or an xarray Dataset, under the names of our own table's header."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from magmapper.fit.maps.summary import warning_lines
 from magmapper.physics.arguments import as_numbers
 from magmapper.physics.arrays import AXES, Array, Mask, as_triple
 from magmapper.physics.geometry.volumes import Volume
+from magmapper.physics.readings import Readings
 from magmapper.progress import stage
 
 if TYPE_CHECKING:
@@ -23,7 +24,33 @@ if TYPE_CHECKING:
     from xarray import Dataset
 
 
-def as_dataframe(field_map: FieldMap, positions_mm: Array, wanted: Mask, given: Any) -> "DataFrame":
+def readings_frame(readings: Readings) -> "DataFrame":
+    """See `Readings.to_dataframe`."""
+    from pandas import DataFrame
+
+    context, own = readings.context, "" if readings.orientation is None else "probe_"
+    columns: dict[str, Any] = dict(zip(POSITION_NAMES, readings.positions_mm.T, strict=True))
+    columns |= zip(FIELD_NAMES, readings.field_uT.T, strict=True)
+    for names, values in ((FIELD_NAMES, readings.values_uT), (SIGMA_NAMES, readings.sigma_uT)):
+        if values is not None:
+            columns |= {own + name: column for name, column in zip(names, values.T, strict=True)}
+    columns |= {"B_uT": readings.magnitude_uT, "sigma_B_uT": readings.sigma_magnitude_uT, "t_s": readings.t_s}
+    columns |= {name: values for name, values in readings.logged.items() if values.ndim == 1}
+    for coil in dict.fromkeys(coil for setting in context.settings for coil in setting.currents_A):
+        currents = np.array([setting.currents_A.get(coil, 0.0) for setting in context.settings])
+        columns[f"I_{coil}_A"] = currents[readings.setting]
+    for name, labels in (("probe", [sheet.name for sheet in context.probes]), ("run", context.runs)):
+        if len(labels) > 1 or getattr(readings, name).any():
+            columns[name] = np.array(labels)[getattr(readings, name)] if labels else getattr(readings, name)
+    if (readings.roles != "map").any():
+        columns["role"] = readings.roles
+    frame = DataFrame({name: values for name, values in columns.items() if values is not None})
+    if context.simulated:
+        frame[SIMULATED_COLUMN] = 1
+    return frame.dropna(axis="columns", how="all") if len(frame) else frame
+
+
+def map_frame(field_map: FieldMap, positions_mm: Array, wanted: Mask, given: Any) -> "DataFrame":
     """With NaN at the positions that are not `wanted`. `given` is the points as they came."""
     from pandas import DataFrame
 
@@ -39,7 +66,7 @@ def as_dataframe(field_map: FieldMap, positions_mm: Array, wanted: Mask, given: 
 
 
 @stage("Evaluating the grid")
-def as_dataset(
+def map_grid(
     field_map: FieldMap,
     step_mm: ArrayLike | None,
     shape: ArrayLike | None,
