@@ -17,6 +17,7 @@ from .fit.analysis.dipoles import find_dipoles as find_dipoles
 from .fit.analysis.harmonic_terms import harmonics as harmonics
 from .fit.analysis.homogeneity import homogeneity as homogeneity
 from .fit.analysis.homogeneity import homogeneity_ppm as homogeneity_ppm
+from .fit.analysis.slot_shim import shim_slots as shim_slots
 from .fit.analysis.undulator import undulator as undulator
 from .fit.analysis.zero import field_zero as field_zero
 from .fit.checks.checking import check as check

@@ -19,6 +19,7 @@ from magmapper.fit.analysis.homogeneity import Homogeneity, homogeneity
 from magmapper.fit.analysis.posterior import measured_component, origin_of
 from magmapper.fit.analysis.results import Curve, Result, Table
 from magmapper.fit.analysis.shimming import Shim
+from magmapper.fit.analysis.slot_result import SlotShim
 from magmapper.fit.analysis.undulator_result import Undulator
 from magmapper.fit.analysis.zero import FieldZero, field_zero
 from magmapper.fit.maps.field_map import FieldMap
@@ -27,6 +28,7 @@ from magmapper.physics.units import field_unit
 from magmapper.report import figures
 from magmapper.report.measures import known_axes, main_quantity
 from magmapper.report.pictures import difference_rows, slices_figure, three_planes
+from magmapper.report.rings import RINGS_CAPTION, rings_figures
 
 _HEADINGS: dict[type[Result], str] = {
     Homogeneity: "Homogeneity",
@@ -37,6 +39,7 @@ _HEADINGS: dict[type[Result], str] = {
     Undulator: "Undulator",
     Dipoles: "Dipoles",
     Shim: "Shim",
+    SlotShim: "Shim magnets",
     Comparison: "Comparison",
 }
 _BORE_LENGTHS = 2.0
@@ -138,6 +141,11 @@ def _images(result: Result, unit: str | None) -> list[tuple[str, str, str]]:
         banded = any(std is not None for curve in curves for _, std in curve.series.values())
         title = ", ".join([curves[0].title, *(curve.title.lower() for curve in curves[1:])])
         images.append((figures.data_address(drawn), title, "Bands are one standard error." if banded else ""))
+    if isinstance(result, SlotShim):
+        images += [
+            (figures.data_address(one), "What goes in each slot", RINGS_CAPTION)
+            for one in rings_figures(result)
+        ]
     if isinstance(result, Comparison):
         planes = three_planes(result.difference)
         drawn = slices_figure(

@@ -5,11 +5,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from magmapper.cli import slot_options
 from magmapper.cli.console import JsonOption, note
 from magmapper.cli.data_options import Data, reads_data
 from magmapper.cli.fit_options import AcceptOption, SymmetryOption, TolerancesOption, named_numbers
 from magmapper.cli.output_options import OverwriteOption
-from magmapper.cli.result_options import RegionOption, ReportOption, UnitOption, add_to_report
+from magmapper.cli.result_options import (
+    RegionOption,
+    ReportOption,
+    UnitOption,
+    VerboseOption,
+    add_to_report,
+    show,
+)
 from magmapper.cli.rig_options import SpeedOption, guided_rig
 from magmapper.cli.shim_options import (
     READING_OPTIONS,
@@ -22,6 +30,7 @@ from magmapper.cli.shim_options import (
     parse_limits,
     show_shim,
 )
+from magmapper.cli.spelling import flag
 from magmapper.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,7 +44,7 @@ app = typer.Typer()
 @app.command()
 @reads_data(
     "DATA...",
-    "A scan or table with several coil settings; with --coil, the background's map.",
+    "A scan or table with several coil settings; with --coil or --slots, a map.",
     only=READING_OPTIONS,
 )
 def shim(
@@ -94,6 +103,17 @@ def shim(
         bool, typer.Option("--resume", help="With --apply, first carry on the last round.")
     ] = False,
     speed: SpeedOption = None,
+    slots: slot_options.Slots = None,
+    states: slot_options.States = None,
+    turn: slot_options.Turn = None,
+    steps: slot_options.Steps = None,
+    most_pieces: slot_options.MostPieces = None,
+    piece: slot_options.Piece = None,
+    scatter_percent: slot_options.ScatterPercent = None,
+    scatter_deg: slot_options.ScatterDeg = None,
+    placed: slot_options.Placed = None,
+    before: slot_options.Before = None,
+    placement: slot_options.Placement = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -109,13 +129,47 @@ def shim(
     direction: DirectionOption = None,
     accept: AcceptOption = None,
     unit: UnitOption = None,
+    verbose: VerboseOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Find the currents for a zero, uniform or gradient field. Only --apply drives any coil."""
+    """Find the currents for a field, or with --slots place shim magnets. Only --apply drives any coil."""
     import magmapper as mm
     from magmapper.acquire.plans.plan_file import load_plan
-    from magmapper.files.outputs import Content, require_output
+    from magmapper.files.outputs import Content, content_of, require_output
 
+    trays = slot_options.given(
+        slots=slots, states=states, turn=turn, steps=steps, most_pieces=most_pieces, piece=piece,
+        scatter_percent=scatter_percent, scatter_deg=scatter_deg, placed=placed, before=before,
+    )  # fmt: skip
+    fitting = holdout, self_calibration, tolerances, symmetry, direction, accept
+    if slots is not None:
+        if any(
+            [goal != "uniform", hold, limits, rig, coil, field_uT, gradient, apply, output, keep_on_s, resume]
+        ):
+            raise InputError(
+                "--slots makes a field uniform with magnets. It takes no options of coils or goals, nor -o."
+            )
+        if placement is not None:
+            inputs = [
+                *data.paths,
+                *(Path(one) for one in (slots, placed, before) if one and "=" not in str(one)),
+            ]
+            require_output(placement, Content.PLACEMENT, inputs=inputs, overwrite=overwrite)
+        if is_map := content_of(data.path) is Content.MAP and not data.more_paths:
+            field_map = mm.load_map(data.path)
+            if stray := fitting_options(field_map, *fitting):
+                raise InputError(f"{data.path} is fitted already, so {flag(min(stray))} cannot change it.")
+        else:
+            field_map = mm.reconstruct(readings := data.read(), **fitting_options(readings, *fitting))
+        found = mm.shim_slots(field_map, region=region, component=component, **trays)
+        if placement is not None:
+            found.save(placement, overwrite=overwrite)
+            note(f"Wrote {placement}")
+        add_to_report(found, field_map, data.path if is_map else None, report, unit)
+        show(found, unit, as_json, verbose or not (placement or report))
+        return
+    if trays or placement:
+        raise InputError(f"{flag(min(trays, default='placement'))} is for --slots.")
     if apply is None and (keep_on_s or speed or resume):
         raise InputError("--keep-on-s, --resume and --speed are for --apply.")
     if apply is not None and rig:
@@ -138,7 +192,7 @@ def shim(
         field_uT=field_uT,
         gradient_uT_per_mm=None if gradient is None else numbers(gradient, ",", "--gradient-uT-per-mm"),
         component=component,
-        **fitting_options(given, holdout, self_calibration, tolerances, symmetry, direction, accept),
+        **fitting_options(given, *fitting),
     )
     if output is not None and not plan:
         best.field_map.save(output, overwrite=overwrite)
