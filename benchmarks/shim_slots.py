@@ -102,7 +102,8 @@ def main(magnets, times_ours=10):
         low, high = shim.interval_ppm
         print(
             f"{ppm(bare):6.0f} {shim.after_ppm:5.0f} {true:5.0f} {theirs:5.0f}; {seconds:.1f}; "
-            f"{shim.pieces}; {low:.0f} to {high:.0f}; {np.sum((low <= builds) & (builds <= high))} of {BUILDS}",
+            f"{shim.pieces}; {low:.0f} to {high:.0f}; "
+            f"{np.sum((low <= builds) & (builds <= high))} of {BUILDS}",
             flush=True,
         )
 

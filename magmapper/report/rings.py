@@ -40,7 +40,7 @@ def rings_figures(shim: SlotShim) -> list[Figure]:
             shared = [
                 f"{key} {own[ring[0]]}"
                 for key, own in shim.slots.labels.items()
-                if len({own[slot] for slot in ring}) == 1
+                if len({own[slot] for slot in ring.tolist()}) == 1
             ]
             title = ", ".join([*shared, f"{AXES[axis]} = {span} mm, seen from +{AXES[axis]}"])
             axes.set_title(title, size=10, y=1, parse_math=False)

@@ -160,7 +160,8 @@ def shim(
             if stray := fitting_options(field_map, *fitting):
                 raise InputError(f"{data.path} is fitted already, so {flag(min(stray))} cannot change it.")
         else:
-            field_map = mm.reconstruct(readings := data.read(), **fitting_options(readings, *fitting))
+            readings = data.read()
+            field_map = mm.reconstruct(readings, **fitting_options(readings, *fitting))
         found = mm.shim_slots(field_map, region=region, component=component, **trays)
         if placement is not None:
             found.save(placement, overwrite=overwrite)

@@ -224,7 +224,7 @@ class _View:
 
     def trays(self, options: Array, most_pieces: int | None) -> Trays:
         """From (slots, options, 3) moments, of which the first is what is there."""
-        values, is_filled = drawn_component(self._drawn, self._component), options.any(axis=2)
+        values, is_filled = drawn_component(self._drawn, self._component), np.abs(options).max(axis=2) > 0
         errors = values[1:] - values[0]
         errors -= errors.mean(axis=1, keepdims=True)
         fields, variances = self._fields(options), self._scatter.variance(self._couplings, options)
@@ -294,7 +294,7 @@ class _View:
                 "dkm,kmi->dki", np.random.default_rng(0).standard_normal((DRAWS, *modes.shape[:2])), modes
             )
             couplings = dipole_fields(at, self._direction(after[0]), points)
-            scattered = np.tensordot(errors, couplings, [(1, 2), (0, 2)])
+            scattered = np.tensordot(errors, couplings, ((1, 2), (0, 2)))
             values[1] = values[1] + np.concatenate([0 * scattered[:1], scattered])
         inside = (self._volume or self._map.volume).even_points(_SEARCH_POINTS)
         inside = inside[self._map.covers(inside)]
