@@ -38,7 +38,7 @@ PAGES_WITH_DATA = ("Fits", "Readings", "Map", "Analyze", "Compare")
 FIRST_SIZE = QSize(1440, 900)
 LOG_PX = 130
 OPENABLE = (
-    "Scans, maps, tables and plans (*.h5 *.journal *.csv *.tsv *.txt *.dat *.xlsx *.table *.fld "
+    "Scans, maps, tables and plans (*.h5 *.journal *.csv *.tsv *.txt *.dat *.xlsx *.table *.TABLE *.fld "
     "*.json *.nxs *.vti *.npy *.npz *.mat *.gz *.zip *.yaml *.yml)"
 )
 

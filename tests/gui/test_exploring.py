@@ -165,6 +165,13 @@ def test_a_warning_stands_beside_its_map_on_every_page_and_its_remedy_is_a_butto
     ):
         operator.turn_to(name)
         assert page.warnings.words.text() == finding.message and page.warnings.badge.isVisible()
+    operator.turn_to("Analyze")
+    operator.press("Work it out")
+    operator.wait(lambda: window.analyze_page.view.result)
+    assert (
+        finding.message in window.analyze_page.view.remarks.text()
+        and not window.analyze_page.warnings.words.text()
+    )
     operator.press("Details and remedies…")
     operator.press("Take time from the rows", operator.dialog())
     operator.wait(lambda: not operator.bench.analysis.opening)

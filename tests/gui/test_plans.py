@@ -24,6 +24,7 @@ sample_rate_hz: 20
 reference: {every: 0, at_mm: [0, 0, 0]}
 tours: 2
 steady_limit_s: 0
+check_motion: false
 """
 OTHERS = [
     "{volume: {size_mm: [9, 8, 7]}, points: {pattern: faces, per_face: 3, random: true, seed: 4}}",

@@ -98,6 +98,8 @@ def test_the_rig_is_shimmed_to_a_uniform_field(operator):
     operator.pick(operator.window.header.speed, "At once")
     operator.press("Start scan")
     operator.wait(lambda: operator.bench.analysis.last_fit)
+    assert "120 of 120 readings (30 points × 4" in operator.window.scan_page.count.text()
+    assert operator.window.fits_page.facts.text().startswith("120 readings")
     operator.turn_to("Analyze")
     operator.open_tab(page.tabs, "Shim")
     operator.press("Work it out")
@@ -107,6 +109,7 @@ def test_the_rig_is_shimmed_to_a_uniform_field(operator):
     operator.press("Measure and refine")
     operator.wait(lambda: page.view.result.rounds)
     assert page.view.result.rounds[0].measured_uT == pytest.approx(predicted.remaining_uT, rel=0.05)
+    operator.press("Details")
     assert true_currents_A(operator.truth)[-1] < 1e-3 and not faults_of(operator.window)
     operator.on_rig("Apply to the rig")
     operator.wait(lambda: operator.bench.rig.state.currents_A)
@@ -127,7 +130,13 @@ def test_a_map_is_aligned_with_a_solvers_table(operator, map_page):
     assert value_drawn(page.slices.views[1], page.slices.bars[0], 35, 20) == pytest.approx(
         1.02 * truth, abs=0.7
     )
-    assert "differ" in page.judgement.text()
+    assert "differ" in page.verdict.tables[0].table.title
+    operator.press("Save the difference…")
+    operator.name_file(saved := operator.folder / "difference.h5")
+    operator.wait(lambda: not operator.bench.writer.writing)
+    assert mm.load_map(saved).field([[35, 20, -5]]) == pytest.approx(
+        -0.02 * true_field([35, 20, -5]), abs=0.3
+    )
     operator.click(page.align.box)
     operator.wait(lambda: page.comparison)
     assert page.comparison.to_json()["scale"] == pytest.approx(1 / 1.02, abs=0.003)

@@ -1,5 +1,6 @@
 """The pictures get the room, and the words are the operator's."""
 
+import inspect
 import re
 
 import numpy as np
@@ -8,10 +9,15 @@ from PySide6.QtCore import QPoint
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QLabel
 
+import magmapper as mm
+from magmapper.fit.analysis.catalogue import ANALYSES
+from magmapper.fit.analysis.dipoles import Dipole, Dipoles
 from magmapper.fit.analysis.results import Table
+from magmapper.gui.theme import theme
 from magmapper.gui.widgets.result_view import TableView
+from tests.analysis.fields import Exact, formula
 from tests.gui.fields import true_field
-from tests.gui.hands import LEFT, pixel_of, pixels, value_drawn
+from tests.gui.hands import LEFT, count_of, pixel_of, pixels, value_drawn
 from tests.gui.layout import faults_of
 
 
@@ -87,3 +93,31 @@ def test_no_keyword_of_a_file_is_on_screen(operator):
     widgets = [*operator.window.findChildren(QLabel), *operator.window.findChildren(QAbstractButton)]
     texts = [one.text() for one in widgets]
     assert not [text for text in texts if re.search(r"\b[a-z]+_(mm|uT|A|s|deg)\b|normal:", text)]
+
+
+def test_each_analysis_has_a_form_and_its_picture(operator, map_page):
+    page = operator.window.analyze_page
+    for kind, analysis in ANALYSES.items():
+        assert set(page.forms[kind].fields) <= set(inspect.signature(analysis).parameters)
+    operator.turn_to("Analyze")
+    operator.open_tab(page.tabs, "Track")
+    operator.type(page.forms["track"].fields["momentum_MeV"].box, "1")
+    operator.press("Work it out")
+    operator.wait(lambda: page.view.result)
+    name, drawn = next(iter(page.pictures.stack.currentWidget().curves.items()))
+    assert np.array_equal(drawn.yData, page.view.result.path_mm[:, "xyz".index(name)])
+
+    wiggles = formula(lambda x, y, z: (0, 1e6 * np.cos(z / 3) * (1 + z / 9000), 0))
+    page.pictures.show_result(found := mm.undulator(Exact(wiggles, mm.Box((0, 0, 0), (10, 4, 300)))))
+    operator.open_tab(page.pictures.tabs, "Phase errors")
+    assert np.array_equal(
+        page.pictures.stack.currentWidget().curves["Phase error"].yData, found.phase_errors_deg
+    )
+
+    screw = Dipole(np.array([0, 0, 70.0]), np.ones(3), np.array([0, 0, -0.02]), np.ones(3), 0.02, 1.0)
+    page.pictures.show_result(
+        Dipoles(dipoles=(screw,), background_order=1, remainders_uT=np.ones(2), noise_uT=1)
+    )
+    view = page.pictures.stack.currentWidget()
+    assert not faults_of(operator.window) and count_of(view, theme().colours.series[0]) > 40
+    assert view.arrows_mm[0] == pytest.approx(np.array([[0, 0, 85], [0, 0, 55]]))

@@ -39,6 +39,7 @@ def test_slices_refresh_live_through_a_pause_and_a_retake(operator):
     operator.wait(lambda: len(scan.rows) >= 10)
     operator.press("Pause")
     operator.wait(lambda: page.status.text() == "Paused" and "from 10 points" in page.map_note.text())
+    operator.wait(lambda: operator.window.foot.work.text() == "Paused")
     operator.wait(is_drawn)
     early, rows, dots = pixels(page.slices), len(scan.rows), count_of(page.course, theme().colours.series[0])
     QTest.qWait(400)

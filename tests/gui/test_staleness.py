@@ -212,7 +212,7 @@ def test_a_random_walk_finds_no_stale_result_that_is_live(held, operator, page, 
     for step in rng.choices([*steps, work, finish, apply], [2] * len(steps) + [5, 8, 7], k=120):
         step()
         is_fresh = known["made"] == inputs and not known["asked"]
-        uses = (page.view, page.pictures, page.shim.apply, page.shim.refine, page.shim.show_map)
+        uses = (page.view, page.pictures.stack, page.shim.apply, page.shim.refine, page.shim.show_map)
         assert {one.isEnabled() for one in uses} == {is_fresh}, step.__name__
         assert known["applied"] or "now carry" not in operator.banner, step.__name__
     assert seen["applied"] and seen["refused"]

@@ -11,6 +11,7 @@ from PySide6.QtTest import QTest
 import magmapper as mm
 from magmapper.acquire.file_info import file_info
 from magmapper.files.scan_file import read_record
+from magmapper.fit import live_map
 from tests.gui.hands import PLAN, REAL_RIG, microtesla, write_plan
 from tests.gui.spy import true_currents_A, went_on_and_off
 
@@ -151,3 +152,15 @@ def test_a_sweep_is_a_preset_and_is_mapped_as_it_goes(operator):
     operator.press("Abort")
     operator.wait(lambda: not scan.is_running)
     assert len(np.unique(mm.read(scan.output).positions_mm, axis=0)) > 5 and scan.can_continue
+    operator.wait(lambda: operator.bench.analysis.data)
+    assert scan.progress.done == file_info(scan.output).facts["points"]
+    assert operator.window.fits_page.facts.text().startswith(f"{scan.progress.done} readings")
+
+
+def test_a_map_that_covers_next_to_nothing_is_no_error(operator, map_page, table, monkeypatch):
+    monkeypatch.setattr(mm.FieldMap, "covers", lambda self, points: np.zeros(len(points), bool))
+    monkeypatch.setattr(live_map, "reconstruct", lambda *given, **options: sliver)
+    sliver = map_page.slices.field_map
+    assert live_map.live_map(mm.read(table)) is None
+    operator.bench.scan.mapped.emit(sliver)
+    assert operator.window.scan_page.slices.field_map is None and not operator.banner

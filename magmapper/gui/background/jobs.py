@@ -1,6 +1,7 @@
 """The library calls that workers make, and the values that come back."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -271,8 +272,17 @@ def write_export(field_map: FieldMap, path: Path, options: dict[str, Any]) -> li
 
 
 def write_map(field_map: FieldMap, path: Path) -> list[str]:
-    field_map.save(path, overwrite=True)
+    return write_with(field_map.save, path)
+
+
+def write_with(save: Callable[..., Any], path: Path) -> list[str]:
+    """`save` is a result's own method."""
+    save(path, overwrite=True)
     return [f"Wrote {path}."]
+
+
+def write_difference(comparison: Comparison, path: Path) -> list[str]:
+    return write_map(comparison.to_map(), path)
 
 
 def write_page(field_map: FieldMap, path: Path, options: dict[str, Any]) -> list[str]:

@@ -10,8 +10,9 @@ from PySide6.QtWidgets import QTabBar
 from magmapper.errors import InputError, MagmapperError
 from magmapper.fit.analysis.catalogue import ANALYSES
 from magmapper.fit.analysis.results import Result
+from magmapper.gui.background import jobs
 from magmapper.gui.background.children import Job
-from magmapper.gui.pages.analysis_forms import ABOUT, analysis_forms
+from magmapper.gui.pages.analysis_forms import ABOUT, SAVINGS, analysis_forms
 from magmapper.gui.pages.shim_panel import ShimPanel
 from magmapper.gui.state.analysis import Entry
 from magmapper.gui.state.bench import Bench
@@ -29,6 +30,7 @@ from magmapper.gui.widgets.basics import (
     scrolling,
     scrolling_text,
 )
+from magmapper.gui.widgets.dialogs import ask_to_save
 from magmapper.gui.widgets.findings import WarningLine
 from magmapper.gui.widgets.map_chooser import NO_MAP, MapChooser
 from magmapper.gui.widgets.panes import EnlargeButton, across, down
@@ -52,14 +54,15 @@ class AnalyzePage(Page):
             form.edited.connect(self._refresh)
         self.about, self.run = Paragraph(role="muted"), Button("Work it out", self._run, "primary")
         self.run.setMinimumHeight(36)
+        self.save = Button("", self._save)
         self.chooser, self.warnings = MapChooser(bench), WarningLine(self._analysis)
         self.view, self.pictures = ResultView(bench, is_wide=True), ResultPictures(bench)
         options = scrolling(column(self.about, *self.forms.values(), STRETCH))
         left, words = Card().add(options, self.run, grow=options), scrolling_text(self.view)
-        uses = column(row(STRETCH, EnlargeButton()), self.shim.buttons, STRETCH, gap=4)
+        uses = column(row(STRETCH, EnlargeButton()), self.save, self.shim.buttons, STRETCH, gap=4)
         body = row(words, uses, grow=words)
         numbers = Card().add(body, self.warnings, grow=body, gap=0)
-        self._veils = Veil(words), Veil(self.pictures)
+        self._veils = Veil(words), Veil(self.pictures.stack)
         right = down({numbers: 190, self.pictures: 360})
         panes = across({left: 370, right: 970}, fixed=[left])
         heading = Card().add(row(self.tabs, self.chooser, grow=self.chooser, gap=2 * MARGIN))
@@ -85,6 +88,9 @@ class AnalyzePage(Page):
             form.setVisible(kind == self.kind)
         self.shim.offer(entry)
         self.shim.buttons.setVisible(self.kind == "shim")
+        self.save.setVisible(self.kind in SAVINGS)
+        if saving := SAVINGS.get(self.kind):
+            self.save.setText(f"Save the {saving.what}…")
         self.run.setEnabled(entry is not None)
         self._say(HINT if entry else NO_MAP)
 
@@ -104,6 +110,8 @@ class AnalyzePage(Page):
             self.pictures.show_result(made.value)
         for veil in self._veils:
             veil.say(WORKING if self._worker.is_busy else made.origin.change if made else "")
+        for button in (self.save, self.pictures.save):
+            button.setEnabled(made is not None and self.view.isEnabled())
         self.warnings.show_entries(entry, beside=made.value.warnings if made else ())
         self.warnings.setVisible(not self.warnings.details.isHidden())
         self.shim.take(made if self.kind == "shim" and not self._worker.is_busy else None)
@@ -131,6 +139,16 @@ class AnalyzePage(Page):
         cancelled = partial(self._say, "Cancelled.")
         self._worker.submit(Job(f"Working out the {kind}", job, done, self._failed, cancelled))
         self._refresh()
+
+    def _save(self) -> None:
+        def write(path: Path) -> None:
+            made.origin.require_unchanged()
+            self._bench.writer.write(path, partial(jobs.write_with, getattr(made.value, method), path))
+
+        assert self._entry is not None
+        made, (what, method, kinds) = self._entry.results[self.kind], SAVINGS[self.kind]
+        proposal = Path(f"{self._entry.proposal}-{what.replace(' ', '-')}{next(iter(kinds))}")
+        ask_to_save(self, f"Save the {what}", proposal, kinds, write)
 
     def _done(self, entry: Entry, kind: str, origin: Origin, result: Result) -> None:
         entry.results[kind] = Made(result, origin)

@@ -24,12 +24,11 @@ from magmapper.gui.widgets.basics import (
     Choice,
     Label,
     Page,
-    Paragraph,
     row,
     scrolling_text,
     shared,
 )
-from magmapper.gui.widgets.dialogs import ask_to_open
+from magmapper.gui.widgets.dialogs import ask_to_open, ask_to_save
 from magmapper.gui.widgets.fields import Switch
 from magmapper.gui.widgets.findings import WarningLine
 from magmapper.gui.widgets.panes import EnlargeButton, across, down
@@ -40,7 +39,7 @@ from magmapper.physics.arrays import AXES
 from magmapper.physics.units import field_text
 
 _NEEDS_TWO = "A comparison needs a second map or a model. Make one on the Fits page, or press “Model…”."
-MODELS = "Solvers' tables, coils and maps (*.txt *.csv *.dat *.table *.fld *.yaml *.yml *.h5)"
+MODELS = "Solvers' tables, coils and maps (*.txt *.csv *.dat *.table *.TABLE *.fld *.yaml *.yml *.h5)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +79,7 @@ class ComparePage(Page):
         self.model = Button("Model…", self._ask_for_model, tip="A solver's table, or a YAML file of coils")
         self.align, self.background = Switch("Align"), Switch("With a uniform background")
         self.slices = SideBySide(bench, ["strength", *AXES], with_difference=True)
-        self.warnings, self.judgement = WarningLine(self._analysis), Paragraph(role="title")
+        self.warnings = WarningLine(self._analysis)
         self.errors, self.verdict = ResultView(bench), ResultView(bench, is_wide=True)
         self.picture = PictureButton(bench, self.slices.pictures, "comparison", self._caption)
         names = {self.a: "Compare", self.b: "with"}
@@ -98,9 +97,11 @@ class ComparePage(Page):
             self.picture,
             EnlargeButton(),
         )
+        self.save = Button("Save the difference…", self._save, tip="As a map of its own")
         self.slices.controls.addWidget(self.warnings, 1)
+        self.slices.controls.addWidget(self.save)
         top = Card().add(shared(pair, 0, 1, 0, 1), self.slices, grow=self.slices, gap=4)
-        texts = scrolling_text(self.judgement, self.verdict), scrolling_text(self.errors)
+        texts = scrolling_text(self.verdict), scrolling_text(self.errors)
         verdict, errors = (Card().add(words, grow=words) for words in texts)
         self.fill(down({top: 400, across({verdict: 960, errors: 380}): 198}))
         for choice in (self.a, self.b):
@@ -170,6 +171,8 @@ class ComparePage(Page):
             self._show_nothing("" if asked else _NEEDS_TWO)
             self.slices.show_nothing("Comparing…" if asked else "")
         if asked:
+            if not self.comparison and len(measured := a.field_map.summary.get("measured", ())) == 1:
+                self.slices.quantity.setCurrentText(measured[0])  # the others may be all but unknown
             compare = partial(jobs.compared, *asked)
             self._worker.submit(
                 Job("Comparing", compare, self._show_comparison, self._failed, self._cancelled)
@@ -197,15 +200,16 @@ class ComparePage(Page):
         self.verdict.say(words, role)
         self.errors.say("")
         self.simulated.hide()
-        self.judgement.hide()
         self.slices.show_nothing()
-        self.picture.setEnabled(False)
+        for button in (self.picture, self.save):
+            button.setEnabled(False)
         self._warn()
 
     def _show_comparison(self, result: Comparison) -> None:
         self.comparison, difference = result, result.difference
         self.simulated.setVisible(result.simulated)
-        self.picture.setEnabled(True)
+        for button in (self.picture, self.save):
+            button.setEnabled(True)
         is_model = result.maps[1].name == "Model"  # whose difference is taken the other way round
         pair = (difference.b, difference.a) if is_model else (difference.a, difference.b)
         titles = *(one.name for one in result.maps), difference.title
@@ -214,9 +218,15 @@ class ComparePage(Page):
         errors = _error_table(result.maps, self._bench.preferences.unit)
         self.errors.show_tables(errors, simulated=result.simulated)
         self.verdict.show_result(result)
-        self.judgement.setText(f"{result.verdict}.")
-        self.judgement.setVisible(result.verdict not in result.headline().title)
         self._warn()
+
+    def _save(self) -> None:
+        def write(path: Path) -> None:
+            assert comparison is not None
+            self._bench.writer.write(path, partial(jobs.write_difference, comparison, path))
+
+        comparison, proposal = self.comparison, Path(f"{self.a.value.proposal}-difference.h5")
+        ask_to_save(self, "Save the difference", proposal, {".h5": "Map"}, write)
 
     def _caption(self) -> str:
         assert self.comparison is not None

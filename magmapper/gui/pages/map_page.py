@@ -9,6 +9,7 @@ from magmapper.acquire.wording import triple_text
 from magmapper.files.sources import files_of
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.quantity_errors import quantity_errors
+from magmapper.fit.maps.summary import open_above_uT
 from magmapper.fit.slices import QUANTITIES, Cut
 from magmapper.gui.background import jobs
 from magmapper.gui.pages.export_dialog import ExportDialog
@@ -35,7 +36,7 @@ from magmapper.gui.widgets.plots import unit_for
 from magmapper.gui.widgets.remarks import Remarks
 from magmapper.gui.widgets.slice_trio import SliceTrio
 from magmapper.physics.arrays import Array
-from magmapper.physics.units import field_vector_text
+from magmapper.physics.units import field_vector_text, left_open
 
 READOUT_PX = 18
 
@@ -53,7 +54,10 @@ def _reading_text(field_map: FieldMap, quantity: str, point_mm: Array, wanted: s
         return f"{where}: the map does not cover this point."
     value, errors = cut.values(quantity)[0], quantity_errors(field_map, cut.points_mm, quantity)
     shown = unit_for(quantity, value, wanted).text(value, None if errors is None else errors[0])
-    vector = field_vector_text(cut.field_uT[0], cut.std_uT[0] if field_map.has_std else None, wanted)
+    std_uT = left_open(
+        cut.field_uT[0], cut.std_uT[0] if field_map.has_std else None, open_above_uT(field_map.summary)
+    )
+    vector = field_vector_text(cut.field_uT[0], std_uT, wanted)
     return f"{where}     {QUANTITIES[quantity].name} = {shown}     B = {vector}".replace("-", "−")
 
 

@@ -119,6 +119,7 @@ class PlanForm(QWidget):
                 "steady_limit_s": ("Settle up to (s)", Number(hint="120")),
                 "one_pass": ("Coil settings", OneOf(passes)),
                 "skip_unreachable": ("", Switch("Skip points out of reach")),
+                "check_motion": ("Probe stuck", OneOf({None: "Stop the scan", False: "Go on"})),
             }
         )
         parts = [self.name, self.volume, self.points, self.checks]

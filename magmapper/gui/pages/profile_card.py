@@ -12,6 +12,7 @@ from magmapper.errors import InputError
 from magmapper.fit.analysis.derived import Estimate, line_integral
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.quantity_errors import quantity_errors
+from magmapper.fit.maps.summary import open_above_uT
 from magmapper.fit.slices import QUANTITIES, Line, line, line_along
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.state.origin import Origin
@@ -24,7 +25,7 @@ from magmapper.gui.widgets.plots import unit_for
 from magmapper.gui.widgets.slice_trio import SliceTrio, rounded
 from magmapper.gui.widgets.veil import WORKING, Veil
 from magmapper.physics.arrays import AXES, Array
-from magmapper.physics.units import entry_texts, field_unit
+from magmapper.physics.units import NOT_MEASURED, entry_texts, field_unit, left_open
 
 PROFILE_POINTS = 201
 INTEGRALS_PX = 240
@@ -165,11 +166,14 @@ class ProfileCard(Card):
         if profile.integral is None:
             return "The map leaves gaps in this line, so it gives no integral."
         (values, errors), (first, last) = profile.integral, profile.along_mm[profile.cut.covered][[0, -1]]
+        assert self._slices.field_map is not None
+        errors = left_open(values, errors, open_above_uT(self._slices.field_map.summary) * abs(last - first))
         unit = field_unit(values, self._bench.preferences.unit, length_power=1)
         lines = [f"From {first:z.5g} to {last:z.5g} mm:"]
-        numbers = entry_texts(unit.of(values), None if errors is None else unit.of(errors), digits=5)
+        numbers = entry_texts(unit.of(values), unit.of(errors), digits=5)
         for axis, number in zip(AXES, numbers, strict=True):
-            lines.append(f"∫B{axis} d{profile.axis or 's'} = {number} {unit.symbol}")
+            amount = number if number == NOT_MEASURED else f"{number} {unit.symbol}"
+            lines.append(f"∫B{axis} d{profile.axis or 's'} = {amount}")
         return "\n".join(lines).replace("-", "−")
 
     def _caption(self) -> str:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QKeyEvent, QKeySequence, QResizeEvent, QWheelEvent
-from PySide6.QtWidgets import QApplication, QHeaderView, QTableWidget, QTableWidgetItem, QWidget
+from PySide6.QtWidgets import QApplication, QBoxLayout, QHeaderView, QTableWidget, QTableWidgetItem, QWidget
 
 from magmapper.fit.analysis.results import Result, Table
 from magmapper.gui.state.bench import Bench
@@ -26,6 +26,8 @@ from magmapper.gui.widgets.picture_button import caption_of
 from magmapper.gui.widgets.remarks import Remarks
 
 ROW_PX, SPARE_PX, SCROLL_BAR_PX = 21, 4, 12
+BESIDE_PX = 480
+"""Warnings stand beside a headline that is no wider than this, if there is room."""
 NARROWEST_PX = 130
 """A column is narrowed no further than this to make its table fit."""
 
@@ -80,14 +82,18 @@ class TableView(QTableWidget):
         self.setHorizontalScrollMode(QTableWidget.ScrollMode.ScrollPerPixel)
         self.setFixedHeight(ROW_PX * (len(table.rows) + 1))
 
+    def wanted_px(self) -> np.ndarray:
+        """The width of each column, if none wraps."""
+        header, places = self.horizontalHeader(), range(self.columnCount())
+        return np.array([max(self.sizeHintForColumn(one), header.sectionSizeHint(one)) for one in places])
+
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
-        header, places = self.horizontalHeader(), range(self.columnCount())
-        wanted = np.array([max(self.sizeHintForColumn(one), header.sectionSizeHint(one)) for one in places])
+        header, wanted = self.horizontalHeader(), self.wanted_px()
         caps = range(max(wanted.max(), NARROWEST_PX), NARROWEST_PX - 1, -1)
         cap = next((one for one in caps if wanted.clip(max=one).sum() <= self.width()), wanted.max())
-        for place in places:
-            self.setColumnWidth(place, int(min(wanted[place], cap)))
+        for place, width_px in enumerate(wanted.clip(max=cap).tolist()):
+            self.setColumnWidth(place, width_px)
         for line in range(self.rowCount()):
             self.setRowHeight(line, self.sizeHintForRow(line) - SPARE_PX)
         heading_px = header.sizeHint().height() if any(self.table.columns) else 0
@@ -119,19 +125,15 @@ class ResultView(QWidget):
     """The headline, what needs doing, and the other tables in a fold."""
 
     def __init__(self, bench: Bench, *, is_wide: bool = False) -> None:
-        """Warnings stand beside the headline if it `is_wide`, and otherwise above it."""
+        """Warnings stand above the headline, unless the view `is_wide`."""
         super().__init__()
         self._bench, self._first, self._folded = bench, column(), column(gap=MARGIN)
         self.result: Result | None = None
         self.tables: list[TableView] = []
-        self.remarks, self.fold = Remarks(is_narrow=is_wide), holder(self._folded)
+        self.remarks, self.fold = Remarks(), holder(self._folded)
         self._lead = holder(column(self._first, STRETCH, gap=0))
-        top = (
-            shared(row(self._lead, column(self.remarks, STRETCH), gap=MARGIN), 4, 3)
-            if is_wide
-            else column(self.remarks, self._lead, gap=0)
-        )
-        self.setLayout(column(top, self.fold))
+        self._top, self._is_wide = column(self._lead, column(self.remarks, STRETCH, gap=0), gap=4), is_wide
+        self.setLayout(column(self._top, self.fold))
         bench.preferences.unit_changed.connect(lambda: self.result and self.show_result(self.result))
 
     def say(self, text: str, role: str = "muted", actions: Iterable[Action] = ()) -> None:
@@ -164,6 +166,13 @@ class ResultView(QWidget):
             )
             if table.note:
                 self._folded.addWidget(Paragraph(table.note, "muted"))
+        is_beside = bool(
+            self._is_wide and self.remarks.text() and self.tables[0].wanted_px().sum() < BESIDE_PX
+        )
+        self._top.setDirection(
+            QBoxLayout.Direction.LeftToRight if is_beside else QBoxLayout.Direction.BottomToTop
+        )
+        shared(self._top, *((5, 4) if is_beside else (0, 0)))
         self._lead.show()
 
     def _unfold(self) -> None:

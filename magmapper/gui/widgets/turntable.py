@@ -17,7 +17,7 @@ from magmapper.physics.geometry.volumes import Cylinder, Sphere, Volume
 
 MOST_DOTS = 2500
 LEGEND_PX, RIM_PX, KEY_STEP_PX = 20, 10, 15
-RULER_PX = 40
+RULER_PX, HEAD_PX = 40, 8
 AXES_PX = 56
 """Kept free on the left, for the three small axes."""
 PX_PER_RADIAN = 120
@@ -61,12 +61,19 @@ class Scene:
     def pixels(self, points_mm: Array) -> Array:
         return points_mm @ self._projection[:3] + self._projection[3]
 
-    def stroke(self, lines: Iterable[Array], colour: str, alpha: int = 255) -> None:
+    def stroke(self, lines: Iterable[Array], colour: str, alpha: int = 255, width_px: int = 1) -> None:
         ink = QColor(colour)
         ink.setAlpha(alpha)
-        self.painter.setPen(QPen(ink, 1))
+        self.painter.setPen(QPen(ink, width_px))
         for line in lines:
             self.painter.drawPolyline(polygon(self.pixels(line)))
+
+    def head(self, step_mm: Array) -> None:
+        """An arrow's head at the second of two points, in the ink of the last stroke."""
+        before, tip = self.pixels(step_mm) @ [1, 1j]
+        back = HEAD_PX * np.exp(1j * np.angle(before - tip))
+        for barb in tip + back * np.exp([0.4j, -0.4j]):
+            self.painter.drawLine(QLineF(tip.real, tip.imag, barb.real, barb.imag))
 
     def dot(self, points_mm: Array, colour: str, size_px: float, *, square: bool = False) -> None:
         cap = Qt.PenCapStyle.SquareCap if square else Qt.PenCapStyle.RoundCap

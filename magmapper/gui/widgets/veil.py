@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QWidget
 from magmapper.gui.theme import theme
 from magmapper.gui.widgets.basics import MARGIN
 
-OPACITY = 0.75
+OPACITY = 0.6
 WORKING = "Working it out…"
 
 

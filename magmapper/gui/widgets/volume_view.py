@@ -3,7 +3,7 @@
 from itertools import pairwise, product
 
 import numpy as np
-from PySide6.QtCore import QLineF, QRectF
+from PySide6.QtCore import QRectF
 from PySide6.QtGui import QImage, QPainter, QTransform
 
 from magmapper.gui.theme import theme
@@ -13,7 +13,6 @@ from magmapper.gui.widgets.turntable import Key, Scene, Turntable, dot_size_px, 
 from magmapper.physics.arrays import AXES, Array
 
 SLICE_OPACITY = 0.85
-HEAD_PX = 7
 
 
 class VolumeView(Turntable):
@@ -48,7 +47,8 @@ class VolumeView(Turntable):
         self._draw_slices(scene, self.picture)
         if wish.look.arrows and self.lines:
             scene.stroke(self.lines, colours.series[1])
-            self._draw_heads(scene)
+            for line in (one for one in self.lines if len(one) > 2):
+                scene.head(line[len(line) // 2 - 1 :][:2])
             key.append(("—", colours.series[1], "field lines"))
         if wish.look.points:
             points_mm = wish.field_map.readings.positions_mm
@@ -81,11 +81,3 @@ class VolumeView(Turntable):
                 painter.setTransform(transform)
                 painter.drawImage(part, image, part)
         painter.restore()
-
-    def _draw_heads(self, scene: Scene) -> None:
-        for line in self.lines:
-            if len(line) > 2:
-                before, tip = scene.pixels(line[len(line) // 2 - 1 :][:2]) @ [1, 1j]
-                back = HEAD_PX * np.exp(1j * np.angle(before - tip))
-                for barb in tip + back * np.exp([0.4j, -0.4j]):
-                    scene.painter.drawLine(QLineF(tip.real, tip.imag, barb.real, barb.imag))
