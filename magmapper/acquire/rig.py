@@ -159,11 +159,13 @@ class Rig:
                 try:
                     supply.make_safe()
                     self.marks.remove(key)
+                    if supply.name in self._maybe_left_on:
+                        forget(aliases_of(self.setup, key))
                 except Exception as fault:
                     self._maybe_left_on.add(supply.name)
                     self._drop(supply)
                     # One that never answered was never switched on from here, and has been reported.
-                    if supply.name in self.identities:
+                    if supply.name in self.identities or left_behind(aliases_of(self.setup, key)):
                         failures.append(fault_text(supply.name, fault))
             self.coils.setpoints_A = dict.fromkeys(self.coils.names, 0.0)
             self._supplies_off = not failures

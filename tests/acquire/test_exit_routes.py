@@ -20,7 +20,7 @@ from drivers.errors import FatalFault
 from drivers.protocols import Channel
 from drivers.scpi import ScpiSupply
 from drivers.twins import Coil, SupplyTwin, World
-from magmapper.acquire.faults import RigFault
+from magmapper.acquire.faults import RigFault, RigUnsafe
 from magmapper.acquire.rig import open_rig
 from magmapper.acquire.rigs import guardian
 from magmapper.acquire.rigs.left_on import left_on
@@ -182,6 +182,10 @@ def test_after_a_power_cut_commands_warn_until_the_supply_has_been_read(plan, su
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ScpiSupply, "is_energised", Mock(side_effect=FatalFault("supply", "mute", "Mend it")))
         assert cli("doctor", rig).status == 1 and left_on() == [mark]
+        patch.setattr(ScpiSupply, "make_safe", ScpiSupply.is_energised)
+        with pytest.raises(RigUnsafe), open_rig(rig):
+            pass
+        assert left_on() == [mark]
 
     with open_rig(rig, on_note=notes.append) as opened:
         assert notes[0] == mark.message and not supply[0].is_on and not left_on()

@@ -7,6 +7,8 @@ import magmapper as mm
 from drivers.twins.mechanics import Axis
 from magmapper.acquire.events import Activity
 from magmapper.acquire.faults import RigFault
+from magmapper.acquire.rigs.rig_file import load_rig
+from magmapper.acquire.running.stall_watch import StallWatch, Visit
 from magmapper.files.scan_file import read_record
 from tests.harness.scans import reading_errors_uT, write_plan
 
@@ -53,7 +55,7 @@ def test_a_stalled_probe_stops_the_scan_and_leaves_no_wrong_reading(tmp_path, ri
 
 def test_a_stall_at_the_last_points_is_found(tmp_path, monkeypatch):
     path = write_plan(tmp_path, points=GRID, field=COILS, reference={"every": 0})
-    slip_coupling(monkeypatch, mm.scan(path, tmp_path / "sound.h5").t_s[-4])
+    slip_coupling(monkeypatch, mm.scan(path, tmp_path / "sound.h5").t_s[-3])
     with pytest.raises(RigFault):
         mm.scan(path)
 
@@ -89,3 +91,15 @@ def test_a_hung_magnitude_sensor_stops_the_scan(tmp_path, instrument):
 def test_a_hung_reference_sensor_is_left_out(tmp_path, hangs):
     rig = {"reference_sensor": SCALAR, "simulation": hung("reference_sensor", 0 if hangs else 1e5)}
     assert ("reference_uT" in mm.scan(write_plan(tmp_path, rig)).logged) != hangs
+
+
+@pytest.mark.parametrize("steps", [0, 1])
+def test_a_coarse_sensor_that_changes_by_one_step_at_a_far_end_is_alive(steps):
+    def visit(at_mm):
+        counts = np.array([[100 + steps * (at_mm[0] > 50), 0.0, 0.0]])
+        return Visit(0.0, np.array(at_mm), counts, np.full(3, 12**-0.5), counts.repeat(5, axis=0))
+
+    watch, points = StallWatch(load_rig(), 0, {}), np.arange(10)[:, None] * np.array([10.0, 0, 0])
+    for point in points[:4]:
+        watch.see(visit(point))
+    assert watch.finds_stall(lambda: points, visit) == (not steps)

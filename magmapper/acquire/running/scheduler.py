@@ -171,15 +171,18 @@ class Scheduler(ABC, Generic[AnyAgenda]):
         if setting not in self._watches:
             moving = [index for index, sensor in enumerate(setup.sensors) if not sensor.is_reference]
             self._watches[setting] = [StallWatch(setup, index, self._currents(setting)) for index in moving]
+        last_doubt = 2 if self.prepared.path else 1  # a sweep's last leg may be too short to show a change
         for watch in self._watches[setting]:
             if visit:
                 watch.see(visit)
-            if watch.finds_stall(self._points_mm, self._look, last=visit is None):
+            if watch.finds_stall(self._points_mm, self._look, None if visit else last_doubt):
+                # Under another setting the readings may have stood still for longer.
+                since_s = min(one.since_s for each in self._watches.values() for one in each if one.moves)
                 withdrawn = self.recorder.record.header.get("withdrawn_s", [])
-                self.recorder.update(withdrawn_s=[*withdrawn, [watch.since_s, self.elapsed_s]])
+                self.recorder.update(withdrawn_s=[*withdrawn, [since_s, self.elapsed_s]])
                 raise RigFault(
                     f"{watch.sensor.name} reads the same wherever the stage is sent, so the probe does not "
-                    f"move, or the sensor has hung. The readings from {watch.since_s:.0f} s on are "
+                    f"move, or the sensor has hung. The readings from {since_s:.0f} s on are "
                     "withdrawn. Check the motors, their couplings, the probe's mount and the sensor's wires. "
                     "If the field is too even for this sensor, put `check_motion: false` in the plan."
                 )

@@ -22,10 +22,10 @@ ALIKE_SIGMAS = 8.0
 """Of one mean. Two means of the same field differ by less."""
 FIRST_DOUBT = 3
 """Moves in a row with no change. It doubles with each tour, so that a flat field costs little time."""
-LAST_DOUBT = 2
-"""At the end of a scan. A single wrong reading is an outlier, which the fit finds."""
 PLAIN = 30.0
 """A change this many times the least visible one cannot have been missed by chance, or shimmed away."""
+CLEAR, CLEAR_MOVES = 3.0, 3
+"""Nor can one of this many times, if it has come with so many moves. A passing car would give two."""
 UNEVENNESS = 0.01
 """Of a field that is stronger than the Earth's, and whose source is not described."""
 PARTS_OF_LEG = 4
@@ -71,6 +71,7 @@ class StallWatch:
     _patience: int = FIRST_DOUBT
     _last: Visit | None = None
     _is_frozen: bool = True
+    _clear_moves: int = 0
     _greatest_uT: float = 0.0
     _greatest_mm: list[Array] = field(default_factory=list)
 
@@ -87,6 +88,7 @@ class StallWatch:
         has_moved = last is not None and not np.array_equal(last.at_mm, visit.at_mm)
         if last is None or change_uT > self._visible_uT(visit):
             self.moves, self.since_s, self._is_frozen = 0, visit.t_s, True
+            self._clear_moves += has_moved and change_uT > CLEAR * self._visible_uT(visit)
             if last and has_moved and change_uT > self._greatest_uT:
                 self._greatest_uT, self._greatest_mm = change_uT, [last.at_mm, visit.at_mm]
             return True
@@ -96,19 +98,21 @@ class StallWatch:
         return False
 
     def finds_stall(
-        self, points_mm: Callable[[], Array], look: Callable[[Array], Visit], *, last: bool
+        self, points_mm: Callable[[], Array], look: Callable[[Array], Visit], least_moves: int | None = None
     ) -> bool:
-        """Settle any doubt, by a `look` at the far ends of the points. `last`: no visit will follow."""
-        if self._last is None or self.moves < (LAST_DOUBT if last else self._patience):
+        """Settle any doubt, by a `look` at the far ends of the points. `least_moves` raise one."""
+        if self._last is None or self.moves < (least_moves or self._patience):
             return False
         self._patience *= 2
         points = points_mm()
         middle = np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()
         ends = points[np.unique([*points.argmin(axis=0), *points.argmax(axis=0), middle])]
         expected_uT = max(self._expected_uT(ends, self._last), self._greatest_uT)
-        if not self._is_frozen and expected_uT < PLAIN * self._visible_uT(self._last):
-            return False
-        return not any(self.see(look(place)) for place in [*self._greatest_mm, *ends])
+        is_plain = self._clear_moves >= CLEAR_MOVES or expected_uT >= PLAIN * self._visible_uT(self._last)
+        for place in [*self._greatest_mm, *ends]:
+            if not (is_plain or self._is_frozen) or self.see(look(place)):
+                return False
+        return is_plain or self._is_frozen  # a coarse sensor may have changed by one step
 
     def _visible_uT(self, visit: Visit) -> float:
         sigma_uT = self.sensor.measured_sigma_uT(visit.sigma_counts[columns_of(self.index)]).max()
