@@ -63,6 +63,9 @@ def test_a_line_is_drawn_as_a_curve(tmp_path):
     page, curve = page_of(field_map, tmp_path), profile_curves(field_map, "uT")[0]
     assert "Along the line" in page.images["The field"] and "Shim terms" not in page.text
     assert list(curve.series) == ["Bz"]
+    even, on_line = mm.homogeneity(field_map), true_field(np.outer(curve.x, [0, 0, 1]))[:, 2]
+    assert (even.rms_uT, even.peak_to_peak_uT) == pytest.approx((on_line.std(), np.ptp(on_line)), abs=0.1)
+    assert even.std_rms_uT < 0.1
     assert curve.series["Bz"][0] == pytest.approx(true_field(np.outer(curve.x, [0, 0, 1]))[:, 2], abs=0.1)
 
 

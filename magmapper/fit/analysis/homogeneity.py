@@ -9,12 +9,14 @@ sums. The extremes are found by a pattern search from the best of some thousands
 is much narrower than their spacing may be missed.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from magmapper.fit.analysis.measured import onto_readings
 from magmapper.fit.analysis.posterior import (
     Estimate,
     Uncertain,
@@ -161,6 +163,10 @@ class Homogeneity(Variation, Result):
     def curves(self, unit: str | None = None) -> list[Curve]:
         """The variation against the sphere's diameter."""
         series = {"Peak to peak": self._series("peak_to_peak_ppm"), "rms": self._series("rms_ppm")}
+        series = {
+            name: (values if std is None else np.where(np.isinf(std), np.nan, values), std)
+            for name, (values, std) in series.items()
+        }
         title = f"Variation of {component_name(self.component)}"
         return [Curve(title, "Diameter (mm)", self._series("diameter_mm")[0], "ppm", series, True)]
 
@@ -177,10 +183,17 @@ class Homogeneity(Variation, Result):
         )
 
     def _series(self, name: str) -> tuple[Array, Array | None]:
-        errors = [getattr(one, f"std_{name}", None) for one in self.spheres]
-        return np.array([getattr(one, name) for one in self.spheres]), None if None in errors else np.array(
-            errors
+        values, errors = self._of_spheres(name), self._of_spheres(f"std_{name}")
+        if np.isnan(errors).any():
+            return values, None
+        in_uT = name.replace("ppm", "uT")
+        is_open = np.isinf(
+            left_open(self._of_spheres(in_uT), self._of_spheres(f"std_{in_uT}"), self.open_above_uT)
         )
+        return values, np.where(is_open, np.inf, errors)
+
+    def _of_spheres(self, name: str) -> Array:
+        return np.array([getattr(one, name, None) for one in self.spheres], dtype=float)
 
 
 @stage("Finding the homogeneity")
@@ -194,7 +207,8 @@ def homogeneity(
     """The mean, rms and peak-to-peak variation over `region`, and in spheres about its centre.
 
     Args:
-        region: A volume, or text such as "r=30". By default all that the map covers.
+        region: A volume, or text such as "r=30". By default all that the map covers, or the plane or
+            line that its readings lie in.
         component: "strength" for |B|, or "x", "y" or "z". By default |B|, unless one alone was measured.
         tolerance_ppm: Also find the largest sphere whose peak-to-peak variation is within this.
     """
@@ -224,11 +238,12 @@ def homogeneity(
     elif tolerance_ppm:
         all_meet_it = series[-1].peak_to_peak_ppm <= tolerance_ppm
         good = GoodSphere(tolerance_ppm, series[-1].diameter_mm if all_meet_it else 0.0, None, all_meet_it)
+    flat = "" if volume else onto_readings(field_map, np.zeros((1, 3)))[1]
     return Homogeneity(
         **vars(whole),
         component=component,
         region=volume or field_map.volume,
-        region_text=region_text(field_map, volume),
+        region_text=f"the {flat} of the readings" if flat else region_text(field_map, volume),
         center_mm=largest.center_mm,
         spheres=tuple(series),
         largest_sphere=good,
@@ -255,14 +270,25 @@ class _Survey(NamedTuple):
 
 
 def _survey(source: Uncertain, region: Volume | None, component: str, per_axis: int) -> _Survey:
-    """From about `per_axis`³ points."""
+    """From about `per_axis`³ points. The slab about a plane or line of readings stands for that alone."""
+    corners = np.r_[np.zeros((1, 3)), np.eye(3)]
+    origin, *ends = corners if region else onto_readings(source, corners)[0]
+
+    def placed(points: Array) -> Array:
+        return origin + points @ (np.array(ends) - origin)
+
+    def value_at(points: Array) -> Array:
+        return component_of(source.field(placed(points), extrapolate=True), component)
+
     inside, weights = averaging_points(source, region, per_axis)
     points = np.concatenate([inside, _rim(source, region, 4 * per_axis**2)])
-    values = component_of(source.field(points), component)
-    extremes = _extremes(source, region or source.volume, component, points, values, 1 / per_axis)
-    figures = _figures(np.r_[values, component_of(source.field(extremes), component)][None], weights)[0]
+    values = value_at(points)
+    extremes = _extremes(source, region or source.volume, value_at, points, values, 1 / per_axis)
+    figures = _figures(np.r_[values, value_at(extremes)][None], weights)[0]
     inside, weights = averaging_points(source, region, per_axis // 2)
-    return _Survey(figures, np.concatenate([inside, _rim(source, region, per_axis**2), extremes]), weights)
+    return _Survey(
+        figures, placed(np.concatenate([inside, _rim(source, region, per_axis**2), extremes])), weights
+    )
 
 
 def _variations(source: Uncertain, surveys: list[_Survey], component: str) -> list[Variation]:
@@ -291,7 +317,12 @@ def _figures(values: Array, weights: Array) -> Array:
 
 
 def _extremes(
-    source: Uncertain, volume: Volume, component: str, points: Array, values: Array, step: float
+    source: Uncertain,
+    volume: Volume,
+    value_at: Callable[[Array], Array],
+    points: Array,
+    values: Array,
+    step: float,
 ) -> Array:
     """(k, 3): the highest and lowest places near the best of `points`. `step` is of the half-size."""
     signs, scaled = np.repeat([1.0, -1.0], _SEARCH_STARTS), volume.scaled(points)
@@ -301,7 +332,7 @@ def _extremes(
         pulse()
         trials = (best[:, None] + step / 2**halvings * volume.half_size_mm * _STENCIL).reshape(-1, 3)
         trials = nearest_within(volume, trials)
-        heights = component_of(source.field(trials, extrapolate=True), component).reshape(len(best), -1)
+        heights = value_at(trials).reshape(len(best), -1)
         scores = np.where(source.covers(trials).reshape(heights.shape), signs[:, None] * heights, -np.inf)
         best = trials.reshape(len(best), -1, 3)[np.arange(len(best)), scores.argmax(axis=1)]
     return best
