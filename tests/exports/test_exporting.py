@@ -96,6 +96,11 @@ def test_step_that_does_not_divide_the_volume_is_kept_and_centred(tmp_path):
     assert (grid.origin_mm, grid.step_mm, grid.shape) == ((-27.5, -35, 13), (25, 60, 7), (4, 2, 3))
 
 
+def test_a_side_thinner_than_the_step_keeps_its_middle(tmp_path):
+    grid = export(known_map(Box((0.0, 7.0, 0.0), (40.0, 2.0, 40.0))), tmp_path / "out.csv", step_mm=5).grid
+    assert (grid.ticks_mm(1).tolist(), grid.shape) == ([6, 7, 8], (9, 3, 9))
+
+
 def test_interpolation_error_agrees_with_scipy(tmp_path):
     reported = export(known_map(), tmp_path / "out.vti", step_mm=STEP_MM).interpolation
     points = BOX.random_points(20_000, np.random.default_rng(5))
@@ -192,7 +197,7 @@ def test_command(cli, map_file, tmp_path):
         ("out.csv --step-mm 0.001", "past the limit"),
         ("out.csv --step-mm 1e-320", "past the limit"),
         ("out.csv --shape 2,2,20000", "past the limit"),
-        ("out.csv --step-mm 50", "at least two"),
+        ("out.csv --step-mm 100", "at least two"),
         ("out.csv --step-mm 0", "positive"),
         ("out.csv --step-mm nan", "positive"),
         ("out.csv --step-mm fine", "one number"),

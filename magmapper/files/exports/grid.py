@@ -37,6 +37,8 @@ class Grid:
         if step_mm is not None:
             step = _positive_triple(step_mm, "The step")
             counts = np.floor(size / np.maximum(step, 1e-30) + 1e-6) + 1
+            if counts.max() > 1:  # a plane or a line keeps its middle and its two sides
+                step, counts = np.where(counts < 2, size / 2, step), np.where(counts < 2, 3, counts)
         else:
             usual = np.maximum(np.round(DEFAULT_CELLS * size / size.max()), 4) + 1
             counts = usual if shape is None else _positive_triple(shape, "The shape")
