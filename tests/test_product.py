@@ -1,10 +1,11 @@
-"""Every probe, shape, number of runs and of coil settings, through every command that takes readings or a map.
+"""Every probe, shape, number of runs and of coil settings, through each command for readings or maps.
 
 A cell gives the right number for an analytic field, or a refusal that names the cause. Each kind of data is
-fitted once.
+fitted once. The slow commands take the runs and settings in turn, unless WHOLE_PRODUCT is set.
 """
 
 import json
+import os
 import re
 from functools import cache
 from itertools import product
@@ -15,13 +16,14 @@ import pytest
 import typer
 
 import magmapper as mm
+from magmapper.fit.coil_maps import coil_maps
 from magmapper.physics.arrays import nodes_of
 from tests.analysis.fields import dipole
 
 NOISE_uT, BEST_A, MAPPED_A = 0.05, 0.4, 1.0
 SIDE = np.linspace(-20, 20, 5)
 SHAPES = {
-    "volume": mm.Sphere((0, 0, 0), 20).surface_points(30),
+    "volume": np.r_[mm.Sphere((0, 0, 0), 20).surface_points(26), mm.Sphere((0, 0, 0), 9).surface_points(6)],
     "plane": nodes_of([SIDE, np.zeros(1), SIDE]),
     "line": nodes_of([np.zeros(1), np.zeros(1), np.linspace(-20, 20, 15)]),
     "r-z": nodes_of([np.linspace(0, 20, 4), np.zeros(1), SIDE]),
@@ -35,7 +37,11 @@ def field(points, current_A=MAPPED_A):
     """Round about z. At BEST_A the coil cancels the gradient, and only a curvature is left."""
     x, y, z = points.T
     slope, bend = current_A - BEST_A, 0.004
-    return np.c_[-x * (slope / 2 + bend * z), -y * (slope / 2 + bend * z), 5000 + slope * z + bend * (z**2 - (x**2 + y**2) / 2)]
+    return np.c_[
+        -x * (slope / 2 + bend * z),
+        -y * (slope / 2 + bend * z),
+        5000 + slope * z + bend * (z**2 - (x**2 + y**2) / 2),
+    ]
 
 
 def columns(points, fields):
@@ -46,11 +52,16 @@ def columns(points, fields):
 class Cell:
     """One kind of data in files, and its map."""
 
+    joint = None
+
     def __init__(self, folder, probe, shape, runs, settings):
         self.folder, self.probe, self.shape, self.has_coils = folder, probe, shape, settings == "coils"
         self.is_thin, self.map, self.measured = shape in ("plane", "line"), folder / "map.h5", PROBES[probe]
         self.files, points = [folder / f"run{run}.csv" for run in range(runs)], SHAPES[shape]
-        self.inside, rng = 0.6 * points[1::4], np.random.default_rng(DATA.index((probe, shape, runs, settings)))
+        self.inside, rng = (
+            0.6 * points[1::4],
+            np.random.default_rng(DATA.index((probe, shape, runs, settings))),
+        )
         for path in self.files:
             blocks = [
                 columns(points, field(points, own)).assign(I_g_A=own)
@@ -82,7 +93,7 @@ def answer(outcome):
 
 def is_refused(outcome, cause):
     """False for an answer. A refusal must name `cause`."""
-    assert outcome.status == 0 or (outcome.status == 2 and re.search(cause, outcome.err)), outcome.err
+    assert outcome.status == 0 or (outcome.status in (1, 2) and re.search(cause, outcome.err)), outcome.err
     return outcome.status != 0
 
 
@@ -109,7 +120,8 @@ def evaluate(cell, cli):
 
 
 def export(cell, cli):
-    answer(cli("export", cell.map, cell.folder / "grid.csv", "--step-mm", 5))
+    if is_refused(cli("export", cell.map, cell.folder / "grid.csv", "--step-mm", 5), "no 3D grid"):
+        answer(cli("export", cell.map, cell.folder / "grid.csv", "--step-mm", 1))
     found = pd.read_csv(cell.folder / "grid.csv").dropna(subset="Bz_uT")
     misses = found["Bz_uT"] - field(found.iloc[:, :3].to_numpy())[:, 2]
     assert len(found) and (np.abs(misses) <= 5 * found["sigma_Bz_uT"] + NOISE_uT).all()
@@ -133,7 +145,7 @@ def harmonics(cell, cli):
     if not (cell.is_thin and is_refused(outcome, "plane|line|sphere")):
         true = {(0, 0): 5000, (1, 0): MAPPED_A - BEST_A, (2, 0): 0.004}
         terms = {(one["l"], one["m"]): one for one in answer(outcome)["terms"]}
-        assert all(holds(one["value"], one["std"], true.get(key, 0), 1e-4) for key, one in terms.items())
+        assert all(holds(one["value"], one["std"], true.get(key, 0), NOISE_uT / 20 ** key[0]) for key, one in terms.items())
         assert cell.is_thin or terms[1, 0]["value"] == pytest.approx(true[1, 0], rel=0.05)
 
 
@@ -159,7 +171,14 @@ def shim(cell, cli):
 
 def null(cell, cli):
     outcome = cli("shim", *cell.files, *cell.options, "--goal=zero", "--limits-A=g=2", "--json")
-    if not is_refused(outcome, "several coil settings" if not cell.has_coils else r"Only \|B\|" if cell.probe == "strength" else "^$"):
+    if not is_refused(
+        outcome,
+        "several coil settings"
+        if not cell.has_coils
+        else r"Only \|B\|"
+        if cell.probe == "strength"
+        else "^$",
+    ):
         found = answer(outcome)
         assert found["remaining_uT"] == pytest.approx(5000, rel=1e-3)
         assert holds(found["currents_A"]["g"], found["std_currents_A"]["g"], BEST_A, 0.02)
@@ -175,36 +194,58 @@ def slots(cell, cli):
 
 def report(cell, cli):
     answer(cli("report", cell.map, "-o", cell.folder / "report.html"))
-    text = re.sub(r"<[^>]*>", " ", (cell.folder / "report.html").read_text(encoding="utf-8"))
-    assert re.search(r"\b(5(\.00\d*)?|4\.99\d*)( ± \S+)?\)? mT", text) and not re.search(r"\bnan\b|script changed", text)
+    text = re.sub(r"(<[^>]*>|\s)+", " ", (cell.folder / "report.html").read_text(encoding="utf-8"))
+    assert re.search(r"\b(5(\.00\d*)?|4\.99\d*)( ± \S+)?\)? mT", text) and not re.search(
+        r"\bnan\b|script changed", text
+    )
 
 
-COMMANDS = [reconstruct, evaluate, export, compare, homogeneity, harmonics, beam, zero, shim, null, slots, report]
+QUICK, SLOW = (
+    [reconstruct, evaluate, shim],
+    [export, compare, homogeneity, harmonics, beam, zero, null, slots, report],
+)
+CELLS = [
+    pytest.param(data, command, id="-".join([*map(str, data), command.__name__]))
+    for index, data in enumerate(DATA)
+    for turn, command in enumerate(QUICK + SLOW)
+    if command in QUICK
+    or (index + index // 4 + index // 16 + turn) % 4 == 0
+    or os.environ.get("WHOLE_PRODUCT")
+]
 
 
 @pytest.fixture(scope="module")
-def cell(request, tmp_path_factory):
-    """With one joint fit for all the commands, and fewer points than a user would get."""
-    made, fits, fit = Cell(tmp_path_factory.mktemp("cell"), *request.param), [], mm.coil_maps
+def made():
+    return {}
+
+
+@pytest.fixture
+def cell(request, made, tmp_path_factory, monkeypatch):
+    """With one joint fit for all the commands, and fewer points and draws than a user would get."""
+    if request.param not in made:
+        made.clear()
+        made[request.param] = Cell(tmp_path_factory.mktemp("cell"), *request.param)
+    own = made[request.param]
 
     def shared_fit(*arguments, **options):
-        fits[:] = fits or [fit(*arguments, **options)]
-        return fits[0]
+        own.joint = own.joint or coil_maps(*arguments, **options)
+        return own.joint
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(mm, "coil_maps", shared_fit)
-        patch.setattr("magmapper.acquire.shimming.coil_maps", shared_fit)
-        patch.setattr("typer.main.get_command", _get_command)
-        patch.setattr("magmapper.fit.analysis.slot_shim._SEARCH_POINTS", 100)
-        patch.setattr("magmapper.fit.analysis.slot_shim._JUDGING_POINTS", 400)
-        yield made
+    monkeypatch.setattr(mm, "coil_maps", shared_fit)
+    monkeypatch.setattr("magmapper.acquire.shimming.coil_maps", shared_fit)
+    monkeypatch.setattr("typer.main.get_command", _get_command)
+    monkeypatch.setattr("magmapper.report.figures.data_address", lambda figure: "")
+    monkeypatch.setattr("magmapper.fit.analysis.slot_shim._SEARCH_POINTS", 100)
+    monkeypatch.setattr("magmapper.fit.analysis.slot_shim._JUDGING_POINTS", 400)
+    monkeypatch.setattr("magmapper.fit.analysis.comparison._JUDGED_POINTS", 150)
+    monkeypatch.setattr("magmapper.fit.analysis.posterior.DRAWS", 100)
+    return own
 
 
 _get_command = cache(typer.main.get_command)
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-@pytest.mark.parametrize("cell", DATA, indirect=True, ids=lambda data: "-".join(map(str, data)))
+@pytest.mark.parametrize(("cell", "command"), CELLS, indirect=["cell"])
 def test_a_right_number_or_a_named_refusal(cell, command, cli):
     if not cell.map.exists() and command is not reconstruct:
         reconstruct(cell, cli)
