@@ -145,7 +145,10 @@ def harmonics(cell, cli):
     if not (cell.is_thin and is_refused(outcome, "plane|line|sphere")):
         true = {(0, 0): 5000, (1, 0): MAPPED_A - BEST_A, (2, 0): 0.004}
         terms = {(one["l"], one["m"]): one for one in answer(outcome)["terms"]}
-        assert all(holds(one["value"], one["std"], true.get(key, 0), NOISE_uT / 20 ** key[0]) for key, one in terms.items())
+        assert all(
+            holds(one["value"], one["std"], true.get(key, 0), NOISE_uT / 20 ** key[0])
+            for key, one in terms.items()
+        )
         assert cell.is_thin or terms[1, 0]["value"] == pytest.approx(true[1, 0], rel=0.05)
 
 
@@ -221,7 +224,7 @@ def made():
 
 @pytest.fixture
 def cell(request, made, tmp_path_factory, monkeypatch):
-    """With one joint fit for all the commands, and fewer points and draws than a user would get."""
+    """With one joint fit for all the commands, and fewer points than a user would get."""
     if request.param not in made:
         made.clear()
         made[request.param] = Cell(tmp_path_factory.mktemp("cell"), *request.param)
@@ -238,7 +241,6 @@ def cell(request, made, tmp_path_factory, monkeypatch):
     monkeypatch.setattr("magmapper.fit.analysis.slot_shim._SEARCH_POINTS", 100)
     monkeypatch.setattr("magmapper.fit.analysis.slot_shim._JUDGING_POINTS", 400)
     monkeypatch.setattr("magmapper.fit.analysis.comparison._JUDGED_POINTS", 150)
-    monkeypatch.setattr("magmapper.fit.analysis.posterior.DRAWS", 100)
     return own
 
 

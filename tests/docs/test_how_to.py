@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 import shutil
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -87,8 +88,13 @@ def test_an_accelerator_magnet(follow):
 def test_an_mri_magnet(follow):
     follow("mri-magnet.md")
 
-    rig = true_rig(load_rig("rig.yaml"))[0]
-    field_map, truth = mm.load_map("map.h5"), Exact(rig.ambient, mm.Sphere((0, 0, 0), 25))
+    shimmed, ball = true_rig(load_rig("rig.yaml"))[0], mm.Sphere((0, 0, 0), 25)
+    left = shimmed.ambient(ball.surface_points(2000))[:, 0]
+    final_ppm = mm.homogeneity(mm.load_map("final-map.h5")).peak_to_peak_ppm
+    assert final_ppm == pytest.approx(1e6 * np.ptp(left) / left.mean(), rel=0.1) and final_ppm < 2000
+    assert Path("sheet.html").read_text(encoding="utf-8").count("What goes in each slot") >= 4
+    rig = replace(shimmed, magnets=shimmed.magnets[-32:])
+    field_map, truth = mm.load_map("map.h5"), Exact(rig.ambient, ball)
     # The truth is of |B|, which the page says that Bx stands for.
     assert mm.homogeneity(field_map).peak_to_peak_ppm == pytest.approx(
         mm.homogeneity(truth).peak_to_peak_ppm, rel=0.02
