@@ -14,6 +14,7 @@ from .fit.analysis.derived import gradient_at as gradient_at
 from .fit.analysis.derived import line_integral as line_integral
 from .fit.analysis.derived import volume_mean as volume_mean
 from .fit.analysis.dipoles import find_dipoles as find_dipoles
+from .fit.analysis.excitation import excitation as excitation
 from .fit.analysis.harmonic_terms import harmonics as harmonics
 from .fit.analysis.homogeneity import homogeneity as homogeneity
 from .fit.analysis.homogeneity import homogeneity_ppm as homogeneity_ppm

@@ -1,6 +1,6 @@
 """Maps of the ambient field and of each coil per ampere, from a scan with several coil settings."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from time import perf_counter
 from typing import Any
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from magmapper.errors import InputError
 from magmapper.fit.analysis.coil_fields import CoilFields
+from magmapper.fit.analysis.regions import averaging_points
 from magmapper.fit.analysis.shim_goal import Goal
 from magmapper.fit.analysis.shimming import Shim, ShimProblem, best_currents
 from magmapper.fit.bayes.fitting import BayesOptions, fit_together
@@ -21,7 +22,9 @@ from magmapper.fit.extent import Extent
 from magmapper.fit.flaws.catalogue import FLAWS
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.summarising import summarise_bayes
+from magmapper.fit.maps.summary import rms_length
 from magmapper.fit.reconstruction import accepted_kinds, as_direction, with_summary
+from magmapper.fit.saturation import BRANCHES, Saturation, find_saturation, ways_of
 from magmapper.fit.selecting import (
     as_texts,
     setting_names,
@@ -31,7 +34,7 @@ from magmapper.fit.selecting import (
     with_statements,
     without_repeats,
 )
-from magmapper.physics.arrays import Array
+from magmapper.physics.arrays import Array, spread_sample, unit_vectors
 from magmapper.physics.cores import one_blas_thread
 from magmapper.physics.geometry.outline import Coverage
 from magmapper.physics.geometry.volumes import Volume
@@ -40,14 +43,18 @@ from magmapper.physics.measurement.placement import Placement
 from magmapper.physics.measurement.probe import Tolerances
 from magmapper.physics.readings import Readings
 from magmapper.progress import stage
+from magmapper.remedies import Remedy
 
 _INDEPENDENT = 1e-3
 """Settings that differ by less than this share, in some combination of currents, do not measure it."""
+_SIGNIFICANT = 2.0
+"""A field that is not this many times its own error, in the rms, is no departure from linearity."""
+_SLOPE_STEP, _POINTS_PER_AXIS, _MOST_POINTS = 0.005, 7, 300
 
 
 @dataclass(frozen=True, eq=False)
 class CoilMaps:
-    """One joint fit, with one probe and one drift. The field is taken to be linear in the currents."""
+    """One joint fit, with one probe and one drift. The field need not be linear in one of the currents."""
 
     names: tuple[str, ...]
     """The coils that carried current."""
@@ -58,17 +65,51 @@ class CoilMaps:
     _findings: list[Finding]
     _options: dict[str, Any]
     _seconds: float
+    _saturation: Saturation | None = None
 
-    def at(self, currents_A: Mapping[str, float]) -> FieldMap:
-        """The whole field at these currents. Coils not named are off."""
-        self._require_known(name for name, current in currents_A.items() if current)
-        shares = np.array([1.0, *[currents_A.get(name, 0.0) for name in self.names]])
-        if not np.isfinite(shares).all():
-            raise InputError(f"The currents must be finite numbers, not {dict(currents_A)}.")
+    @property
+    def is_linear(self) -> bool:
+        """Whether the fit found the field to be linear in all the currents."""
+        return self._saturation is None
+
+    @property
+    def limits_A(self) -> dict[str, tuple[float, float]]:
+        """For a coil that is not linear: its lowest and highest current, beyond which nothing is known."""
+        if (iron := self._saturation) is None:
+            return {}
+        low, high = iron.currents_A[iron.on_branch(None)[[0, -1]]].tolist()
+        return {iron.coil: (low, high)}
+
+    def states(self, name: str) -> list[tuple[float, str | None]]:
+        """A coil's measured currents, each with its branch: up the rising one, and down the falling one."""
+        self._require_known([name])
+        if (iron := self._saturation) is None or name != iron.coil or not iron.branches:
+            return [
+                (current, None) for current in np.unique(self._mix[:, 1 + self.names.index(name)]).tolist()
+            ]
+        return [
+            (current, branch)
+            for branch in iron.branches
+            for current in iron.currents_A[iron.on_branch(branch)][:: BRANCHES[branch]].tolist()
+        ]
+
+    def at(self, currents_A: Mapping[str, float], branch: str | None = None) -> FieldMap:
+        """The whole field at these currents. Coils not named are off.
+
+        `branch` is "rising" or "falling", where the readings show both. By default it is the first.
+        """
+        shares, *errors = self._shares(currents_A, branch)
         text = ", ".join(f"{name} = {current:g} A" for name, current in currents_A.items())
-        return self._map(
-            shares, f"at {text}" if text else "with the coils off", {"currents_A": dict(currents_A)}
-        )
+        options: dict[str, Any] = {"currents_A": dict(currents_A)}
+        if self._saturation and self._saturation.branches:
+            options["branch"] = branch or self._saturation.branches[0]
+            text += f", {options['branch']}" if text else ""
+        return self._map(shares, f"at {text}" if text else "with the coils off", options, errors)
+
+    def bare(self, currents_A: Mapping[str, float], branch: str | None = None) -> FieldMap:
+        """As `at`, and quicker: for the field alone, with no summary and no error of interpolation."""
+        fit = self._fit
+        return FieldMap("bayes", fit.model(self._shares(currents_A, branch)[0]), fit.coverage, self.readings)
 
     def ambient(self) -> FieldMap:
         """The field with the coils off."""
@@ -76,8 +117,22 @@ class CoilMaps:
 
     def per_ampere(self, name: str) -> FieldMap:
         """One coil's own field at one ampere."""
+        if name in self.limits_A:
+            raise InputError(
+                f"The field is not linear in coil {name}, so it has no one field per ampere.",
+                remedies=[Remedy("map it at one current", currents_A=None)],
+            )
+        return self.slope(name, {})
+
+    def slope(self, name: str, about: Mapping[str, float]) -> FieldMap:
+        """The change of the field per ampere in one coil, near the currents `about`."""
         self._require_known([name])
-        shares = np.eye(len(self.names) + 1)[1 + self.names.index(name)]
+        shares = np.eye(self._mix.shape[1])[1 + self.names.index(name)]
+        if limits := self.limits_A.get(name):
+            low, high = np.clip(
+                about.get(name, 0.0) + _SLOPE_STEP * np.ptp(limits) * np.array([-1, 1]), *limits
+            )
+            shares = (self._shares({name: high})[0] - self._shares({name: low})[0]) / (high - low)
         return self._map(shares, f"for coil {name} alone, per ampere", {"per_ampere": name})
 
     def nulling(self, region: Volume | None = None) -> Shim:
@@ -90,7 +145,24 @@ class CoilMaps:
                 f"The scan has no current in coil {unknown[0]!r}, only in {', '.join(self.names)}."
             )
 
-    def _map(self, shares: Array, field_of: str, options: dict[str, Any]) -> FieldMap:
+    def _shares(self, currents_A: Mapping[str, float], branch: str | None = None) -> Array:
+        """Of the fitted fields, in the first row. Any others are independent errors of those."""
+        self._require_known(name for name, current in currents_A.items() if current)
+        linear = np.array([[1.0, *[currents_A.get(name, 0.0) for name in self.names]]])
+        if not np.isfinite(linear).all():
+            raise InputError(f"The currents must be finite numbers, not {dict(currents_A)}.")
+        if (iron := self._saturation) is None:
+            if branch is not None:
+                raise InputError("The field is linear in the currents, so it has no branches.")
+            return linear
+        own = iron.at(currents_A.get(iron.coil, 0.0), branch)
+        shares = np.c_[np.eye(len(own), 1) * linear, own[:, 1:]]
+        shares[:, 1 + self.names.index(iron.coil)] = own[:, 0]
+        return shares
+
+    def _map(
+        self, shares: Array, field_of: str, options: dict[str, Any], errors: Sequence[Array] = ()
+    ) -> FieldMap:
         """The map's readings are the scan's, each moved to these currents with its residual kept."""
         started, fit, readings = perf_counter() - self._seconds, self._fit, self.readings
         measured = np.unique(self._mix, axis=0)
@@ -129,6 +201,23 @@ class CoilMaps:
         field_map = replace(field_map, readings=readings)
         particulars = summarise_bayes(fit, field_map)
         particulars |= {"field_of": field_of, "options": self._options | options}
+        if (iron := self._saturation) is not None:
+            # Each map of one fit has the same modes, so that their draws stay in step.
+            model, between = (
+                fit.model(shares),
+                [fit.model(one).coefficients for one in errors or [0 * shares] * 2],
+            )
+            assert model.error_modes is not None
+            field_map = replace(
+                field_map, model=replace(model, error_modes=np.column_stack([*between, model.error_modes]))
+            )
+            points, weights = averaging_points(field_map, per_axis=_POINTS_PER_AXIS)
+            size = rms_length(model.combine(points, np.transpose(between)).reshape(len(points), -1), weights)
+            particulars["error_budget_uT"] = {
+                **(particulars["error_budget_uT"] or {}),
+                f"saturation of {iron.coil}": size,
+            }
+            particulars["measured_error_uT"] = float(np.hypot(particulars["measured_error_uT"], size))
         return with_summary(field_map, fit, self._findings, particulars, started)
 
 
@@ -159,21 +248,51 @@ def coil_maps(
     names = tuple(
         dict.fromkeys(n for index in np.unique(readings.setting) for n, i in currents[index].items() if i)
     )
-    mix = np.array([[1.0, *[own.get(name, 0.0) for name in names]] for own in currents])
-    training = training_part(readings)
-    findings = check_wiring(training)
-    stop_at_faults(findings, accepted)
-    training, along = without_repeats(training), as_direction(direction)
-    fit = fit_together(
-        training,
-        volume,
-        options=BayesOptions(FLAWS if self_calibration else (), direction=along),
-        mix=mix[training.setting],
-        currents_A=[{}, *[{name: 1.0} for name in names]],
+    mix = np.array([[1.0, *[own.get(name, 0.0) for name in names]] for own in currents])[readings.setting]
+    # The two branches at one current may be two fields.
+    findings = check_wiring(
+        training_part(readings.select(ways_of(readings, mix[:, 1:]).min(axis=1, initial=0) == 0))
     )
+    stop_at_faults(findings, accepted)
+    along = as_direction(direction)
+    fitting = BayesOptions(FLAWS if self_calibration else (), direction=along)
+
+    def fitted(mix: Array) -> BayesFit:
+        kept = without_repeats(training_part(replace(readings, logged={**readings.logged, "mix": mix})))
+        shares, logged = (
+            np.array(kept.logged["mix"]),
+            {k: own for k, own in kept.logged.items() if k != "mix"},
+        )
+        coils = [{}, *[{name: 1.0} for name in names], *[{}] * (mix.shape[1] - len(names) - 1)]
+        return fit_together(replace(kept, logged=logged), volume, shares, coils, fitting)
+
+    saturation = None
+    if found := find_saturation(readings, names, mix[:, 1:], volume, fitting):
+        fit = fitted(wider := np.c_[mix, found[0].shares[found[1]]])
+        if any(
+            _is_significant(fit, one, wider[np.abs(mix).sum(axis=1).argmax()])
+            for one in np.eye(wider.shape[1])[mix.shape[1] :]
+        ):
+            saturation, mix = found[0], wider
+    if saturation is None:
+        fit = fitted(mix)
     findings += fit_findings(fit)
     stop_at_faults(findings, accepted)
     options: dict[str, Any] = {"method": "bayes", "self_calibration": self_calibration, "holdout": holdout}
     options |= {"accept": sorted(accepted), "tolerances": tolerances and asdict(tolerances)}
     options |= {"symmetry": stated, "direction": along and list(along)}
-    return CoilMaps(names, readings, mix[readings.setting], fit, findings, options, perf_counter() - started)
+    return CoilMaps(names, readings, mix, fit, findings, options, perf_counter() - started, saturation)
+
+
+def _is_significant(fit: BayesFit, shares: Array, whole: Array) -> bool:
+    """Whether this sum of the fitted fields is more than drift, a flaw of the probe or noise could be.
+
+    |B| is taken along the sum `whole`.
+    """
+    readings = fit.readings.select(spread_sample(len(fit.readings), _MOST_POINTS))
+    model, points = fit.model(shares), readings.positions_mm
+    assert model.error_modes is not None
+    fields = model.combine(points, np.c_[model.coefficients, model.error_modes])
+    along = unit_vectors(fit.model(whole).field(points))[:, None]
+    seen = np.concatenate([fields, along @ fields], axis=1)[~np.isnan(channel_values(readings))]
+    return bool(np.linalg.norm(seen[:, 0]) > _SIGNIFICANT * np.linalg.norm(seen[:, 1:]))

@@ -14,6 +14,7 @@ from magmapper.fit.analysis.beam_result import BeamMultipoles
 from magmapper.fit.analysis.beam_track import Track
 from magmapper.fit.analysis.comparison import Comparison
 from magmapper.fit.analysis.dipoles import Dipoles
+from magmapper.fit.analysis.excitation import Excitation
 from magmapper.fit.analysis.harmonic_terms import HarmonicTerms, harmonics
 from magmapper.fit.analysis.homogeneity import Homogeneity, homogeneity
 from magmapper.fit.analysis.posterior import measured_component, origin_of
@@ -37,6 +38,7 @@ _HEADINGS: dict[type[Result], str] = {
     BeamMultipoles: "Along a beam",
     Track: "Along a particle's path",
     Undulator: "Undulator",
+    Excitation: "Excitation",
     Dipoles: "Dipoles",
     Shim: "Shim",
     SlotShim: "Shim magnets",

@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from magmapper.cli.console import JsonOption, note
+from magmapper.cli.data_options import Data, reads_data
+from magmapper.cli.fit_options import AcceptOption, SymmetryOption
 from magmapper.cli.output_options import OverwriteOption
 from magmapper.cli.result_options import (
     ComponentOption,
@@ -188,6 +190,50 @@ def track(
         main=main,
     )
     add_to_report(found, field_map, map_path, report, unit)
+    show(found, unit, as_json, verbose)
+
+
+@analyze.command()
+@reads_data("DATA...", "A scan or table at several currents.")
+def excitation(
+    data: Data,
+    coil: Annotated[str | None, typer.Option(metavar="NAME", help="If there are several.")] = None,
+    bend_deg: BendOption = None,
+    momentum_MeV: MomentumOption = None,
+    branch: Annotated[
+        str | None, typer.Option(metavar="rising|falling", help="On which to find the current.")
+    ] = None,
+    start_mm: StartOption = None,
+    heading: HeadingOption = None,
+    charge: ChargeOption = 1.0,
+    radius_mm: RadiusOption = None,
+    order: OrderOption = 6,
+    symmetry: SymmetryOption = None,
+    accept: AcceptOption = None,
+    report: ReportOption = None,
+    unit: UnitOption = None,
+    verbose: VerboseOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """The field and multipoles against the current. With a bend and a momentum, the current for them."""
+    import magmapper as mm
+
+    maps = mm.coil_maps(data.read(), symmetry=symmetry or (), accept=accept or ())
+    found = mm.excitation(
+        maps,
+        coil,
+        bend_deg=bend_deg,
+        momentum_MeV=momentum_MeV,
+        branch=branch,
+        start_mm=start_mm,
+        heading=heading,
+        charge=charge,
+        radius_mm=radius_mm,
+        order=order,
+    )
+    if report is not None:
+        current_A = found.current_A or float(max(found.currents_A, key=abs))
+        add_to_report(found, maps.at({found.coil: current_A}, branch), None, report, unit)
     show(found, unit, as_json, verbose)
 
 

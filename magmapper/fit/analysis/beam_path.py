@@ -24,7 +24,7 @@ from magmapper.progress import pulse
 
 KAPPA_PER_MEV = 2.99792458e-7
 """κ in 1/(µT·mm) for one elementary charge at 1 MeV/c."""
-_LONGEST, _FEWEST_STEPS, _TOLERANCE = 4, 20, 1e-9
+_LONGEST, _FEWEST_STEPS, _TOLERANCE = 4, 10, 1e-9
 """A path of this many diagonals of the volume is trapped. No step is long enough to miss a magnet."""
 _ENTRY_SAMPLES, _ENTRY_ROUNDS = 1000, 3
 _CURVED = 0.1
@@ -77,6 +77,10 @@ class Path:
     def bend_rad(self) -> float:
         """Between the first heading and the last."""
         return float(angle_between(*self.states(np.array(self.range_mm))[:, 3:]))
+
+    def momentum_MeV(self, charge: float) -> float:
+        """Of a particle with this path and `charge`."""
+        return KAPPA_PER_MEV * charge / self.kappa
 
     def moves(self, source: Uncertain, at_mm: Array, changes_uT: Array) -> Array:
         """(m, n, 6): how the states at `at_mm` change, for (m, n, 3) changes of the field there."""

@@ -182,7 +182,7 @@ def track(
         ),
         **term_fields(simpson(local, x=at_mm, axis=1), main, is_skew),
         **with_errors(
-            momentum_MeV=(momentum_MeV or KAPPA_PER_MEV * charge / path.kappa) / (1 + kappa_changes),
+            momentum_MeV=(momentum_MeV or path.momentum_MeV(charge)) / (1 + kappa_changes),
             bend_deg=np.degrees(_bends(states)) if bend_deg is None else np.full(len(states), bend_deg),
             exit_mm=above(ROUNDING, states[:, -1, :3]),
             exit_heading=above(ROUNDING, states[:, -1, 3:]),
@@ -227,10 +227,10 @@ def path_of(
     line = point + np.outer(np.linspace(*path(0.0).range_mm, _TRIAL_PLANES), direction)
     across = np.linalg.norm(np.cross(direction, source.field(line, extrapolate=True)), axis=1).mean()
     size = np.radians(bend_deg) / (across * np.ptp(path(0.0).range_mm) or np.inf)
-    return path(value_for_bend(lambda size: path(size).bend_rad, bend_deg, size, "momentum"))
+    return path(_kappa_for(lambda size: path(size).bend_rad, bend_deg, size))
 
 
-def value_for_bend(bend_rad: Callable[[float], float], bend_deg: float, guess: float, what: str) -> float:
+def _kappa_for(bend_rad: Callable[[float], float], bend_deg: float, guess: float) -> float:
     """Where `bend_rad`, which is roughly proportional to its argument, is `bend_deg`: the secant method."""
     wanted, last, last_bend = np.radians(bend_deg), 0.0, 0.0
     for _ in range(_MOST_ROUNDS):
@@ -240,7 +240,7 @@ def value_for_bend(bend_rad: Callable[[float], float], bend_deg: float, guess: f
             break
         step = (wanted - bend) * (guess - last) / (bend - last_bend)
         last, last_bend, guess = guess, bend, float(np.clip(guess + step, guess / 2, 2 * guess))
-    raise InputError(f"No {what} bends this particle by {bend_deg:g}° within the map.")
+    raise InputError(f"No momentum bends this particle by {bend_deg:g}° within the map.")
 
 
 def _bends(states: Array) -> Array:

@@ -8,6 +8,7 @@ from magmapper.fit.analysis.dipoles import find_dipoles
 from magmapper.fit.analysis.harmonic_terms import harmonics
 from magmapper.fit.analysis.homogeneity import homogeneity
 from magmapper.fit.analysis.results import Result
+from magmapper.fit.analysis.slot_shim import shim_slots
 from magmapper.fit.analysis.undulator import undulator
 from magmapper.fit.analysis.zero import field_zero
 
@@ -19,5 +20,6 @@ ANALYSES: dict[str, Callable[..., Result]] = {
     "undulator": undulator,
     "zero": field_zero,
     "dipoles": find_dipoles,
+    "slots": shim_slots,
 }
 """Each takes a map, and keywords that all have defaults."""

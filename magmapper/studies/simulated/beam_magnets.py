@@ -51,6 +51,17 @@ def dipole(rng: np.random.Generator, radius_mm: float = ARC_RADIUS_MM, pitch_mm:
     return magnet.scaled(1e6 / magnet(np.zeros((1, 3)))[0, 1])
 
 
+def excited(magnet: Charges, current_A: float, knee_A: float = 400.0, lag_A: float = 0.0) -> Charges:
+    """As an electromagnet that gives 1.6 times its field in full saturation. The ends saturate first.
+
+    `lag_A` is how far the iron lags the current.
+    """
+    along = magnet.places_mm[:, 2] / (POLE_LENGTH_MM / 2)
+    drive = (current_A - lag_A) / knee_A
+    iron = np.tanh((drive * (1 + 0.2 * along**4)) ** 2) ** 0.5 / (1 + 0.2 * along**4)
+    return magnet.scaled(1.6 * (np.sign(drive) * iron + 0.03 * drive))
+
+
 def undulator(rng: np.random.Generator, periods: int, period_mm: float = 32.0) -> Charges:
     """About 0.7 T, with errors of 0.5 % in the blocks between the poles, and 0.01 mm in each pole's place."""
     count = 2 * periods + 1
