@@ -1,13 +1,15 @@
 """Shim magnets for simulated Halbach magnets: the true result, the time, a genetic search, and the interval.
 
-    python -m benchmarks.shim_slots [MAGNETS]
+    python -m benchmarks.shim_slots [MAGNETS OF EACH KIND]
 
 Each magnet is mapped in Bx at 300 points of a 200 mm sphere, with 2 µT of noise. The truth is its dipoles'
-field with the pieces', at 20,000 points of the 180 mm sphere.
+field with the pieces', at 20,000 points of the 180 mm sphere. The bound is the least that any
+fractions of pieces would leave, by linear programming.
 """
 
 import sys
 import time
+from itertools import product
 
 import numpy as np
 
@@ -17,6 +19,8 @@ from magmapper.files.slots import load_slots
 SLOTS = "radius=138,count=48,z=-150:150:13,moment=0.22,along=radial"
 REGION = mm.Sphere((0, 0, 0), 90)
 BUILDS, NOISE_uT = 100, 2.0
+KINDS = {"crooked": ((186, 180, 150), 0.005, 0.017), "short": ((170, 168, 150), 0.0, 0.0)}
+"""The inner radius in the middle, part way and at the ends; how oval the rings are; and how lopsided."""
 
 
 def couplings(at, points):
@@ -27,18 +31,18 @@ def couplings(at, points):
     return fields.swapaxes(1, 2).reshape(-1, len(points))
 
 
-def halbach(rng):
+def halbach(rng, radii, oval, lopsided):
     """Bx of 23 double rings of 12 mm cubes, which scatter by 2 % and 1.5°. The end rings are narrower."""
     places, moments = [], []
     for z in np.linspace(-242, 242, 23):
-        inner = np.interp(abs(z), [0, 110, 242], [170, 168, 150])
+        inner = np.interp(abs(z), [0, 110, 242], radii)
         for radius in (inner, inner + 21):
             angles = np.linspace(0, 2 * np.pi, round(radius / 3), endpoint=False)
             turns = rng.normal(2 * angles, np.radians(1.5))
-            places.append(np.c_[radius * np.cos(angles), radius * np.sin(angles), z + 0 * angles])
-            moments.append(
-                rng.normal(1.79, 0.036, (len(angles), 1)) * np.c_[np.cos(turns), np.sin(turns), 0 * turns]
-            )
+            out = radius * (1 + oval * np.cos(2 * angles + 1))
+            places.append(np.c_[out * np.cos(angles), out * np.sin(angles), z + 0 * angles])
+            sizes = rng.normal(1.79, 0.036, len(angles)) * (1 + lopsided * np.sin(angles + 0.5))
+            moments.append(sizes[:, None] * np.c_[np.cos(turns), np.sin(turns), 0 * turns])
     at, moment = np.concatenate(places), np.concatenate(moments).ravel()
     return lambda points: np.concatenate([moment @ couplings(at, own) for own in np.array_split(points, 40)])
 
@@ -68,6 +72,20 @@ def genetic(field, pieces, seconds, rng, population=1000):
         genes[0] = best
 
 
+def bound(field, pieces):
+    from scipy.optimize import linprog
+
+    ones, departure = np.ones((len(field), 1)), field - field.mean()
+    rows = np.block([[pieces.T, -ones, 0 * ones], [-pieces.T, 0 * ones, ones]])
+    limits = [(-1, 1)] * len(pieces) + [(None, None)] * 2
+    span = np.r_[np.zeros(len(pieces)), 1, -1]
+    return (
+        1e6
+        * linprog(span, rows, np.r_[-departure, departure], bounds=limits, method="highs-ipm").fun
+        / field.mean()
+    )
+
+
 def built(moments, rng):
     """With 1 % of scatter in strength, and 1° about each axis."""
     from scipy.spatial.transform import Rotation
@@ -79,10 +97,10 @@ def built(moments, rng):
 def main(magnets, times_ours=10):
     slots, dense = load_slots(SLOTS), REGION.surface_points(20_000)
     coupling = couplings(slots.positions_mm, dense)
-    print("SIMULATED. ppm: before, predicted, true, genetic; CPU s; pieces; 95 % interval; builds within it")
-    for seed in range(magnets):
+    print("SIMULATED. ppm: before, bound, predicted, true, genetic; CPU s; pieces; 95 % interval; within it")
+    for seed, (kind, design) in product(range(magnets), KINDS.items()):
         rng = np.random.default_rng(seed)
-        magnet, points = halbach(rng), mm.Sphere((0, 0, 0), 100).surface_points(300)
+        magnet, points = halbach(rng, *design), mm.Sphere((0, 0, 0), 100).surface_points(300)
         values = np.c_[rng.normal(magnet(points), NOISE_uT), np.full((len(points), 2), np.nan)]
         field_map, bare = mm.reconstruct(mm.Readings(points, values)), magnet(dense)
         started = time.process_time()
@@ -101,7 +119,8 @@ def main(magnets, times_ours=10):
         )
         low, high = shim.interval_ppm
         print(
-            f"{ppm(bare):6.0f} {shim.after_ppm:5.0f} {true:5.0f} {theirs:5.0f}; {seconds:.1f}; "
+            f"{kind:8}{ppm(bare):6.0f} {bound(magnet(few), pieces):5.0f} "
+            f"{shim.after_ppm:5.0f} {true:5.0f} {theirs:5.0f}; {seconds:.1f}; "
             f"{shim.pieces}; {low:.0f} to {high:.0f}; "
             f"{np.sum((low <= builds) & (builds <= high))} of {BUILDS}",
             flush=True,
@@ -109,4 +128,4 @@ def main(magnets, times_ours=10):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 3)
+    main(int(sys.argv[1]) if sys.argv[1:] else 2)

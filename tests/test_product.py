@@ -120,8 +120,7 @@ def evaluate(cell, cli):
 
 
 def export(cell, cli):
-    if is_refused(cli("export", cell.map, cell.folder / "grid.csv", "--step-mm", 5), "no 3D grid"):
-        answer(cli("export", cell.map, cell.folder / "grid.csv", "--step-mm", 1))
+    answer(cli("export", cell.map, cell.folder / "grid.csv", "--step-mm", 5))
     found = pd.read_csv(cell.folder / "grid.csv").dropna(subset="Bz_uT")
     misses = found["Bz_uT"] - field(found.iloc[:, :3].to_numpy())[:, 2]
     assert len(found) and (np.abs(misses) <= 5 * found["sigma_Bz_uT"] + NOISE_uT).all()

@@ -134,7 +134,7 @@ class Comparison(Result):
 
 @stage("Comparing")
 def compare(
-    a: FieldMap, b: Any, *, align: bool = False, background: bool = False, component: Any = None
+    a: FieldMap, b: Any, *, align: bool = False, background: bool = False, component: str | None = None
 ) -> Comparison:
     """The difference over the region that both cover: map 2 − map 1, or map − model.
 
