@@ -2,9 +2,9 @@
 
     python -m benchmarks.shim_slots [MAGNETS OF EACH KIND]
 
-Each magnet is mapped in Bx at 300 points of a 200 mm sphere, with 2 µT of noise. The truth is its dipoles'
-field with the pieces', at 20,000 points of the 180 mm sphere. The bound is the least that any
-fractions of pieces would leave, by linear programming.
+Each magnet is mapped in Bx at 300 points on a 200 mm sphere and 100 within, with 2 µT of noise. The truth is
+its dipoles' field with the pieces', at 20,000 points of the 180 mm sphere. The bound is the least that
+any fractions of pieces would leave, by linear programming.
 """
 
 import sys
@@ -17,7 +17,7 @@ import magmapper as mm
 from magmapper.files.slots import load_slots
 
 SLOTS = "radius=138,count=48,z=-150:150:13,moment=0.22,along=radial"
-REGION = mm.Sphere((0, 0, 0), 90)
+MAPPED, REGION = mm.Sphere((0, 0, 0), 100), mm.Sphere((0, 0, 0), 90)
 BUILDS, NOISE_uT = 100, 2.0
 KINDS = {"crooked": ((186, 180, 150), 0.005, 0.017), "short": ((170, 168, 150), 0.0, 0.0)}
 """The inner radius in the middle, part way and at the ends; how oval the rings are; and how lopsided."""
@@ -100,7 +100,7 @@ def main(magnets, times_ours=10):
     print("SIMULATED. ppm: before, bound, predicted, true, genetic; CPU s; pieces; 95 % interval; within it")
     for seed, (kind, design) in product(range(magnets), KINDS.items()):
         rng = np.random.default_rng(seed)
-        magnet, points = halbach(rng, *design), mm.Sphere((0, 0, 0), 100).surface_points(300)
+        magnet, points = halbach(rng, *design), np.r_[MAPPED.surface_points(300), MAPPED.even_points(100)]
         values = np.c_[rng.normal(magnet(points), NOISE_uT), np.full((len(points), 2), np.nan)]
         field_map, bare = mm.reconstruct(mm.Readings(points, values)), magnet(dense)
         started = time.process_time()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from magmapper.fit.analysis.slot_search import Choices, Limit, beam_search
+from magmapper.fit.analysis.slot_search import Choices, Limit, beam_search, polished
 from magmapper.physics.arrays import Array, Indices
 
 _MARGIN = 2.0
@@ -121,8 +121,7 @@ class _Search:
             [*trays.limits, *([Limit(is_change, most_changes)] if most_changes else [])],
         )
         placements = beam_search(choices, spread, width)[:_JUDGED]
-        if not len(placements):
-            return _Trial(np.inf, placements, weights, spread, weights)
+        placements = np.r_[placements, polished(choices, placements[0])[None]]
         best = placements[self.judged(placements, self.bend)[1]]
         span, _, left = self.judged(best[None], trays.bend(best))
         return _Trial(span, best, left, spread, weights)

@@ -15,6 +15,7 @@ must be made up for by the later ones. Choices are given the weight exp(−E / 2
    slots that are still open are taken as Gaussian, with the covariances Cⱼ, which makes the last term
    δᵀ (s² I + Σ Cⱼ)⁻¹ δ / 2. A beam search decides slot after slot, and keeps the best few by that score.
    As in V-BLAST decoding, the slot whose step the later ones least need to make up for comes last.
+3. Pairs of slots are exchanged, for as long as that lowers E.
 """
 
 from collections.abc import Sequence
@@ -26,6 +27,7 @@ from magmapper.physics.arrays import Array, Indices, Mask
 from magmapper.progress import pulse
 
 _NEWTON_STEPS, _SETTLED = 100, 1e-2
+_MOST_EXCHANGES, _FIRST_STEPS = 100, 150
 _RANK, _TRACE = 3, 1e-6
 """A slot's options span no more fields than a dipole has components, but for a trace from their shape."""
 
@@ -111,6 +113,32 @@ def beam_search(choices: Choices, spread: float, width: int) -> Indices:
     for slot, parents, chosen in reversed(trail):
         placements[:, slot], at = chosen[at], parents[at]
     return placements
+
+
+def polished(choices: Choices, placement: Indices) -> Indices:
+    """Downhill in E, by changing two slots at a time. That helps most where a limit allows few pieces."""
+    placement, slots, rng = placement.copy(), np.arange(len(placement)), np.random.default_rng(0)
+    fields, options = choices.fields.astype(np.float32), choices.costs.shape[1]
+    for _ in range(_MOST_EXCHANGES):
+        pulse()
+        steps = (fields - fields[slots, placement, None]).reshape(-1, fields.shape[2])
+        left = (choices.start + fields[slots, placement].sum(axis=0)).astype(np.float32)
+        costs = (choices.costs - choices.costs[slots, placement, None]).ravel()
+        alone = (2 * steps @ left + np.vecdot(steps, steps) + costs).astype(np.float32)
+        # A slot's own option is a step of nothing, so single changes are among the pairs.
+        firsts = np.flatnonzero(np.repeat(placement > 0, options) & np.isfinite(alone))
+        firsts = np.r_[rng.permutation(firsts)[:_FIRST_STEPS], alone.argmin(), placement[0]]
+        both = alone[firsts, None] + alone + 2 * steps[firsts] @ steps.T
+        both.reshape(len(firsts), -1, options)[np.arange(len(firsts)), firsts // options] = np.inf
+        for counts, most in choices.limits:
+            more = (counts.astype(int) - counts[slots, placement, None]).ravel()
+            both[more[firsts, None] + more > most - counts[slots, placement].sum()] = np.inf
+        first, second = np.unravel_index(both.argmin(), both.shape)
+        if not both[first, second] < -_TRACE * left @ left:
+            break
+        for step in (firsts[first], second):
+            placement[step // options] = step % options
+    return placement
 
 
 def _order(fields: Array, surprise: Array) -> list[tuple[int, Array, Array]]:
