@@ -10,6 +10,7 @@ import magmapper as mm
 from magmapper.physics.arrays import nodes_of
 from magmapper.report.rebuilding import rebuild_words, rebuilding
 from magmapper.shell import quoted
+from tests.analysis.test_saturation import scanned
 from tests.report.samples import Page, readings_in, write_readings
 
 PLAN = """
@@ -77,6 +78,14 @@ def test_coil_settings(cli, tmp_path):
         assert rebuilding(original).remark.startswith("Checked")
         assert cli(*rebuild_words(original)[1:]).status == 0
         assert_rebuilt(original)
+
+
+def test_the_falling_branch_of_a_magnet(cli, tmp_path):
+    loop = [(100, 0, 3), (300, 0, 3), (500, 0, 3), (600, 0, 0), (500, 0, -3), (300, 0, -3)]
+    original = scanned(tmp_path, loop).at({"main": 300}, "falling")
+    assert cli(*rebuild_words(original)[1:]).status == 0
+    assert_rebuilt(original)
+    assert cli("reconstruct", "ramp.csv", "--branch=falling").status == 2
 
 
 @pytest.mark.parametrize(

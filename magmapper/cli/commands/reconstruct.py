@@ -66,6 +66,10 @@ def reconstruct(
             help="Predict the field at these currents from all settings.",
         ),
     ] = None,
+    branch: Annotated[
+        str | None,
+        typer.Option(metavar="rising|falling", help="With --currents-A, where the rows show both."),
+    ] = None,
     per_ampere: Annotated[
         str | None, typer.Option(metavar="COIL", help="Map one coil's own field at 1 A.")
     ] = None,
@@ -99,7 +103,9 @@ def reconstruct(
     if combinations and method != "bayes":
         raise InputError("Only the bayes method combines coil settings.")
     currents_A = {} if ambient else None if currents is None else named_numbers(currents, "--currents-A")
-    chosen = {"setting": setting, "currents_A": currents_A, "per_ampere": per_ampere}
+    if branch is not None and currents_A is None:
+        raise InputError("--branch goes with --currents-A or --ambient.")
+    chosen = {"setting": setting, "currents_A": currents_A, "per_ampere": per_ampere, "branch": branch}
     output = output or default_map_path(data.paths, method, data.options | chosen)
     if picture is not None and picture.resolve() == output.resolve():
         raise InputError(f"The map and its picture cannot both be {output}.")
@@ -120,7 +126,7 @@ def reconstruct(
     shared["tolerances"] = parse_tolerances(tolerances, readings.context.tolerances or mm.Tolerances())
     if combinations:
         maps = mm.coil_maps(readings, **shared)
-        field_map = maps.at(currents_A or {}) if per_ampere is None else maps.per_ampere(per_ampere)
+        field_map = maps.at(currents_A or {}, branch) if per_ampere is None else maps.per_ampere(per_ampere)
     else:
         field_map = mm.reconstruct(
             readings, method, setting=setting, order=order, recipe=recipe, seed=seed, device=device, **shared
