@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import lsq_linear
 
@@ -169,6 +170,20 @@ def test_planar_readings_are_shimmed_in_their_plane_and_what_is_open_is_refused(
     assert refused.status == 2 and "coil main open" in refused.err and "--symmetry" in refused.err
     beside = json.loads(cli(*words, "--symmetry", "normal:y=0", "--region", "y=-2:2").out)
     assert beside["currents_A"]["main"] == pytest.approx(wanted, rel=2e-3)
+
+
+def test_a_coil_that_saturates_is_followed_and_kept_to_what_was_mapped():
+    points, rng = mm.Sphere((0, 0, 0), 20).surface_points(14), np.random.default_rng(0)
+    rows = [
+        np.c_[points, rng.normal(4 * np.tanh(own / 4) * COILS["z"](points), 0.03), np.full(14, own)]
+        for own in (1, 2, 3, 4, 5)
+    ]
+    names = ["x_mm", "y_mm", "z_mm", "Bx_uT", "By_uT", "Bz_uT", "I_z_A"]
+    maps = mm.coil_maps(mm.read(pd.DataFrame(np.concatenate(rows), columns=names)), self_calibration=False)
+    best = mm.shim(maps, field_uT=[0, 0, 400 * np.tanh(3.6 / 4)])
+    assert best.currents_A["z"] == pytest.approx(3.6, abs=0.01)
+    beyond = mm.shim(maps, field_uT=[0, 0, 390])
+    assert beyond.currents_A["z"] == 5 and "saturates" in beyond.warnings[0]
 
 
 @pytest.mark.parametrize(

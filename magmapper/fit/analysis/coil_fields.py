@@ -94,6 +94,17 @@ class CoilFields:
             ranges[name] = (min(current, base_A[name]), max(current, base_A[name]))
         return cls(base, base_A, steps, ranges)
 
+    def about(self, currents_A: Mapping[str, float]) -> "CoilFields":
+        """The tangent at these currents, for a joint fit that is not linear."""
+        assert self.joint is not None
+        steps = {
+            name: Step(Drawn(self.joint.slope(name, currents_A), 0), None, 1.0)
+            if name in self.joint.limits_A
+            else step
+            for name, step in self.steps.items()
+        }
+        return replace(self, base=Drawn(self.joint.at(currents_A), 0), base_A=dict(currents_A), steps=steps)
+
     def rebased(self, measured: FieldMap, currents_A: Mapping[str, float]) -> "CoilFields":
         """With a new map at these currents in place of the base. The fields per ampere stay."""
         seed = max(one.seed for one in self.maps) + 1

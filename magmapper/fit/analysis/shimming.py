@@ -6,8 +6,8 @@ change of the currents, it minimises the posterior expectation of the mean squar
     E⟨|b + A x|²⟩ = ⟨|b̄ + Ā x|²⟩ + E⟨|δb + δA x|²⟩        lowest ≤ base + x ≤ highest
 
 The second term keeps it from driving a coil hard for a benefit that is only the map's error. This is
-bounded linear least squares, solved by BVLS. The field must be linear in the currents, so iron that
-saturates or remembers needs a second round of measurement.
+bounded linear least squares, solved by BVLS. Where the fit found that a coil saturates, this is repeated
+about each answer until that settles, within the currents that were mapped.
 
 That term would also shrink a current whose effect the data leave open, so such a coil is never solved for.
 If its field is known, and merely does nothing for the goal, it stays as it is. Otherwise there is no answer.
@@ -38,6 +38,8 @@ from magmapper.remedies import Remedy
 _PER_AXIS = 9
 _STRENGTH_ROUNDS = 4
 """Gauss–Newton steps for |B|, whose direction a shim hardly turns."""
+_MOST_TANGENTS, _SETTLED = 12, 1e-3
+"""The second is of the range mapped. What a tangent misses over such a step is of second order."""
 _FAR_BEYOND = 3.0
 """Times the span of the currents mapped: beyond that, linearity is an assumption worth a warning."""
 _CLEAR = 3.0
@@ -160,6 +162,31 @@ class Shim(Result):
 @stage("Finding the currents")
 def best_currents(problem: ShimProblem) -> Shim:
     """Solve `problem`."""
+    fields = problem.fields
+    if (joint := fields.joint) is None or joint.is_linear:
+        return _linear_best(problem)
+    ((coil, (low, high)),) = joint.limits_A.items()
+    allowed = problem.limits_A.get(coil, (low, high))
+    limits = max(low, allowed[0]), min(high, allowed[1])
+    known = f"Coil {coil} saturates, and its field is known only from {low:g} to {high:g} A."
+    if not limits[0] < limits[1] or not low <= problem.hold.get(coil, low) <= high:
+        raise InputError(known)
+    problem = replace(problem, limits_A={**problem.limits_A, coil: limits})
+    first = best = _linear_best(replace(problem, fields=fields.about({**fields.base_A, **_held(problem)})))
+    for _ in range(_MOST_TANGENTS):
+        if abs(best.currents_A[coil] - best.problem.fields.base_A[coil]) <= _SETTLED * (high - low):
+            break
+        best = _linear_best(replace(problem, fields=fields.about(best.currents_A)))
+    else:
+        raise InputError(f"{known} No current settles within that range. Narrow its limits, or hold it.")
+    warnings = [known] * (coil in best.at_limit)
+    if branch := joint.states(coil)[0][1]:
+        warnings.append(f"The current of coil {coil} holds on the {branch} branch.")
+    before = {name: getattr(first, name) for name in ("before", "before_uT", "std_before_uT")}
+    return replace(best, warnings=(*warnings, *best.warnings), **before)
+
+
+def _linear_best(problem: ShimProblem) -> Shim:
     fields, mapped = problem.fields, problem.fields.base.field_map
     problem = replace(problem, goal=(goal := problem.goal.counting(measured_components(mapped))))
     limits, held = problem.limits_A, _held(problem)
