@@ -75,7 +75,9 @@ def count_text(readings: Readings) -> str:
     settings = len(np.unique(readings.setting))
     parts = [f"{fitted:,} readings to fit" + (f" at {settings} coil settings" if settings > 1 else "")]
     parts += [
-        f"{count:,} {name}" for count, name in ((checks, "to check the fit"), (revisits, "revisits")) if count
+        f"{count:,} {name}"
+        for count, name in ((checks, "to check the fit"), (revisits, "to follow the drift"))
+        if count
     ]
     return ", ".join(parts)
 

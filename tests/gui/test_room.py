@@ -121,3 +121,30 @@ def test_each_analysis_has_a_form_and_its_picture(operator, map_page):
     view = page.pictures.stack.currentWidget()
     assert not faults_of(operator.window) and count_of(view, theme().colours.series[0]) > 40
     assert view.arrows_mm[0] == pytest.approx(np.array([[0, 0, 85], [0, 0, 55]]))
+
+
+def test_shim_magnets_show_their_trays_and_only_a_fresh_placement_is_saved(operator, map_page):
+    page, slots = operator.window.analyze_page, operator.folder / "slots.csv"
+    slots.write_text(
+        "x_mm,y_mm,z_mm,mx_Am2,my_Am2,mz_Am2\n90,0,0,0,0.02,0\n0,90,0,0,0.02,0\n-90,0,0,0,0.02,0\n"
+    )
+    operator.turn_to("Analyze")
+    operator.open_tab(page.tabs, "Slots")
+    operator.press("File…")
+    operator.name_file(slots)
+    operator.type(page.forms["slots"].fields["region"].box, "r=20")
+    operator.press("Work it out")
+    operator.wait(lambda: page.pictures.before_after.views[1].sheet)
+    before, after = (np.nanstd(one.sheet.values) for one in page.pictures.before_after.views)
+    assert after < before
+    operator.open_tab(page.pictures.tabs, "Trays")
+    paper = page.pictures.stack.currentWidget().paper
+    operator.wait(paper.isEnabled)
+    assert np.sum(np.ptp(pixels(paper), axis=2) > 80) > 300 and not faults_of(operator.window)
+    for name in ("fresh.csv", "stale.csv"):
+        operator.press("Save the placement…")
+        if name == "stale.csv":
+            slots.write_text(slots.read_text() + "0,-90,0,0,0.02,0\n")
+        operator.name_file(operator.folder / name)
+        operator.wait(lambda: not operator.bench.writer.writing)
+    assert (operator.folder / "fresh.csv").exists() and not (operator.folder / "stale.csv").exists()

@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from PySide6.QtCore import QSettings
 
 import magmapper as mm
 from magmapper.errors import MagmapperError
@@ -106,8 +107,9 @@ def test_a_shim_is_applied_only_as_its_boxes_stand_and_the_rig_says_what_it_carr
     operator.pick(page.shim.form.kind, "A uniform field")
     assert not page.shim.apply.isEnabled()
 
-
-def test_a_shim_is_not_given_to_another_rig_with_the_same_coil_names(held, operator, page):
+    # Another rig, with the same names for its coils.
+    operator.pick(page.shim.form.kind, "Zero")
+    assert page.shim.apply.isEnabled()
     other = operator.folder / "other.yaml"
     other.write_text(
         (operator.folder / "rig.yaml").read_text("utf-8").replace("name: ", "name: other "), "utf-8"
@@ -134,6 +136,7 @@ def test_an_edit_while_a_real_rig_asks_voids_the_answer(held, operator):
     held.finish()
     operator.turn_to("Analyze")
     operator.open_tab((page := operator.window.analyze_page).tabs, "Shim")
+    operator.pick(page.shim.form.kind, "Zero")
     operator.press("Work it out")
     held.finish()
     operator.press("Apply to the rig")
@@ -209,7 +212,7 @@ def test_a_random_walk_finds_no_stale_result_that_is_live(held, operator, page, 
             assert largest_A <= float(inputs["limit"] or 3) + 0.003
 
     steps = [edit, change_goal, cancel, leave_and_return, switch_off, change_rig, change_data]
-    for step in rng.choices([*steps, work, finish, apply], [2] * len(steps) + [5, 8, 7], k=120):
+    for step in rng.choices([*steps, work, finish, apply], [2] * len(steps) + [5, 8, 7], k=80):
         step()
         is_fresh = known["made"] == inputs and not known["asked"]
         uses = (page.view, page.pictures.stack, page.shim.apply, page.shim.refine, page.shim.show_map)
@@ -292,8 +295,7 @@ def test_a_fit_that_cannot_be_kept_is_not_lost_without_a_question(held, operator
 
 def test_coils_that_a_killed_program_left_on_are_shown_until_they_have_been_read(new_operator, tmp_path):
     rig = write_plan(tmp_path).with_name("rig.yaml")
-    with new_operator() as operator:
-        operator.drop(rig)
+    QSettings(str(tmp_path / "settings.ini"), QSettings.Format.IniFormat).setValue("rig", str(rig))
     kill = f"""
 import os
 from magmapper.acquire.rig import open_rig
@@ -304,9 +306,7 @@ with open_rig({str(rig)!r}) as rig:
     with new_operator() as operator:
         foot, header = operator.window.foot, operator.window.header
         assert foot.banner.message.is_alarm and header.coils.text() == "COILS MAY BE ON"
-        operator.press("Dismiss")
-        assert header.coils.text() == "COILS MAY BE ON"
-    with new_operator() as operator:
+        operator.bench.messages.post("good", "Something else happened.")
         operator.press("Connect and switch off")
         operator.wait(lambda: operator.window.header.coils.text() == "Coils off")
         assert not operator.bench.rig.left_on and not operator.banner

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from PySide6.QtWidgets import QBoxLayout
+
 from magmapper.fit.analysis.catalogue import ANALYSES
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.widgets.basics import Button
@@ -63,7 +65,8 @@ class TextOrFile(Text):
     def __init__(self, bench: Bench, hint: str) -> None:
         super().__init__(hint=hint)
         self._preferences, layout = bench.preferences, self.layout()
-        assert layout is not None
+        assert isinstance(layout, QBoxLayout)
+        layout.setStretch(0, 1)
         layout.addWidget(Button("File…", self._ask, "quiet"))
 
     def get(self) -> Any:

@@ -222,7 +222,7 @@ class ScanRun(QObject):
             case events.Started(output, progress):
                 self.status, self.progress, self.output = "running", progress, output
                 self._preferences.keep("unfinished", str(output.absolute()))
-                self._messages.log(f"Scanning into {output}.")
+                self._messages.log(f"The scan's file is {output}.")
             case events.Activity(text):
                 self.activity = text
             case events.Heading(step):

@@ -1,19 +1,23 @@
 """The pictures of a library result, one at a time and as large as the room allows."""
 
+from functools import partial
+
 import numpy as np
 from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
 
 from magmapper.fit.analysis.dipoles import Dipoles
 from magmapper.fit.analysis.results import Curve, Result
 from magmapper.fit.analysis.shimming import Shim
+from magmapper.fit.analysis.slot_result import SlotShim
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.widgets.basics import Card, row
 from magmapper.gui.widgets.charts import Curves
 from magmapper.gui.widgets.dipole_view import DipoleView
 from magmapper.gui.widgets.panes import EnlargeButton
 from magmapper.gui.widgets.picture_button import PictureButton, caption_of
+from magmapper.gui.widgets.sheet_view import Sheets, SheetView
 from magmapper.gui.widgets.side_by_side import SideBySide
-from magmapper.physics.units import field_text
+from magmapper.physics.units import field_text, size_text
 
 
 def _chart(curve: Curve) -> Curves:
@@ -24,6 +28,12 @@ def _chart(curve: Curve) -> Curves:
         values = {name: np.where(own > 0, own, np.nan) for name, own in values.items()}
     chart.show_curves(curve.x, values, errors)
     return chart
+
+
+def _trays(shim: SlotShim) -> Sheets:
+    from magmapper.report.rings import RINGS_CAPTION, rings_figures
+
+    return rings_figures(shim), RINGS_CAPTION
 
 
 class ResultPictures(Card):
@@ -60,25 +70,33 @@ class ResultPictures(Card):
         self.setVisible(bool(self.pictures))
 
     def _pictures_of(self, result: Result) -> dict[str, QWidget]:
-        pictures: dict[str, QWidget] = {}
+        pictures, unit = dict[str, QWidget](), self._bench.preferences.unit
         if isinstance(result, Shim):
             own = result.component or ("strength" if result.goal == "zero" else "z")
-            self.before_after.quantity.choose("deviation" if result.goal == "uniform" else own)
-            sizes = (
-                field_text(one, None, self._bench.preferences.unit, 3)
-                for one in (result.before_uT, result.remaining_uT)
+            quantity = (
+                "deviation" if result.goal == "uniform" and result.component in (None, "strength") else own
             )
-            titles = (
-                f"{when}: {size} rms from the goal"
-                for when, size in zip(("Before", "Predicted"), sizes, strict=True)
+            sizes = (field_text(one, None, unit, 3) for one in (result.before_uT, result.remaining_uT))
+            pictures |= self._before_and_after(
+                result, quantity, [f"{one} rms from the goal" for one in sizes]
             )
-            self.before_after.show_fields(
-                dict(zip(titles, (result.before, result.after), strict=True)), result.region
-            )
-            pictures["Before and after"] = self.before_after
+        if isinstance(result, SlotShim):
+            quantity = "deviation_ppm" if result.component == "strength" else result.component
+            sizes = (size_text(one, 3) for one in (result.before_ppm, result.after_ppm))
+            pictures |= self._before_and_after(result, quantity, [f"{one} ppm" for one in sizes])
+            if result.is_changed.any():
+                pictures["Trays"] = SheetView(self._bench.sampler, partial(_trays, result))
         if isinstance(result, Dipoles) and (entry := self._bench.analysis.current):
             pictures["Places"] = DipoleView(result.dipoles, entry.field_map.volume)
-        return pictures | {one.title: _chart(one) for one in result.curves(self._bench.preferences.unit)}
+        return pictures | {one.title: _chart(one) for one in result.curves(unit)}
+
+    def _before_and_after(
+        self, shim: Shim | SlotShim, quantity: str, figures: list[str]
+    ) -> dict[str, QWidget]:
+        fields = {f"Before: {figures[0]}": shim.before, f"Predicted: {figures[1]}": shim.after}
+        self.before_after.quantity.choose(quantity)
+        self.before_after.show_fields(fields, shim.region)
+        return {"Before and after": self.before_after}
 
     def _turn(self, index: int) -> None:
         if 0 <= index < len(self.pictures):

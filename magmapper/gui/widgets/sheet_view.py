@@ -23,7 +23,7 @@ Sheets = tuple[list["Figure"], str]
 
 
 def _image(figure: "Figure") -> QImage:
-    figure.savefig(data := BytesIO(), format="png", dpi=DOTS_PER_INCH)
+    figure.savefig(data := BytesIO(), format="png", dpi=DOTS_PER_INCH, bbox_inches="tight")
     return QImage.fromData(data.getvalue())
 
 
