@@ -47,6 +47,7 @@ class RigWatch:
         self.take_currents(dwell.currents_A)
         if time.monotonic() > self._reading_told_s + STATE_POLL_S:
             self._reading_told_s = time.monotonic()
+            self.tell_state()  # so that the window knows at which currents it was read
             self._tell(Reading(dwell.field_uT, dwell.position_mm))
 
     def tell_state(self) -> None:

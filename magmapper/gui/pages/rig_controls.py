@@ -104,7 +104,8 @@ class LiveFieldCard(Card):
     def _note(self, reading: Reading) -> None:
         """Nothing is known of the field in a gap, or while a job ramps the coils or moves the probe."""
         rig, now_s = self._rig, time.monotonic()
-        before, self._doing = self._doing, (rig.jobs_begun, rig.is_free, rig.state.coils_on)
+        currents_A = rig.state.setpoints_A if rig.state.on_target is None else "held"
+        before, self._doing = self._doing, (rig.jobs_begun, rig.is_free, currents_A)
         if self._history and (now_s - self._history[-1][0] > GAP_S or before != self._doing):
             self._history.append((now_s, np.nan, np.nan, np.nan))
         self._history.append((now_s, *reading.field_uT))

@@ -100,7 +100,7 @@ class ScanPage(Page):
         self._scan.changed.connect(self._follow_scan)
         bench.preferences.unit_changed.connect(self._draw)
         self._scan.mapped.connect(self._show_map)
-        bench.rig.changed.connect(self._refresh)
+        bench.changed.connect(self._refresh)
         bench.analysis.maps_changed.connect(self._show_final_map)
         self._show_map(None)
         self._draw()
@@ -184,9 +184,12 @@ class ScanPage(Page):
         ):
             self._show_map(analysis.last_fit.field_map)
             self.warnings.show_entries(analysis.last_fit)
+            self._refresh()
 
     def _refresh(self) -> None:
         scan, is_free, shows_scan = self._scan, self._bench.rig.is_free, not self._shows_plan
+        is_mapped = self.slices.field_map or scan.is_running or self._bench.analysis.opening
+        self._live.setVisible(bool(shows_scan and is_mapped))
         is_pausing = scan.wants_pause and scan.status == "running"
         self.status.say(
             *(("Pausing", "warning") if is_pausing else STATUSES[scan.status if shows_scan else ""])
@@ -215,7 +218,6 @@ class ScanPage(Page):
         view.probe_mm, view.swept_mm = scan.probe_mm, [] if self._shows_plan else scan.swept_mm
         view.update()
         self.table.setVisible(not self._shows_plan and (bool(rows) or not scan.is_sweep))
-        self._live.setHidden(self._shows_plan)
         self.table.follow(rows, view.course.settings if view.course else (), self._bench.preferences.unit)
         if self._shows_plan:
             self.bar.show_share(0.0)

@@ -93,7 +93,8 @@ class ResultPictures(Card):
     def _before_and_after(
         self, shim: Shim | SlotShim, quantity: str, figures: list[str]
     ) -> dict[str, QWidget]:
-        fields = {f"Before: {figures[0]}": shim.before, f"Predicted: {figures[1]}": shim.after}
+        first = "Last measured" if isinstance(shim, Shim) and shim.rounds else "Before"
+        fields = {f"{first}: {figures[0]}": shim.before, f"Predicted: {figures[1]}": shim.after}
         self.before_after.quantity.choose(quantity)
         self.before_after.show_fields(fields, shim.region)
         return {"Before and after": self.before_after}

@@ -172,6 +172,7 @@ class ResultView(QWidget):
         self._top.setDirection(
             QBoxLayout.Direction.LeftToRight if is_beside else QBoxLayout.Direction.BottomToTop
         )
+        self._top.setSpacing(2 * MARGIN if is_beside else 4)
         shared(self._top, *((5, 4) if is_beside else (0, 0)))
         self._lead.show()
 
