@@ -107,6 +107,13 @@ def test_a_shim_is_applied_only_as_its_boxes_stand_and_the_rig_says_what_it_carr
     operator.pick(page.shim.form.kind, "A uniform field")
     assert not page.shim.apply.isEnabled()
 
+    operator.open_tab(page.tabs, "Excitation")
+    operator.type(page.forms["excitation"].fields["coil"].box, "x")
+    operator.press("Work it out")
+    held.finish()
+    assert page.view.result.coil == "x" and page.pictures.stack.currentWidget().curves
+    operator.open_tab(page.tabs, "Shim")
+
     # Another rig, with the same names for its coils.
     operator.pick(page.shim.form.kind, "Zero")
     assert page.shim.apply.isEnabled()

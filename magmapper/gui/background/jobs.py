@@ -28,6 +28,7 @@ from magmapper.files.scan_file import is_scan, read_record, scan_path
 from magmapper.files.scan_samples import samples_of
 from magmapper.files.sources import files_of, summary_of
 from magmapper.fit.analysis.comparison import Comparison, compare
+from magmapper.fit.analysis.excitation import Excitation, excitation
 from magmapper.fit.analysis.shimming import Shim
 from magmapper.fit.exporting import export
 from magmapper.fit.kept_fits import fingerprint, joint_fit, keep
@@ -197,6 +198,10 @@ def shimmed(recipe: Recipe, keywords: dict[str, Any]) -> Shim:
     """Without the joint fit, which is large and cannot leave its process."""
     best = shim(joint_fit(read_files(recipe), recipe.fit_keywords), **keywords)
     return replace(best, problem=replace(best.problem, fields=replace(best.problem.fields, joint=None)))
+
+
+def excited(recipe: Recipe, keywords: dict[str, Any]) -> Excitation:
+    return excitation(joint_fit(read_files(recipe), recipe.fit_keywords), **keywords)
 
 
 def compared(field_map: FieldMap, other: FieldMap | Recipe, options: dict[str, Any]) -> Comparison:

@@ -19,6 +19,7 @@ ABOUT = {
     "harmonics": "The field as a sum of spherical harmonics.",
     "beam": "Multipoles, field integrals and effective length along a straight beam.",
     "track": "A particle's path, its bend, and the multipoles along it. Give the momentum or the bend.",
+    "excitation": "The field and multipoles against the current, from readings at several currents.",
     "undulator": "Period, K, trajectory and phase errors along one line.",
     "dipoles": "The few compact sources that explain a map, such as a magnetic screw.",
     "slots": "Which shim magnets to put in which slots. Rings are typed as "
@@ -124,6 +125,18 @@ def analysis_forms(bench: Bench) -> dict[str, Group]:
             },
             label_px=130,
         ),
+        "excitation": Group(
+            {
+                "coil": ("Coil", Text(hint="if there are several")),
+                "bend_deg": ("Bend (°)", Number(hint="a straight beam")),
+                "momentum_MeV": ("Momentum (MeV/c)", Number(hint="finds the current")),
+                "branch": ("Branch", OneOf({None: "The first", "rising": "Rising", "falling": "Falling"})),
+                "charge": ("Charge (e)", Number(hint="1")),
+                "radius_mm": ("Radius (mm)", Number(hint="two thirds of the aperture")),
+                "order": ("Highest n", WholeNumber(hint="6")),
+            },
+            label_px=130,
+        ),
         "undulator": Group(
             {
                 "axis": ("Along", OneOf({None: "The longest side"} | z_first)),
@@ -153,4 +166,4 @@ def analysis_forms(bench: Bench) -> dict[str, Group]:
         ),
         "zero": Group({"near_mm": ("Near (mm)", Triple(hints=["anywhere"] * 3))}),
     }
-    return {kind: forms[kind] for kind in ANALYSES}
+    return {kind: forms[kind] for kind in (*ANALYSES, "excitation")}

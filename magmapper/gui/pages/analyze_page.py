@@ -128,6 +128,11 @@ class AnalyzePage(Page):
             job: Callable[[], Result]
             if kind == "shim":
                 job, inputs = self.shim.job(entry), inputs | self.shim.inputs(entry)
+            elif kind == "excitation":
+                if (recipe := entry.recipe) is None:
+                    raise InputError("This needs the scan or table itself, with its several currents.")
+                job = partial(jobs.excited, recipe, form.keywords())
+                inputs["readings"] = partial(stamps, recipe.paths)
             else:
                 job = partial(ANALYSES[kind], entry.field_map, **form.keywords())
         except InputError as error:
