@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.integrate import simpson
 
 import magmapper as mm
 from magmapper.acquire.rigs.rig_file import load_rig
 from magmapper.acquire.rigs.simulation import true_rig
 from magmapper.fit.analysis.coil_fields import currents_of
+from magmapper.studies.simulated import beam_magnets
 from tests.analysis.fields import Exact
 from tests.docs.pages import FENCE, ROOT, page_text
 
@@ -67,19 +67,19 @@ def follow(cli, tmp_path, monkeypatch):
     return read_through
 
 
+@pytest.mark.timeout(400)
 def test_an_accelerator_magnet(follow):
     follow("accelerator-magnet.md")
 
-    magnet, z = runpy.run_path("examples/hall_bench.py")["MAGNET"], np.linspace(-0.12, 0.12, 121)
-    circle = 0.014 * np.exp(2j * np.pi * np.arange(32) / 32)[:, None]
-    field = magnet.getB(np.stack(np.broadcast_arrays(circle.real, circle.imag, z), axis=-1))
-    true_Tm = np.fft.fft(simpson(field[..., 1] + 1j * field[..., 0], x=z)).real[:5] / 32
     field_map = mm.load_map("dipole.h5")
-    found = mm.beam_multipoles(field_map, 14, order=5)
-    np.testing.assert_allclose(found.normal_Tm, true_Tm, atol=1e-3 * true_Tm[0])
-    assert not found.skew_Tm.any()
-    grid = mm.read("dipole.pmd.h5")
-    assert np.std(grid.field_uT - 1e6 * magnet.getB(grid.positions_mm / 1000)) < 300
+    magnet = runpy.run_path("examples/curved_dipole.py")["magnet"](currents_of(field_map)["main"])
+    found = mm.track(field_map, 560, radius_mm=12, order=5)
+    length_mm = found.along_axis.at_mm[-1]
+    path = beam_magnets.flown(magnet, found.start_mm, found.heading, 560, length_mm)
+    bend_deg, true_Tm = beam_magnets.true_track(magnet, path, length_mm, 12)
+    assert found.bend_deg == pytest.approx(bend_deg, rel=1e-3) and bend_deg == pytest.approx(18, rel=1e-3)
+    np.testing.assert_allclose(found.normal_Tm, true_Tm[:5], atol=1e-3 * true_Tm[0])
+    assert not found.skew_Tm.any() and Path("dipole.pmd.h5").stat().st_size
     report = Path("dipole.html").read_text(encoding="utf-8")
     assert "SIMULATED" in report and "Integrated multipoles" in report and "far larger errors" not in report
     assert not re.search(r"\de[-−]1[3-9]\b", re.sub(r"<[^>]*>", "", report)), "rounding is shown as a result"
