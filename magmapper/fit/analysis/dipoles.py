@@ -4,9 +4,9 @@ A map's prior smooths a near source away, so the data are its readings, cleared 
 
     d = Σ (µ₀/4π) (3 (m·r̂) r̂ − m) / r³ + background + error
 
-The background is a sum of solid harmonics, and for a difference also a share of the other map, as from a
-change of gain. Its order and the number of dipoles are those with the least χ² + (parameters) ln(values):
-Schwarz's criterion. Moments and background are linear, so only the places are searched for.
+The background is a sum of solid harmonics. Its order and the number of dipoles are those with the least
+χ² + (parameters) ln(values), which is Schwarz's criterion. Moments and background are linear, so only the
+places are searched for.
 """
 
 from dataclasses import dataclass
@@ -35,6 +35,8 @@ _WILD = 6.0
 """In standard errors."""
 _LEAST_GAIN = 30.0
 """In χ². Noise alone gives one of the many places tried about 15."""
+_GAIN_CHANGE = 0.01
+"""By how much the gain, or the whole field, may differ between two maps."""
 _UNEXPLAINED = 2.0
 """χ² per degree of freedom."""
 _MU0_OVER_4PI = 1e8
@@ -134,8 +136,8 @@ def find_dipoles(field_map: FieldMap, minus: FieldMap | None = None, *, most: in
         raise InputError(f"The most dipoles to look for must be from 1 to {MOST_DIPOLES}, not {most}.")
     if not (field_map.has_std and (minus is None or minus.has_std)):
         raise InputError("Telling a dipole from noise needs error bars. The bayes method gives them.")
-    rows, shared_errors, others = _data(field_map, minus)
-    search = _Search(rows, shared_errors, others, field_map)
+    rows, shared_errors = _data(field_map, minus)
+    search = _Search(rows, shared_errors, field_map)
     orders = [
         order
         for order in range(1, _HIGHEST_ORDER + 1)
@@ -196,8 +198,8 @@ def _corrected(field_map: FieldMap) -> _Rows:
     return _Rows(points[used[0]], directions[used], values[used], np.sqrt(total - own)[used])
 
 
-def _data(field_map: FieldMap, minus: FieldMap | None) -> tuple[_Rows, Array, Array]:
-    """The rows, the (n, m) modes of the errors that they share, and (n, k) more background fields."""
+def _data(field_map: FieldMap, minus: FieldMap | None) -> tuple[_Rows, Array]:
+    """The rows, and the (n, m) modes of the errors that they share."""
     from scipy.spatial import KDTree
 
     def beyond_noise(source: FieldMap, rows: _Rows) -> Array:
@@ -208,7 +210,7 @@ def _data(field_map: FieldMap, minus: FieldMap | None) -> tuple[_Rows, Array, Ar
 
     rows = _corrected(field_map)
     if minus is None:
-        return rows, beyond_noise(field_map, rows), np.empty((len(rows.points), 0))
+        return rows, beyond_noise(field_map, rows)
     if (is_shared := minus.covers(rows.points)).mean() < 0.5:
         raise InputError(
             f"The map to subtract covers too little of the other. It is a {minus.volume.describe()}."
@@ -227,16 +229,18 @@ def _data(field_map: FieldMap, minus: FieldMap | None) -> tuple[_Rows, Array, Ar
         errors, noise = np.c_[errors, beyond_noise(minus, twin)], np.hypot(rows.noise_uT, twin.noise_uT)
     else:
         errors, noise = np.c_[errors, rows.along(minus.error_modes(rows.points))], rows.noise_uT
-    return rows._replace(values_uT=rows.values_uT - known, noise_uT=noise), errors, known[:, None]
+    return rows._replace(values_uT=rows.values_uT - known, noise_uT=noise), np.c_[
+        errors, _GAIN_CHANGE * known
+    ]
 
 
 class _Search:
     """Least squares in units of the errors, with the background projected out."""
 
-    def __init__(self, rows: _Rows, shared_errors: Array, others: Array, field_map: FieldMap) -> None:
+    def __init__(self, rows: _Rows, shared_errors: Array, field_map: FieldMap) -> None:
         from scipy.spatial import KDTree
 
-        self._rows, self._others, self._volume = rows, others, field_map.volume
+        self._rows, self._volume = rows, field_map.volume
         self._shapes, sizes, _ = np.linalg.svd(shared_errors / rows.noise_uT[:, None], full_matrices=False)
         self._shrinking = 1 - 1 / np.hypot(1, sizes)
         self._backgrounds: dict[int, Array] = {}
@@ -320,10 +324,7 @@ class _Search:
 
         if order not in self._backgrounds:
             harmonics = self._rows.along(Harmonics.around(self._volume, order).fields(self._rows.points))
-            columns = self._whitened(
-                np.c_[harmonics, self._others / np.abs(self._others).max(initial=1e-300)]
-            )
-            self._backgrounds[order] = orth(columns, rcond=1e-12)
+            self._backgrounds[order] = orth(self._whitened(harmonics), rcond=1e-12)
         return self._backgrounds[order]
 
     def _design(self, order: int, places: Array) -> Array:
