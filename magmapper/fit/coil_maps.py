@@ -34,7 +34,7 @@ from magmapper.fit.selecting import (
     with_statements,
     without_repeats,
 )
-from magmapper.physics.arrays import Array, spread_sample, unit_vectors
+from magmapper.physics.arrays import Array
 from magmapper.physics.cores import one_blas_thread
 from magmapper.physics.geometry.outline import Coverage
 from magmapper.physics.geometry.volumes import Volume
@@ -47,9 +47,9 @@ from magmapper.remedies import Remedy
 
 _INDEPENDENT = 1e-3
 """Settings that differ by less than this share, in some combination of currents, do not measure it."""
-_SIGNIFICANT = 2.0
-"""A field that is not this many times its own error, in the rms, is no departure from linearity."""
-_SLOPE_STEP, _POINTS_PER_AXIS, _MOST_POINTS = 0.005, 7, 300
+_MOST_DRIFT, _BY_CHANCE = 0.03, 4.0
+"""A smaller departure from linearity may be drift or the probe's own, so the linear fit is tried too."""
+_SLOPE_STEP, _POINTS_PER_AXIS = 0.005, 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -266,16 +266,13 @@ def coil_maps(
         coils = [{}, *[{name: 1.0} for name in names], *[{}] * (mix.shape[1] - len(names) - 1)]
         return fit_together(replace(kept, logged=logged), volume, shares, coils, fitting)
 
-    saturation = None
-    if found := find_saturation(readings, names, mix[:, 1:], volume, fitting):
-        fit = fitted(wider := np.c_[mix, found[0].shares[found[1]]])
-        if any(
-            _is_significant(fit, one, wider[np.abs(mix).sum(axis=1).argmax()])
-            for one in np.eye(wider.shape[1])[mix.shape[1] :]
-        ):
-            saturation, mix = found[0], wider
-    if saturation is None:
-        fit = fitted(mix)
+    saturation, state = find_saturation(readings, names, mix[:, 1:], volume, fitting) or (None, None)
+    wider = mix if saturation is None else np.c_[mix, saturation.shares[state]]
+    fit = fitted(wider)
+    if saturation and saturation.departure < _MOST_DRIFT and _predicts_as_well(linear := fitted(mix), fit):
+        saturation, fit = None, linear
+    else:
+        mix = wider
     findings += fit_findings(fit)
     stop_at_faults(findings, accepted)
     options: dict[str, Any] = {"method": "bayes", "self_calibration": self_calibration, "holdout": holdout}
@@ -284,15 +281,7 @@ def coil_maps(
     return CoilMaps(names, readings, mix, fit, findings, options, perf_counter() - started, saturation)
 
 
-def _is_significant(fit: BayesFit, shares: Array, whole: Array) -> bool:
-    """Whether this sum of the fitted fields is more than drift, a flaw of the probe or noise could be.
-
-    |B| is taken along the sum `whole`.
-    """
-    readings = fit.readings.select(spread_sample(len(fit.readings), _MOST_POINTS))
-    model, points = fit.model(shares), readings.positions_mm
-    assert model.error_modes is not None
-    fields = model.combine(points, np.c_[model.coefficients, model.error_modes])
-    along = unit_vectors(fit.model(whole).field(points))[:, None]
-    seen = np.concatenate([fields, along @ fields], axis=1)[~np.isnan(channel_values(readings))]
-    return bool(np.linalg.norm(seen[:, 0]) > _SIGNIFICANT * np.linalg.norm(seen[:, 1:]))
+def _predicts_as_well(simple: BayesFit, rich: BayesFit) -> bool:
+    """Whether the readings that are left out miss it by no more than chance allows."""
+    squares = [np.sum(fit.misses_uT[~rich.is_wild] ** 2) for fit in (simple, rich)]
+    return bool(squares[0] <= squares[1] * (1 + _BY_CHANCE / np.sqrt(rich.misses_uT.size)))

@@ -52,6 +52,12 @@ class Saturation:
         names = (name for name, way in BRANCHES.items() if np.sum(self.ways != -way) >= _FEWEST_LEVELS)
         return tuple(names) if self.ways.any() else ()
 
+    @property
+    def departure(self) -> float:
+        """Of the strength from a straight line, as a share of its rise."""
+        line = np.polyval(np.polyfit(self.currents_A, self.strengths, 1), self.currents_A)
+        return float(np.abs(self.strengths - line).max())
+
     def on_branch(self, branch: str | None) -> Indices:
         """Its states; by default those of the first branch."""
         if branch is not None and branch not in self.branches:

@@ -100,3 +100,15 @@ def test_linear_coils_stay_linear(tmp_path):
     maps = scanned(tmp_path, [(main, 0) for main in (0, 100, 200, 300, 200, 100)], linear)
     assert maps.is_linear
     assert_right(maps.at({"main": 900}), linear(INSIDE, 900, 0), 1e-4)
+
+
+@pytest.mark.parametrize("is_drift", [True, False])
+def test_drift_is_told_from_mild_saturation(tmp_path, is_drift):
+    points, main = np.tile(POINTS, (4, 1)), np.repeat([100, 250, 400, 600], len(POINTS))
+    t_s = 14.0 * np.arange(len(points))
+    change = 1e-3 * (1 - np.exp(-t_s / 1200)) if is_drift else -2e-3 * (main / 600) ** 3
+    read = magnet(points, 600) * (main / 600 * (1 + change))[:, None]
+    read += np.random.default_rng(0).normal(0, 10, read.shape)
+    columns = ["x_mm", "y_mm", "z_mm", "Bx_uT", "By_uT", "Bz_uT", "t_s", "I_main_A"]
+    pd.DataFrame(np.c_[points, read, t_s, main], columns=columns).to_csv(tmp_path / "ramp.csv", index=False)
+    assert mm.coil_maps(mm.read(tmp_path / "ramp.csv")).is_linear == is_drift
