@@ -210,6 +210,13 @@ def excitation(
     order: OrderOption = 6,
     symmetry: SymmetryOption = None,
     accept: AcceptOption = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="MAP.h5", help="Save the map at the current found, or at the highest."
+        ),
+    ] = None,
+    overwrite: OverwriteOption = False,
     report: ReportOption = None,
     unit: UnitOption = None,
     verbose: VerboseOption = False,
@@ -217,7 +224,10 @@ def excitation(
 ) -> None:
     """The field and multipoles against the current. With a bend and a momentum, the current for them."""
     import magmapper as mm
+    from magmapper.files.outputs import Content, require_output
 
+    if output is not None:
+        require_output(output, Content.MAP, inputs=data.paths, overwrite=overwrite)
     maps = mm.coil_maps(data.read(), symmetry=symmetry or (), accept=accept or ())
     found = mm.excitation(
         maps,
@@ -231,9 +241,13 @@ def excitation(
         radius_mm=radius_mm,
         order=order,
     )
-    if report is not None:
+    if report or output:
         current_A = found.current_A or float(max(found.currents_A, key=abs))
-        add_to_report(found, maps.at({found.coil: current_A}, branch), None, report, unit)
+        field_map = maps.at({found.coil: current_A}, branch)
+        if output is not None:
+            field_map.save(output, overwrite=overwrite)
+            note(f"Wrote {output}")
+        add_to_report(found, field_map, output, report, unit)
     show(found, unit, as_json, verbose)
 
 
