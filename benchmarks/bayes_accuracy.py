@@ -20,7 +20,7 @@ from magmapper.physics.geometry import patterns
 from magmapper.physics.geometry.volumes import Box, Cylinder
 from magmapper.studies.simulated import cases
 from magmapper.studies.simulated.cases import Case
-from magmapper.studies.simulated.scans import write_plan
+from tests.harness.scans import write_plan
 
 
 def calibrated(seed: int) -> Case:

@@ -27,8 +27,8 @@ from magmapper.physics.measurement.instrument import Instrument
 from magmapper.physics.measurement.probe import CommonErrors, Probe, ProbeCalibration, ProbeSheet, Tolerances
 from magmapper.physics.readings import PER_ROW, Context, Readings, Setting
 
-FORMAT_VERSION = 2
-_FIELD_CHOICES = ("sheet", "columns", "setting", "currents_A", "per_ampere")
+FORMAT_VERSION = 3
+_FIELD_CHOICES = ("sheet", "columns", "setting", "currents_A", "per_ampere", "branch")
 """The options that pick one of the fields in a file."""
 Built = TypeVar("Built")
 

@@ -36,7 +36,6 @@ from magmapper.fit.selecting import (
 )
 from magmapper.physics.arrays import Array
 from magmapper.physics.cores import one_blas_thread
-from magmapper.physics.geometry.outline import Coverage
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.measurement.model import MAGNITUDE, channel_values
 from magmapper.physics.measurement.placement import Placement
@@ -183,7 +182,7 @@ class CoilMaps:
                 for own in np.unique(fit.readings.setting)
             )
             planes += [extent.coverage(volume).planes for extent in each]
-        coverage = Coverage(volume, np.unique(np.concatenate(planes), axis=0))
+        coverage = replace(fit.coverage, planes=np.unique(np.concatenate(planes), axis=0))
         field_map = FieldMap("bayes", fit.model(shares), coverage, readings, fit.instrument)
         moved = channel_values(readings)
         for own in measured:

@@ -2,24 +2,38 @@
 
 from bisect import bisect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from magmapper.physics.arrays import AXES, Array, as_triple
+from magmapper.physics.arrays import AXES, Array, as_triple, spread_sample, thinned
 from magmapper.physics.fields.symmetry import Symmetry
-from magmapper.physics.geometry.convex_body import ConvexBody
-from magmapper.physics.geometry.outline import Coverage, outlined_volume, require_enough_points, spread_of
-from magmapper.physics.geometry.volumes import Cylinder, Volume
+from magmapper.physics.geometry.bodies import Body, ConvexBody, HollowBody
+from magmapper.physics.geometry.outline import (
+    Coverage,
+    Hollow,
+    outlined_volume,
+    require_enough_points,
+    spread_of,
+)
+from magmapper.physics.geometry.volumes import Cylinder, Volume, even_sequence
 from magmapper.physics.readings import Readings
 
 _THINNEST = 0.25
 """In spacings, either side of a plane or line: so near, a map is as good as between its own points."""
 _THICKNESSES = 12
 _RIM_POINTS = 300
-_LOOSE_FIT = 0.75
-"""Points whose hull fills less than this share of the volume that they outline may have sources within it."""
+_LOOSE = 2.5
+"""In spacings. A volume that stands out further from the points' hull may have sources in its corners."""
+_MOST_FOR_SHAPE, _TRIAL_POINTS = 20_000, 1000
+_GAPS_PER_BALL, _LEAST_BALL = 8.0, 2.5
+"""A ball's radius in median distances from the points, and at least in spacings. The inside of a scanned
+sphere is 5 such distances deep, and that of a tube 3.4, so no ball fits in either."""
+_DENT, _INNER_GAP = 0.04, 0.2
+"""In radii: how far a ball sinks between points, and how closely a map keeps those."""
+_LEAST_HOLLOW, _LEAST_SOLID = 0.02, 0.1
+"""Shares of the hull. Points that enclose next to nothing, as a ring does, are meant to outline it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +46,8 @@ class Extent:
         spacing_mm: Between neighbours.
         symmetry: As stated.
         planned: The plan's volume, if there is one.
+        read_mm: The distinct positions with their mirror images. `points` keeps only the rim of an axial
+            field's.
     """
 
     points: Array
@@ -39,6 +55,7 @@ class Extent:
     spacing_mm: float
     symmetry: Symmetry
     planned: Volume | None
+    read_mm: Array
 
     @classmethod
     def of(cls, readings: Readings) -> "Extent":
@@ -48,12 +65,12 @@ class Extent:
         points = readings.positions_mm if symmetry.axis is None else symmetry.folded(readings.positions_mm)
         points = np.unique(Symmetry(symmetry.mirrors).unfolded(points).round(9) + 0.0, axis=0)
         require_enough_points(points)
-        across, spacing_mm = spread_of(points)
+        read_mm, (across, spacing_mm) = points, spread_of(points)
         if symmetry.axis is not None:
             points = np.unique(Symmetry(axis=symmetry.axis).unfolded(_rim(points, across)).round(9), axis=0)
             is_thin = np.ptp(points, axis=0) < _THINNEST * spacing_mm
             across = np.eye(3)[is_thin]
-        return cls(points, across, spacing_mm, symmetry, readings.context.volume)
+        return cls(points, across, spacing_mm, symmetry, readings.context.volume, read_mm)
 
     def outline(self, thickness_mm: float | None = None) -> Array:
         """The points, each moved both ways across a plane or line."""
@@ -77,32 +94,85 @@ class Extent:
     def coverage(self, volume: Volume) -> Coverage:
         """The part of `volume` that the points pin down."""
         if len(self.across):
-            return Coverage.near(volume, self.outline(), 1e-3 * self.spacing_mm)
-        return Coverage.of(volume, self.points)
+            return self._near(volume, self.outline(), self.spacing_mm)
+        if self.hollow is None and (coverage := Coverage.of(volume, self.points)).is_whole:
+            if self.planned or self._gap_to(volume) < _LOOSE * max(
+                self.spacing_mm, np.cbrt(volume.content_mm3 / len(self.points))
+            ):
+                return coverage
+        elif self.hollow is None:
+            return coverage
+        return self._near(volume, self.points, _THINNEST * self.spacing_mm, _THINNEST * self.spacing_mm)
 
-    def bodies(self, volume: Volume) -> list[ConvexBody]:
-        """What may be free of sources: all that is covered or, failing that, only the points' hull."""
-        hull = ConvexBody(self.outline())
-        if not self.coverage(volume).is_whole:
-            return [hull]
-        covered = ConvexBody(
-            np.concatenate([self.outline(), self.symmetry.unfolded(volume.surface_points(_RIM_POINTS))])
+    def _gap_to(self, volume: Volume) -> float:
+        """How far the volume's surface stands out from the points' hull."""
+        from scipy.spatial import ConvexHull
+
+        planes = ConvexHull(self.points).equations
+        return float((volume.surface_points(_RIM_POINTS) @ planes[:, :3].T + planes[:, 3]).max())
+
+    def _near(self, volume: Volume, outline: Array, thickness_mm: float, margin_mm: float = 0.0) -> Coverage:
+        """The hull of `outline` with a margin. Of a hollow body, only what is within `thickness_mm`."""
+        coverage = Coverage.near(volume, outline, max(margin_mm, 1e-3 * self.spacing_mm))
+        if (body := self.hollow) is None:
+            return coverage
+        inner = body.points[thinned(body.points, _INNER_GAP * body.radius_mm)]
+        margin_mm = min(max(thickness_mm, _DENT * body.radius_mm), body.radius_mm / 2)
+        return replace(
+            coverage, hollow=Hollow(inner, body.ball_centers(body.radius_mm), body.radius_mm, margin_mm)
         )
-        is_loose = self.planned is None and hull.content_mm3 < _LOOSE_FIT * covered.content_mm3
-        return [covered, hull] if is_loose else [covered]
+
+    def body(self, volume: Volume) -> Body:
+        """What holds no source: all that is covered."""
+        if self.hollow is not None:
+            return self.hollow
+        outline = self.outline(1e-3 * self.spacing_mm)
+        if not len(self.across) and self.coverage(volume).is_whole:
+            outline = np.r_[outline, self.symmetry.unfolded(volume.surface_points(_RIM_POINTS))]
+        return ConvexBody(outline)
+
+    @cached_property
+    def hollow(self) -> HollowBody | None:
+        """The points' own shape, if they leave a bend or a hole in their hull.
+
+        Balls that are too wide to pass among the points also dent the hull at gaps and open ends. But such
+        dents are shallow, and halve when the balls double, while a bend stays.
+        """
+        from scipy.spatial import ConvexHull, KDTree
+
+        if self.planned or self.symmetry.axis is not None or len(self.across) > 1:
+            return None
+        points = self.points[spread_sample(len(self.points), _MOST_FOR_SHAPE)]
+        middle, axes = points.mean(axis=0), np.linalg.eigh(np.cov(points.T))[1][:, len(self.across) :]
+        along = (points - middle) @ axes
+        planes, low, high = ConvexHull(along).equations, along.min(axis=0), along.max(axis=0)
+        filling = low + (high - low) * even_sequence(_TRIAL_POINTS, len(low))
+        filling = middle + filling[(filling @ planes[:, :-1].T + planes[:, -1] <= 0).all(axis=1)] @ axes.T
+        if not len(filling):
+            return None
+        gap_mm = np.median(KDTree(points).query(filling)[0])
+        radius_mm = float(
+            max(min(_GAPS_PER_BALL * gap_mm, (high - low).min()), _LEAST_BALL * self.spacing_mm)
+        )
+        body, margin_mm = HollowBody(points, radius_mm), _THINNEST * self.spacing_mm + _DENT * radius_mm
+        carved = 1 - body.contains(filling, margin_mm).mean()
+        if not _LEAST_HOLLOW < carved < 1 - _LEAST_SOLID:
+            return None
+        if not body.contains(filling, radius_mm / 2).all():
+            return body
+        stays = 1 - HollowBody(points, 2 * radius_mm).contains(filling, margin_mm).mean()
+        return body if stays > carved / 2 else None
 
     def slab(self, holds_at: Callable[[Array], bool], thickest_mm: float) -> Coverage:
         """Around a plane or line, the thickest slab or bar on whose faces the map `holds_at` some points."""
-        some = Extent(
-            self.points[:: len(self.points) // _RIM_POINTS + 1], self.across, 0, self.symmetry, None
-        )
+        some = replace(self, points=self.points[spread_sample(len(self.points), _RIM_POINTS)])
         thinnest_mm = _THINNEST * self.spacing_mm
         steps = np.geomspace(thinnest_mm, max(thickest_mm, thinnest_mm), _THICKNESSES)[1:]
         trials = [thinnest_mm, *(float(f"{step:.2g}") for step in steps)]
         # Errors grow with the distance from the readings.
         thickness_mm = trials[bisect(trials, False, 1, key=lambda mm: not holds_at(some.outline(mm))) - 1]
         outline = self.outline(thickness_mm)
-        return Coverage.near(self._volume_around(outline), outline, 1e-3 * self.spacing_mm)
+        return self._near(self._volume_around(outline), outline, thickness_mm)
 
 
 def _rim(points: Array, across: Array) -> Array:

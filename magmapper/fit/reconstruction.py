@@ -17,7 +17,6 @@ from magmapper.fit.checks.diagnosis import (
     LEFT_OUT,
     direction_findings,
     fit_findings,
-    symmetry_findings,
 )
 from magmapper.fit.checks.findings import KINDS, Finding
 from magmapper.fit.flaws.catalogue import FLAWS
@@ -122,7 +121,7 @@ def reconstruct(
     )
     fit = fit_bayes(training, volume, fitting)
     with stage("Checking the data"):
-        findings += [*symmetry_findings(fit, fitting), *fit_findings(fit), *direction_findings(fit, fitting)]
+        findings += [*fit_findings(fit), *direction_findings(fit, fitting.direction)]
     stop_at_faults(findings, accepted)
     checked = fit
     if not self_calibration:

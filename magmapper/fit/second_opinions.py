@@ -77,9 +77,11 @@ def distrust(field_map: FieldMap, fit: BayesFit) -> list[Finding]:
     assert first.error_modes is not None
     # The two share whatever is wrong with the corrections.
     modes = first.combine(points, first.error_modes[:, fit.error_causes()[SAMPLING]])
-    error_uT, noise_uT = rms_length(modes.reshape(len(points), -1)), np.sqrt(3 * fit.solver.noise.variance)
+    error_uT, noise_uT = rms_length(modes.reshape(len(points), -1)), 3**0.5 * fit.noise_uT
     apart_uT = rms_length(field_map.model.field(points) - first.field(points))
-    if apart_uT < max(_DISAGREEMENT * error_uT, _OF_NOISE * noise_uT, _OF_VARIATION * fit.solver.variation):
+    if apart_uT < max(
+        _DISAGREEMENT * error_uT, _OF_NOISE * noise_uT, _OF_VARIATION * fit.inference.variation
+    ):
         return []
     message = (
         f"This {field_map.method} map is not to be trusted to better than "

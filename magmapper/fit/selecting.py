@@ -8,6 +8,7 @@ import numpy as np
 
 from magmapper.errors import InputError
 from magmapper.fit.extent import Extent
+from magmapper.fit.flaws.flaw import ORDER
 from magmapper.physics.arrays import Array, Indices, spread_sample
 from magmapper.physics.geometry.outline import require_enough_points
 from magmapper.physics.geometry.volumes import Volume
@@ -110,7 +111,9 @@ def _means(readings: Readings, starts: Indices) -> Readings:
 
 
 def with_motion(readings: Readings) -> Readings:
-    """A table logged too fast for the stage to have stopped gains the velocities that its clock gives."""
+    """A table gains the order of its rows, and velocities if it was logged too fast for a stop."""
+    if readings.context.source.get("kind") != "scan" and ORDER not in readings.logged:
+        readings = replace(readings, logged={**readings.logged, ORDER: np.arange(float(len(readings)))})
     t_s, points = readings.t_s, readings.positions_mm
     is_table = readings.context.source.get("kind") != "scan" and not readings.context.source.get(
         "options", {}

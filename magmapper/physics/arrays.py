@@ -98,19 +98,16 @@ def absurd_rows(values: Array) -> Mask:
     return distances > (largest[gaps[0]] if len(gaps) else np.inf)
 
 
-def farthest_first(points: Array, least_gap: float, most: int, weights: Array | None = None) -> Indices:
-    """Up to `most` of the (n, 3) points, each the farthest from those before, while beyond `least_gap`.
+def thinned(points: Array, gaps: Array | float) -> Indices:
+    """Those of the (n, 3) points that lie beyond the gap of each earlier one that is kept."""
+    from scipy.spatial import KDTree
 
-    With `weights`, the squared distances are multiplied by them, so heavy regions fill first.
-    """
-    x, y, z = np.ascontiguousarray(points.T)
-    gaps, index = np.full(len(points), np.inf), 0
-    chosen: list[int] = []
-    while len(chosen) < most and gaps[index] > least_gap**2:
-        chosen.append(index)
-        np.minimum(gaps, (x - x[index]) ** 2 + (y - y[index]) ** 2 + (z - z[index]) ** 2, out=gaps)
-        index = int((gaps if weights is None else (gaps > least_gap**2) * gaps * weights).argmax())
-    return np.array(chosen, dtype=np.intp)
+    is_free, kept = np.ones(len(points), bool), []
+    for index, near in enumerate(KDTree(points).query_ball_point(points, gaps, return_sorted=False)):
+        if is_free[index]:
+            kept.append(index)
+            is_free[near] = False
+    return np.array(kept, dtype=np.intp)
 
 
 def nodes_of(ticks: list[Array]) -> Array:

@@ -13,12 +13,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from magmapper.physics.arrays import Array, Indices, Mask, absurd_rows
+from magmapper.physics.arrays import Array, absurd_rows
 
 _LEAST_VARIATION = 1e-4
 """As a share of the strength, so that an exactly uniform field still has a scale of variation."""
-_PINNED = -60.0
-"""A log variance that no readings can overrule."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,14 +50,6 @@ class Prior:
             np.concatenate([prior.floor for prior in priors]),
         )
 
-    def select(self, weights: Indices) -> "Prior":
-        """The prior of these weights alone."""
-        return Prior(self.base[weights], self.loadings[weights], self.floor)
-
-    def pinned(self, weights: Mask) -> "Prior":
-        """In which these weights, of about unit size till now, still take part but stay next to zero."""
-        return Prior(np.where(weights, _PINNED, self.base), self.loadings * ~weights[:, None], self.floor)
-
     def widths(self, hyperparameters: Array) -> Array:
         """(weights,) standard deviations."""
         return np.exp((self.base + self.loadings @ hyperparameters) / 2)
@@ -73,14 +63,12 @@ class FieldScale:
         strength: The rms of a component, in µT.
         variation: The rms of a component about its mean, in µT.
         currents_A: The current in each described coil.
-        is_shared: Several bases share the field between them.
-        has_direction: One of them is a uniform field along a stated direction.
+        has_direction: One of the bases is a uniform field along a stated direction.
     """
 
     strength: float
     variation: float
     currents_A: Mapping[str, float] = field(default_factory=dict)
-    is_shared: bool = False
     has_direction: bool = False
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Each correction that widens the error bars, on a case where it matters, against the same fit without it."""
+"""What the error bars hold, and that they hold no more."""
 
 from dataclasses import replace
 
@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import magmapper as mm
-from magmapper.fit.bayes import uncertainty, validation
+from magmapper.fit.bayes import uncertainty
 from magmapper.fit.bayes.fitting import fit_bayes
+from magmapper.physics.arrays import nodes_of
 from magmapper.physics.fields.coils import dipole_field
 from magmapper.studies.simulated import cases
 
@@ -34,57 +35,55 @@ def sparse():
     return fit_of(cases.measure(truth, cases.paper_points(30), 0).readings)
 
 
-@pytest.mark.parametrize(
-    ("correction", "without"),
-    [
-        ("variance_doubt", lambda fit: np.ones(fit.problem.field_size)),
-        ("tuning_modes", lambda _, posterior: np.zeros((len(posterior.mean), 0))),
-    ],
-)
-def test_doubt_about_the_prior_is_in_the_error_bars(correction, without, sparse, monkeypatch):
-    assert sparse.solver.has_layers
+def test_doubt_about_the_prior_is_in_the_error_bars(sparse, monkeypatch):
     with_it = error_uT(sparse)
-    monkeypatch.setattr(uncertainty, correction, without)
+    monkeypatch.setattr(uncertainty, "_LARGEST_DOUBT", 0.0)
     assert with_it > 1.02 * error_uT(sparse)
 
 
-def test_a_tolerated_flaw_that_the_data_cannot_show_is_in_the_error_bars(monkeypatch):
+def test_a_tolerated_flaw_that_the_data_cannot_show_is_in_the_error_bars():
     uniform = cases.measure(lambda points: 0 * points + [0, 0, 400], cases.paper_points(30), 0).readings
-    fit = fit_of(uniform.with_context(tolerances=mm.Tolerances()))
-    assert error_uT(fit) > 400 * np.radians(0.5)
-    monkeypatch.setattr(uncertainty, "flaw_allowances", lambda solver: 1.0 * solver.present)
-    assert error_uT(fit) < 0.1
+    tilt_uT = 400 * np.radians(0.5)
+    assert tilt_uT < error_uT(fit_of(uniform.with_context(tolerances=mm.Tolerances()))) < 3 * tilt_uT
+    assert error_uT(fit_of(uniform)) < 0.1
 
 
-def test_noise_that_successive_readings_share_averages_down_less(monkeypatch):
+def test_noise_that_successive_readings_share_averages_down_less():
     readings, rng = cases.rig(0, cases.CUBE.even_points(250)).readings, np.random.default_rng(0)
     steps = rng.normal(0, 0.1, (252, 3))
-    shared = steps[:-2] + steps[1:-1] + steps[2:]
-    fit = fit_of(replace(readings, field_uT=readings.field_uT + shared, t_s=np.arange(250.0) * 10))
-    with_it = error_uT(fit)
-    monkeypatch.setattr(uncertainty, "noise_memory", lambda _: 1.0)
-    assert with_it > 1.1 * error_uT(fit)
-
-
-def test_error_bars_that_fail_the_self_test_are_widened(monkeypatch):
-    fit = fit_of(cases.rig(0).readings)
-    assert fit.validation.widening < 1.1
-    honest = validation._predicted
-
-    def overconfident(*arguments):
-        misses, pulls = honest(*arguments)
-        return misses, 3 * pulls
-
-    monkeypatch.setattr(validation, "_predicted", overconfident)
-    failed = validation.validate(fit.solver)
-    assert failed.cover < 0.7
-    assert error_uT(replace(fit, validation=failed)) > 2 * error_uT(fit)
-
-
-def test_two_models_that_share_a_map_add_their_disagreement(sparse):
-    other = fit_of(replace(sparse.readings, field_uT=sparse.readings.field_uT + np.array([0, 0, 10])))
-    both = replace(sparse, fits=[(0.5, sparse.solver), (0.5, other.solver)])
-    np.testing.assert_allclose(
-        both.model().field(POINTS)[:, 2] - sparse.model().field(POINTS)[:, 2], 5, atol=0.5
+    shared, t_s = steps[:-2] + steps[1:-1] + steps[2:], np.arange(250.0) * 10
+    in_order, shuffled = (
+        fit_of(replace(readings, field_uT=readings.field_uT + noise, t_s=t_s))
+        for noise in (shared, rng.permutation(shared))
     )
-    assert error_uT(both) == pytest.approx(np.hypot(5, error_uT(sparse)), rel=0.05)
+    assert error_uT(in_order) > 1.1 * error_uT(shuffled)
+
+
+def test_error_bars_that_fail_the_self_test_are_widened():
+    fit = fit_of(cases.rig(0).readings)
+    honest_uT, seen = error_uT(fit), fit.inference.seen
+    assert fit.validation.widening < 1.1
+    fit.inference.seen = seen._replace(misses=3 * seen.misses)
+    assert replace(fit).validation.cover < 0.7 and error_uT(fit) > 2 * honest_uT
+
+
+def test_a_drift_along_a_raster_that_passes_for_a_gradient_stays_in_the_error_bars():
+    points = nodes_of([np.linspace(-80, 80, 6)] * 3)
+    steady = cases.rig_field(0)(points)[:, 2] + 5e4
+    values = np.random.default_rng(0).normal(steady * (1 + 5e-4 * np.linspace(0, 1, 216)), 0.1)
+    field_map = mm.reconstruct(
+        mm.Readings(points, values[:, None] * [np.nan, np.nan, 1], t_s=5.0 * np.arange(216))
+    )
+    pulls = (field_map.field(points)[:, 2] - steady) / field_map.std(points)[:, 2]
+    assert np.abs(pulls[-1]) > 0.1 and np.abs(pulls).max() < 3
+
+
+@pytest.mark.parametrize("channels", [[1, 1, 1], [np.nan, np.nan, 1]])
+def test_error_bars_near_sources_are_neither_too_narrow_nor_too_wide(channels):
+    pulls = []
+    for seed in range(3):
+        case = cases.with_ideal_probe_stated(cases.scattered_magnets(seed))
+        field_map = mm.reconstruct(replace(case.readings, field_uT=case.readings.field_uT * channels))
+        points = case.test_points(200)
+        pulls.append(((field_map.field(points) - case.truth(points)) / field_map.std(points))[:, 2])
+    assert 0.5 < np.median(np.abs(pulls)) / 0.6745 < 1.5

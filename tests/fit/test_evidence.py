@@ -7,76 +7,130 @@ import pytest
 from scipy.spatial.transform import Rotation
 from scipy.stats import multivariate_normal
 
-from magmapper.fit.bayes.evidence import NoiseRange, by_cautious_steps, by_newton
-from magmapper.fit.bayes.linearisation import Problem
-from magmapper.fit.bayes.posterior import RowPosterior, System, WeightPosterior
+from magmapper.fit.bayes.evidence import Objective
+from magmapper.fit.bayes.flaw_sizes import Likelihood
+from magmapper.fit.bayes.linearisation import Estimate, Problem
+from magmapper.fit.bayes.posterior import RowPosterior, Rows, Sums, WeightPosterior
 from magmapper.fit.flaws.catalogue import FlawModel
 from magmapper.fit.flaws.flaw import Setup
 from magmapper.physics.fields.bases import Harmonics
 from magmapper.physics.fields.poles import PointSources
-from magmapper.physics.measurement.model import ALL_CHANNELS
+from magmapper.physics.measurement.model import ALL_CHANNELS, COMPONENTS
 from magmapper.physics.measurement.placement import Placement
 from magmapper.physics.priors import Prior
 from magmapper.studies.simulated import cases
 
 
-def system_of(design, data, origin):
-    return System(origin, len(data), 0.0, rows=(design, data - design @ origin))
+def summed(rows):
+    sums = Sums(np.arange(rows.design.shape[1], dtype=float), rows.count)
+    for half in np.array_split(np.arange(rows.count), 2):
+        sums.add(Rows(rows.design[half], rows.values[half], len(half)))
+    return sums
 
 
-@pytest.mark.parametrize("form", [WeightPosterior, RowPosterior])
-def test_the_posterior_is_that_of_the_gaussian_written_out(form):
+@pytest.mark.parametrize(
+    ("form", "held"), [(WeightPosterior, Rows), (RowPosterior, Rows), (WeightPosterior, Sums)]
+)
+def test_the_posterior_is_that_of_the_gaussian_written_out(form, held):
     rng = np.random.default_rng(0)
-    design, data, widths = rng.normal(size=(12, 7)), rng.normal(size=12), rng.uniform(0.5, 2, 7)
-    free, noise, others = np.array([0, 1, 3, 4, 6]), np.exp(0.3), rng.normal(size=(4, 7))
-    reach = design[:, free] * widths[free]
+    design, data, centre = rng.normal(size=(12, 7)), rng.normal(size=12), rng.normal(size=7)
+    free, others, noise = np.array([0, 1, 3, 4, 6]), np.array([2, 5]), 1.3
+    widths = rng.uniform(0.5, 2, 7) * np.isin(range(7), free)
+    reach, left, columns = (design * widths)[:, free], data - design @ centre, rng.normal(size=(5, 2))
     of_data = reach @ reach.T + noise * np.eye(12)
     gain = reach.T @ np.linalg.inv(of_data)
-    covariance = np.eye(5) - gain @ reach
+    covariance, rows = np.eye(5) - gain @ reach, Rows(design, data, 12)
 
-    posterior = form(system_of(design, data, rng.normal(size=7)), widths, free, 0.3)
+    posterior = form(rows if held is Rows else summed(rows), widths, noise, centre)
 
     assert posterior.log_evidence == pytest.approx(
-        multivariate_normal(cov=of_data).logpdf(data) + 6 * np.log(2 * np.pi)
+        multivariate_normal(cov=of_data).logpdf(left) + 6 * np.log(2 * np.pi)
     )
-    np.testing.assert_allclose(posterior.mean[free], widths[free] * (gain @ data))
-    assert posterior.chi_square == pytest.approx(np.sum((data - design @ posterior.mean) ** 2) / noise)
+    np.testing.assert_allclose((posterior.mean - centre)[free], widths[free] * (gain @ left))
     np.testing.assert_allclose(posterior.resolved, 1 - covariance.diagonal())
-    scaled = others[:, free] * widths[free]
-    np.testing.assert_allclose(noise * posterior.variances(others), np.diag(scaled @ covariance @ scaled.T))
+    np.testing.assert_allclose(posterior.covariance_times(columns), covariance @ columns)
+    np.testing.assert_allclose(posterior.resolved_gram(columns), columns.T @ gain @ reach @ columns)
     np.testing.assert_allclose(
-        posterior.freedom(design[3:6][None], 3)[0], noise * np.linalg.inv(of_data)[3:6, 3:6]
+        posterior.marginal(others), design.T[others] @ np.linalg.solve(of_data, design[:, others])
     )
-    precision, pull = posterior.of_last(2)
-    np.testing.assert_allclose(precision, np.linalg.inv(covariance[3:, 3:]))
-    np.testing.assert_allclose(pull, precision @ (gain @ data)[3:])
-    if form is WeightPosterior:
-        modes = posterior.error_modes(np.eye(5))[free] / widths[free, None]
-        np.testing.assert_allclose(modes @ modes.T, covariance, atol=1e-10)
+    if held is Rows:
+        np.testing.assert_allclose(posterior.leverage(), np.diag(reach @ gain))
 
 
-def test_many_rows_give_the_resolved_weights_closely_and_their_total_exactly():
+def objective_of(design, data, prior):
+    return Objective(Rows(design, data, len(data)), prior, np.empty(0), np.zeros(design.shape[1]), 1e-20)
+
+
+def test_the_slope_of_the_evidence_matches_finite_differences():
     rng = np.random.default_rng(0)
-    design, widths = rng.normal(size=(450, 900)), np.geomspace(1e-3, 0.1, 900)
-    system, free = system_of(design, rng.normal(size=450), np.zeros(900)), np.arange(900)
+    objective = objective_of(
+        rng.normal(size=(20, 9)), rng.normal(size=20), Prior.of(np.zeros(9), rng.normal(size=(9, 3)))
+    )
+    here = rng.normal(0, 0.3, 4)
 
-    exact, estimated = (form(system, widths, free, 0.0).resolved for form in (WeightPosterior, RowPosterior))
+    def at(values):
+        return objective.at(values[:-1], np.exp(values[-1]))
 
-    assert estimated.sum() == pytest.approx(exact.sum(), rel=2e-3)
-    assert np.std(estimated / exact) < 0.2
+    numeric = [(at(here + step).score - at(here - step).score) / 2e-5 for step in 1e-5 * np.eye(4)]
+    np.testing.assert_allclose(at(here).slope(), numeric, rtol=1e-6)
 
 
-@pytest.mark.parametrize("search", [by_newton, by_cautious_steps])
-def test_the_evidence_finds_noise_and_prior_from_far_away(search):
+def test_the_evidence_finds_noise_and_prior_from_far_away():
     rng = np.random.default_rng(1)
     design = rng.normal(size=(600, 200))
     data = design @ rng.normal(0, 30, 200) + rng.normal(0, 0.01, 600)
-    prior, system = Prior.of(np.zeros(200), np.full(200, 4.0)), system_of(design, data, np.zeros(200))
+    objective = objective_of(design, data, Prior.of(np.zeros(200), np.full(200, 4.0)))
 
-    best = search(system, prior, np.arange(200), np.zeros(1), NoiseRange(0.0, -50.0), 40)
+    best = objective.climb(objective.at(np.zeros(1), 1.0), 20)
 
-    assert np.exp(best.posterior.log_noise / 2) == pytest.approx(0.01, rel=0.15)
-    assert prior.widths(best.hyperparameters)[0] == pytest.approx(30, rel=0.15)
+    assert np.sqrt(best.posterior.noise) == pytest.approx(0.01, rel=0.15)
+    assert best.prior.widths(best.hyperparameters)[0] == pytest.approx(30, rel=0.15)
+
+
+def test_a_flaws_bayes_factors_are_those_of_the_gaussian_written_out():
+    rng = np.random.default_rng(3)
+    flaw = FlawModel(Setup(cases.rig(0, 30).readings, cases.CUBE)).flaws[0]
+    design, data, widths = rng.normal(size=(20, 9)), rng.normal(size=20), np.r_[np.ones(4), np.zeros(5)]
+    field = Rows(design, data, 20).posterior(widths, 1.0, (widths == 0) * rng.normal(size=9))
+    likelihood = Likelihood.of(field, np.arange(4, 9), np.zeros(5), 0.0, 1.0)
+
+    def log_density(scale):
+        reach = design * np.r_[np.ones(4), np.full(3, scale), 0.5, 2]
+        return multivariate_normal(cov=reach @ reach.T + np.eye(20)).logpdf(data)
+
+    factors = likelihood.given(np.array([3, 4]), np.array([0.5, 2])).select(np.arange(3)).log_factors(flaw)
+    np.testing.assert_allclose(
+        factors[0], [log_density(scale) - log_density(0) for scale in flaw.prior.scales]
+    )
+
+
+def test_the_slope_of_the_log_determinant_matches_finite_differences_where_a_flaw_scales_the_readings():
+    readings = cases.rig(0, 30, drift=True).readings
+    bases, flaws, placement = (
+        (Harmonics.around(cases.CUBE, 7),),
+        FlawModel(Setup(readings, cases.CUBE)),
+        Placement.of(readings),
+    )
+    problem = Problem(readings, np.ones((len(readings), 1)), COMPONENTS, flaws, bases)
+    coefficients = np.linalg.lstsq(
+        bases[0].fields(readings.positions_mm).reshape(-1, 63), readings.field_uT.ravel()
+    )[0]
+
+    def covariance(weights):
+        design = problem.tangent(
+            Estimate(bases, coefficients[:, None], weights), placement, problem.mix
+        ).jacobian
+        return np.tensordot(*[design.reshape(-1, 63)] * 2, (1, 1)) + np.eye(problem.values.size)
+
+    leverage = 1 - np.linalg.inv(covariance({})).diagonal().reshape(-1, 3)
+    by_name = {flaw.name: flaw for flaw in reversed(flaws.flaws)}
+    for flaw, count in ((by_name["drift"], 4), (by_name["nonlinearity"], 4), (by_name["gain"], 2)):
+        numeric = [
+            (np.linalg.slogdet(covariance({flaw: step}))[1] - np.linalg.slogdet(covariance({flaw: -step}))[1])
+            / 4e-3
+            for step in 1e-3 * np.eye(len(flaw.modes))[:count]
+        ]
+        np.testing.assert_allclose(problem.scaling_slopes(flaw, leverage)[:count], numeric, rtol=0.01)
 
 
 def test_the_jacobian_of_every_flaw_matches_finite_differences():
@@ -93,14 +147,16 @@ def test_the_jacobian_of_every_flaw_matches_finite_differences():
     )
     bases = Harmonics.around(cases.CUBE, 3), PointSources(cases.CUBE.grown(90).surface_points(6), 90.0)
     flaws = FlawModel(Setup(readings, cases.CUBE))
-    problem = Problem(readings, np.ones((count, 1)), ALL_CHANNELS, flaws, bases)
-    weights = np.r_[rng.normal(0, 100, problem.field_size), rng.normal(0, 0.1, len(flaws.owners))]
+    problem = Problem(readings, np.ones((count, 1)), ALL_CHANNELS, flaws, bases, flaws.flaws)
+    weights = np.r_[
+        rng.normal(0, 100, problem.field_size), rng.normal(0, 0.1, problem.size - problem.field_size)
+    ]
 
     def tangent(at):
         return problem.tangent(problem.estimate(at), Placement.of(readings), problem.mix)
 
     here = tangent(weights)
-    assert len(flaws.flaws) > 17
+    assert len(flaws.flaws) > 24
     for index, step in enumerate(1e-4 * np.eye(len(weights))):
         numeric = (tangent(weights + step).rows.predicted - here.rows.predicted) / 1e-4
         np.testing.assert_allclose(here.jacobian[:, :, index], numeric, atol=0.03 * np.abs(numeric).max())

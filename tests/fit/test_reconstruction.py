@@ -106,7 +106,7 @@ def test_wrong_axes_stop_the_commands_until_mended(cli, table):
     assert stopped.status == 1 and "--axes=y,x,z or --axes=-y,-x,-z" in stopped.err
     assert not (table / "map.h5").exists()
     mended = cli("reconstruct", "swapped.csv", "--axes=y,x,z")
-    assert "Cross-validated error" in mended.out and "Unknown, and not in the error bars" in mended.out
+    assert "Cross-validated error" in mended.out
 
 
 @pytest.mark.parametrize(

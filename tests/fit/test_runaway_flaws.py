@@ -1,13 +1,10 @@
 """A flaw that scales the readings must not stand in for the field where nothing restrains it."""
 
-from copy import copy
-
 import magpylib
 import numpy as np
 import pytest
 
 import magmapper as mm
-from magmapper.fit.bayes.challenge import first_rounds
 from magmapper.fit.bayes.fitting import fit_bayes
 from magmapper.fit.selecting import volume_of
 from magmapper.studies.simulated import cases
@@ -33,23 +30,17 @@ def bench_fit():
     return fit_bayes(readings, volume_of(readings))
 
 
-def test_a_growth_that_has_begun_to_run_away_in_a_plane_is_stopped(bench_fit):
-    fit = copy(bench_fit.solver)
-    model = fit.problem.flaw_model
-    fit.present = np.array([flaw.name == "drift" for flaw in model.flaws])
-    is_of_drift = fit.prior.loadings[fit.problem.field_size :][fit.present[model.owners]].any(axis=0)
-    fit.hyperparameters = np.where(is_of_drift, 1.5, fit.hyperparameters)
-
-    first_rounds(fit)
-
-    assert fit.problem.scalings(fit.problem.weights(fit.estimate)).max() < 0.01
+def test_a_steady_field_in_a_plane_is_given_no_growth(bench_fit):
+    assert bench_fit.flaws == []
+    assert np.abs(bench_fit.instrument.drift_at(bench_fit.readings.t_s)[:, 0]).max() < 1e-4
 
 
 def test_a_nonlinearity_that_a_plane_cannot_show_does_not_swell_the_error_bars(bench_fit):
     model, centre = bench_fit.model(), np.zeros((1, 3))
 
     assert model.field(centre)[0, 1] == pytest.approx(field_uT(centre)[1], abs=5)
-    assert np.linalg.norm(model.combine(centre, model.error_modes)) < 1e-3 * field_uT(centre)[1]
+    apart_from_drift = model.error_modes[:, ~bench_fit.error_causes()["drift"]]
+    assert np.linalg.norm(model.combine(centre, apart_from_drift)[0, 1]) < 1e-4 * field_uT(centre)[1]
 
 
 def test_a_large_growth_that_revisits_prove_is_kept():

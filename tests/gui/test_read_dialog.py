@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from magmapper.files.tables.answers import load_answers
+from magmapper.files.tables.options import load_answers
 from tests.tables.samples import csv
 
 POLAR = np.stack(np.meshgrid([5, 10, 15], np.arange(0, 360, 60)), -1).reshape(-1, 2)

@@ -10,7 +10,7 @@ import pytest
 
 import magmapper as mm
 from magmapper.files.scan_file import read_record
-from magmapper.studies.simulated.scans import reading_errors_uT
+from tests.harness.scans import reading_errors_uT
 from tests.stored.observing import observe
 
 EXPECTED = {

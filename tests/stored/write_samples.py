@@ -80,12 +80,14 @@ def with_stage_flaws(readings):
 
 def thinned(field_map):
     """The map with only some of its error modes, which are most of a file's size."""
-    modes, errors = field_map.model.error_modes, field_map.instrument_errors
-    # Counted from the last, since the instrument's modes go with the last of the field's.
-    some = (..., slice(-1, None, -MODE_STRIDE))
-    parts = {name: values[some][..., ::-1] for name, values in vars(errors).items() if values.ndim > 1}
-    model = replace(field_map.model, error_modes=modes[some][..., ::-1])
-    return replace(field_map, model=model, instrument_errors=replace(errors, **parts))
+
+    def some(modes):
+        """Counted from the last, since the instrument's modes go with the last of the field's."""
+        return None if modes is None else modes[..., ::-MODE_STRIDE][..., ::-1]
+
+    effects = tuple(replace(one, error_modes=some(one.error_modes)) for one in field_map.instrument.effects)
+    model = replace(field_map.model, error_modes=some(field_map.model.error_modes))
+    return replace(field_map, model=model, instrument=replace(field_map.instrument, effects=effects))
 
 
 def write_maps():

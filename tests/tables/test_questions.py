@@ -11,8 +11,8 @@ import pytest
 import magmapper as mm
 from magmapper.errors import InputError
 from magmapper.files.data import read
-from magmapper.files.tables.answers import load_answers, save_answers
-from magmapper.files.tables.options import OptionNeeded
+from magmapper.files.tables.answers import save_answers
+from magmapper.files.tables.options import OptionNeeded, load_answers
 from magmapper.files.tables.questions import answered
 from tests.tables.samples import HEADER, csv, cube, magnet
 

@@ -1,4 +1,4 @@
-"""Reading options in a small YAML file, for all the tables that a lab saves alike."""
+"""Saving reading options in a small YAML file, for all the tables that a lab saves alike."""
 
 import io
 from collections.abc import Mapping
@@ -10,31 +10,9 @@ from ruamel.yaml import YAML
 
 from magmapper.errors import InputError
 from magmapper.files.atomic import replacing, require_writable
-from magmapper.files.tables.options import ReadOptions
-from magmapper.files.yaml_file import Document
+from magmapper.files.tables.options import ANSWERS_FORMAT, ANSWERS_VERSION, ReadOptions, load_answers
 
-FORMAT, FORMAT_VERSION = "magmapper answers", 1
 _OF_ONE_FILE = ("leave_out", "one_field")
-
-
-def load_answers(path: str | PathLike[str]) -> dict[str, Any]:
-    """As keywords of `read`."""
-    content = dict(Document.read(path := Path(path)).data)
-    if content.pop("format", None) != FORMAT:
-        raise InputError(f"{path} holds no saved answers: it lacks the line `format: {FORMAT}`.")
-    if (version := content.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, which this magmapper cannot read. Upgrade it."
-        )
-    try:
-        if "answers" in content:
-            raise InputError("Saved answers cannot name other answers.")
-        options = ReadOptions.of({str(name): value for name, value in content.items()}).keywords()
-    except InputError as error:
-        raise InputError(f"{path}: {error.message}") from None
-    if "calibration" in options:
-        options["calibration"] = [str(path.parent / name) for name in options["calibration"]]
-    return options
 
 
 def save_answers(path: str | PathLike[str], options: Mapping[str, Any]) -> None:
@@ -43,7 +21,7 @@ def save_answers(path: str | PathLike[str], options: Mapping[str, Any]) -> None:
     kept = {n: one for n, one in ReadOptions.of(options).keywords().items() if n not in _OF_ONE_FILE}
     if "calibration" in kept:
         kept["calibration"] = [str(Path(name).resolve()) for name in kept["calibration"]]
-    YAML().dump({"format": FORMAT, "format_version": FORMAT_VERSION, **kept}, text := io.StringIO())
+    YAML().dump({"format": ANSWERS_FORMAT, "format_version": ANSWERS_VERSION, **kept}, text := io.StringIO())
     with replacing(path) as draft:
         draft.write_text(text.getvalue(), encoding="utf-8")
 

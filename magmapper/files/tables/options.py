@@ -14,6 +14,9 @@ from magmapper.remedies import Remedy
 CLOCKS = ("minutes", "12-hour", "24-hour", "set-back", "restarted", "as-written")
 
 
+ANSWERS_FORMAT, ANSWERS_VERSION = "magmapper answers", 1
+
+
 def _option(
     default: Any, metavar: str | None, meaning: str, *, scans: bool = False, choices: tuple[str, ...] = ()
 ) -> Any:
@@ -135,12 +138,32 @@ class ReadOptions:
                 raise InputError(f"The option {spoken(option.name)} is for tables, and {path} is a scan.")
 
 
+def load_answers(path: str | PathLike[str]) -> dict[str, Any]:
+    """As keywords of `read`."""
+    from magmapper.files.yaml_file import Document
+
+    content = dict(Document.read(path := Path(path)).data)
+    if content.pop("format", None) != ANSWERS_FORMAT:
+        raise InputError(f"{path} holds no saved answers: it lacks the line `format: {ANSWERS_FORMAT}`.")
+    if (version := content.pop("format_version", ANSWERS_VERSION)) != ANSWERS_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, which this magmapper cannot read. Upgrade it."
+        )
+    try:
+        if "answers" in content:
+            raise InputError("Saved answers cannot name other answers.")
+        options = ReadOptions.of({str(name): value for name, value in content.items()}).keywords()
+    except InputError as error:
+        raise InputError(f"{path}: {error.message}") from None
+    if "calibration" in options:
+        options["calibration"] = [str(path.parent / name) for name in options["calibration"]]
+    return options
+
+
 def with_saved_answers(given: Mapping[str, Any]) -> dict[str, Any]:
     own = {name: value for name, value in given.items() if name != "answers"}
     if given.get("answers") is None:
         return own
-    from magmapper.files.tables.answers import load_answers
-
     return load_answers(given["answers"]) | ReadOptions.of(own).keywords()
 
 

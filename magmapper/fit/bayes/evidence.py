@@ -1,235 +1,124 @@
-"""Setting the prior's hyperparameters θ and the noise by the marginal likelihood.
+"""Setting the prior's hyperparameters θ and the noise's level by the evidence.
 
-With the loadings ℓ of `Prior`, and m, γ, Σ and χ² as in `posterior`, the log marginal likelihood has the
-slopes
+With the loadings ℓ of `Prior`, and m, γ, Σ and χ² as in `posterior`, the log evidence has the slopes
 
     ∂/∂θ = ℓᵀ (m² − γ) / 2,    ∂/∂ log σ² = (χ² − n + Σᵢ γᵢ) / 2.
 
-Two curvatures turn them into steps. Newton's is the mean of the expected and the observed information. The
-cautious one, ℓᵀ diag(m² + γ) ℓ / 4, bounds that from above, and its steps are MacKay's updates pooled over
-each loading. With hundreds of hyperparameters the surface has many peaks: Newton's first long steps give
-whole layers up for noise, while cautious steps from a low noise do not, and each costs far less.
-
-θ is then integrated out by Laplace's method, so that models of different size can be compared.
+Steps are Newton's with the average information, (m ∘ ℓ)ᵀ (I − Σ) (m ∘ ℓ) / 2 (Gilmour, Thompson and Cullis,
+Biometrics 51, 1440). They are damped towards MacKay's update, whose curvature ℓᵀ diag(m² + γ) ℓ / 4 is
+larger.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag, solve_triangular
-from scipy.linalg.lapack import dposv
+from scipy.linalg import block_diag
 
-from magmapper.fit.bayes.posterior import Posterior, System, WeightPosterior
-from magmapper.physics.arrays import Array, Indices
+from magmapper.fit.bayes.posterior import Posterior, System
+from magmapper.physics.arrays import Array
 from magmapper.physics.priors import Prior
-from magmapper.progress import pulse
 
-_NOISE_SPREAD, _NOISE_LEAN = 6.0, 0.3
-"""The prior of the log noise variance is wide, and leans upwards: few points cannot rule out a noise of zero,
-and would otherwise settle on it."""
-_LONGEST_STEP, _LONGEST_NOISE_STEP = 12.0, 4.0
-"""In any log variance by Newton's method, and in the noise's by a cautious step."""
-_STEP_LENGTHS = (1.0, 0.3, 0.05)
-
-
-def negligible_gain(count: int) -> float:
-    """A change in the log marginal likelihood of `count` rows that is too small to matter."""
-    return 0.1 + 5e-4 * count
-
-
-@dataclass(frozen=True)
-class NoiseRange:
-    """Log variances of the noise, relative to that which whitened the rows."""
-
-    expected: float
-    least: float
+_NOISE_LEAN = 2.0
+"""The noise's prior density in log σ² rises as (σ²)^lean. Where the field could pass through every reading,
+the evidence cannot rule out a noise of zero, and this takes the largest that it allows instead."""
+_LONGEST_STEP = 3.0
+"""In any log variance. Longer steps give up a whole layer before it has found its sources."""
+_FAR_OFF = 20.0
+"""A χ² per value. From a greater one, the noise takes the excess at once."""
+_DAMPING, _TRIALS = 0.1, 3
 
 
 @dataclass(frozen=True, eq=False)
-class Optimum:
-    """Where a search for the hyperparameters ended.
+class Objective:
+    """The log posterior of θ and log σ².
 
     Attributes:
-        posterior: Of the weights there.
-        hyperparameters: All of the prior's.
-        log_evidence: With the hyperparameters integrated out.
-        has_converged: Further steps would gain next to nothing.
-        used: Which hyperparameters, and then the noise, took part.
-        precision_factor: The Cholesky factor of their posterior precision.
+        system: The rows.
+        prior: Of the first weights.
+        other_widths: Of the rest, which have no hyperparameters.
+        centre: The prior mean of all.
+        least_noise: The least σ².
     """
 
-    posterior: Posterior
+    system: System
+    prior: Prior
+    other_widths: Array
+    centre: Array
+    least_noise: float
+
+    def at(self, hyperparameters: Array, noise: float) -> "Point":
+        """The posterior of the weights there."""
+        widths = np.r_[self.prior.widths(hyperparameters), self.other_widths]
+        return Point(self.prior, hyperparameters, self.system.posterior(widths, noise, self.centre))
+
+    def climb(self, point: "Point", steps: int) -> "Point":
+        """Take up to so many steps from `point`."""
+        damping, floor = _DAMPING, np.r_[self.prior.floor, np.log(self.least_noise)]
+        if (excess := point.posterior.chi_square / self.system.count) > _FAR_OFF:
+            point = self.at(point.hyperparameters, point.posterior.noise * excess / _FAR_OFF)
+        for _ in range(steps):
+            values = np.r_[point.hyperparameters, np.log(point.posterior.noise)]
+            slope, (average, mackay) = point.slope(), point.curvatures()
+            is_moving, step = (values > floor + 1e-9) | (slope > 0), np.zeros(len(values))
+            for _ in range(_TRIALS):
+                curvature = average + damping * (mackay - average)
+                step[is_moving] = np.linalg.solve(curvature[np.ix_(is_moving, is_moving)], slope[is_moving])
+                if step @ slope < negligible_gain(self.system.count):
+                    return point
+                step /= max(1, np.abs(np.r_[self.prior.loadings @ step[:-1], step[-1]]).max() / _LONGEST_STEP)
+                trial = np.maximum(values + step, floor)
+                if (new := self.at(trial[:-1], np.exp(trial[-1]))).score > point.score:
+                    break
+                damping = max(4 * damping, 0.5)
+            else:
+                return point
+            point, damping = new, damping / 2
+        return point
+
+
+def negligible_gain(count: int) -> float:
+    """A change in the log evidence of `count` rows that is too small to matter."""
+    return 0.5 + 1e-3 * count
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """Some hyperparameters, and the posterior there."""
+
+    prior: Prior
     hyperparameters: Array
-    log_evidence: float
-    has_converged: bool
-    used: np.ndarray
-    precision_factor: Array
+    posterior: Posterior
+
+    @property
+    def score(self) -> float:
+        """The objective."""
+        lean = _NOISE_LEAN * np.log(self.posterior.noise)
+        return float(self.posterior.log_evidence - self.hyperparameters @ self.hyperparameters / 2 + lean)
 
     @cached_property
-    def error_modes(self) -> Array:
-        """(hyperparameters + 1, used) error modes of the hyperparameters and the log noise."""
-        modes = np.zeros((len(self.used), len(self.precision_factor)))
-        modes[self.used] = solve_triangular(self.precision_factor, np.eye(modes.shape[1]), lower=True).T
-        return modes
+    def loadings(self) -> Array:
+        """Of the free weights."""
+        free = self.posterior.free
+        own = free[free < len(self.prior.base)]
+        return np.pad(self.prior.loadings[own], [(0, len(free) - len(own)), (0, 0)])
 
+    @property
+    def _spare(self) -> float:
+        return max(self.posterior.system.count - float(self.posterior.resolved.sum()), 0.0)
 
-class _Objective:
-    """The log posterior of the hyperparameters that bear on a free weight, and then the log noise."""
+    def slope(self) -> Array:
+        """By θ and then by log σ²."""
+        fit = self.posterior
+        by_weights = (fit.standardised**2 - fit.resolved) @ self.loadings / 2 - self.hyperparameters
+        return np.r_[by_weights, (fit.chi_square - self._spare) / 2 + _NOISE_LEAN]
 
-    def __init__(self, system: System, prior: Prior, free: Indices, start: Array, noise: NoiseRange) -> None:
-        self._system, self._prior, self._free = system, prior, free
-        self.used = np.append(prior.loadings[free].any(axis=0), True)
-        self.loadings = prior.loadings[free][:, self.used[:-1]]
-        self.floor = np.append(prior.floor, noise.least)[self.used]
-        self._center = np.append(
-            np.zeros(self.loadings.shape[1]), noise.expected + _NOISE_LEAN * _NOISE_SPREAD**2
-        )
-        self.stiffness = np.append(np.ones(self.loadings.shape[1]), _NOISE_SPREAD**-2)
-        self._everything = np.append(start, 0.0)
-        self.start = np.maximum(self._everything[self.used], self.floor)
-        self.enough = negligible_gain(system.count)
-
-    def _hyperparameters(self, values: Array) -> Array:
-        everything = self._everything.copy()
-        everything[self.used] = values
-        return everything[:-1]
-
-    def at(self, values: Array, by_weights: bool = False) -> tuple[Posterior, float]:
-        pulse()
-        arguments = self._prior.widths(self._hyperparameters(values)), self._free, values[-1]
-        posterior = (
-            WeightPosterior(self._system, *arguments) if by_weights else self._system.posterior(*arguments)
-        )
-        return posterior, posterior.log_evidence - self.stiffness @ (values - self._center) ** 2 / 2
-
-    def slope(self, posterior: Posterior, values: Array) -> Array:
-        unexplained = posterior.chi_square - self._system.count + posterior.resolved.sum()
-        of_data = np.append((posterior.standardised**2 - posterior.resolved) @ self.loadings, unexplained) / 2
-        return of_data - self.stiffness * (values - self._center)
-
-    def step(self, values: Array, slope: Array, curvatures: list[Array]) -> Array:
-        """From the curvature's diagonal blocks. A value stays at its floor unless the slope lifts it."""
-        is_moving, step = (values > self.floor) | (slope > 0), np.zeros_like(values)
-        for own, precision in self._precisions(curvatures):
-            if not (moving := is_moving[own]).all():
-                precision = precision[np.ix_(moving, moving)]
-            if moving.any():
-                step[own][moving] = dposv(precision, slope[own][moving], lower=True)[1]
-        return step
-
-    def _precisions(self, curvatures: list[Array]) -> Iterator[tuple[slice, Array]]:
-        start = 0
-        for block in curvatures:
-            own, start = slice(start, start + len(block)), start + len(block)
-            yield own, block + np.diag(self.stiffness[own])
-
-    def optimum(
-        self, values: Array, posterior: Posterior, score: float, curvatures: list[Array], is_peak: bool
-    ) -> Optimum:
-        factor = block_diag(*[np.linalg.cholesky(block) for _, block in self._precisions(curvatures)])
-        occam = np.log(factor.diagonal() / np.sqrt(self.stiffness)).sum()
-        return Optimum(
-            posterior, self._hyperparameters(values), score - occam, is_peak, self.used, factor.astype(float)
-        )
-
-
-def by_newton(
-    system: System, prior: Prior, free: Indices, start: Array, noise: NoiseRange, most_steps: int
-) -> Optimum:
-    """From the hyperparameters `start` and the noise as whitened. For a few dozen hyperparameters."""
-    objective = _Objective(system, prior, free, start, noise)
-    values, has_converged = objective.start, True
-    posterior, score = objective.at(values, by_weights=True)
-    for _ in range(most_steps):
-        assert isinstance(posterior, WeightPosterior)
-        slope, curvature = objective.slope(posterior, values), information(posterior, objective.loadings)
-        step = objective.step(values, slope, [curvature])
-        if abs(step @ slope) / 2 < objective.enough:
-            break
-        step /= max(1.0, np.abs(np.append(objective.loadings @ step[:-1], step[-1])).max() / _LONGEST_STEP)
-        if (better := _line_search(objective, values, step, score, by_weights=True)) is None:
-            break
-        gain, (values, posterior, score) = better[2] - score, better
-        if gain < objective.enough:
-            break
-    else:
-        has_converged = False
-    return objective.optimum(values, posterior, score, [curvature], has_converged)
-
-
-def by_cautious_steps(
-    system: System, prior: Prior, free: Indices, start: Array, noise: NoiseRange, most_steps: int
-) -> Optimum:
-    """As `by_newton`, for hundreds of hyperparameters."""
-    objective = _Objective(system, prior, free, start, noise)
-    values, has_converged, blocks = objective.start, True, _diagonal_blocks(objective.loadings)
-    posterior, score = objective.at(values)
-    for _ in range(most_steps):
-        spare = max(system.count - posterior.resolved.sum(), 1e-9)
-        # With the logarithmic mean of χ² and the spare rows, the noise moves straight to their ratio.
-        ratio = np.log(max(posterior.chi_square / spare, 1e-30)) or 1e-9
-        of_weights = _weighted_grams(blocks, (posterior.standardised**2 + posterior.resolved) / 4)
-        of_noise = np.array([[spare * np.expm1(ratio) / ratio / 2]])
-        step = objective.step(values, objective.slope(posterior, values), [*of_weights, of_noise])
-        step[-1] = np.clip(step[-1], -_LONGEST_NOISE_STEP, _LONGEST_NOISE_STEP)
-        if (better := _line_search(objective, values, step, score, by_weights=False)) is None:
-            break
-        gain, (values, posterior, score) = better[2] - score, better
-        if gain < objective.enough:
-            break
-    else:
-        has_converged = False
-    spare = max(system.count - posterior.resolved.sum(), 0)
-    curvatures = [*_weighted_grams(blocks, posterior.resolved**2 / 2), np.array([[spare / 2]])]
-    return objective.optimum(values, posterior, score, curvatures, has_converged)
-
-
-def information(posterior: WeightPosterior, loadings: Array) -> Array:
-    """The mean of the expected and the observed information, in the hyperparameters and then the log noise.
-
-    Either alone crawls or overshoots when a variance is far off; their mean gives steps of the right size.
-    """
-    mean, covariance, resolved = posterior.standardised, posterior.covariance, posterior.resolved
-    squared = covariance * covariance
-    squared.flat[:: len(mean) + 1] = resolved**2
-    totals, shrunk, weighted = squared.sum(axis=1), covariance @ mean, mean[:, None] * loadings
-    among = loadings.T @ (squared @ loadings) + weighted.T @ (weighted - covariance @ weighted)
-    across = (resolved - totals + mean * shrunk) @ loadings
-    noise = posterior.system.count - 2 * resolved.sum() + totals.sum() + posterior.chi_square - mean @ shrunk
-    strengths, directions = np.linalg.eigh(np.block([[among, across[:, None]], [across, noise]]) / 4)
-    # Rounding can leave it slightly indefinite.
-    return directions * np.maximum(strengths, 0) @ directions.T
-
-
-def _line_search(
-    objective: _Objective, values: Array, step: Array, score: float, by_weights: bool
-) -> tuple[Array, Posterior, float] | None:
-    for length in _STEP_LENGTHS:
-        trial = np.maximum(values + length * step, objective.floor)
-        try:
-            posterior, trial_score = objective.at(trial, by_weights)
-        except np.linalg.LinAlgError:
-            continue
-        if trial_score > score:
-            return trial, posterior, trial_score
-    return None
-
-
-def _diagonal_blocks(loadings: Array) -> list[tuple[slice, Array]]:
-    """The rows and the values of each. Every basis and flaw has hyperparameters of its own."""
-    is_loaded = loadings != 0
-    first, end = is_loaded.argmax(axis=0), len(loadings) - is_loaded[::-1].argmax(axis=0)
-    later_first = np.minimum.accumulate(first[::-1])[::-1]
-    starts = np.flatnonzero(np.r_[True, np.maximum.accumulate(end)[:-1] <= later_first[1:]])
-    blocks = []
-    for columns in np.split(np.arange(loadings.shape[1]), starts[1:]):
-        rows = slice(first[columns].min(), end[columns].max())
-        blocks.append((rows, loadings[rows][:, columns]))
-    return blocks
-
-
-def _weighted_grams(blocks: list[tuple[slice, Array]], weights: Array) -> list[Array]:
-    scaled = [block * np.sqrt(weights[rows])[:, None] for rows, block in blocks]
-    return [block.T @ block for block in scaled]
+    def curvatures(self) -> tuple[Array, Array]:
+        """The average information and MacKay's, each with the prior's."""
+        fit, loadings = self.posterior, self.loadings
+        working, shrunk = fit.standardised[:, None] * loadings, fit.covariance_times(fit.standardised)
+        across, of_noise = shrunk @ working, max(fit.chi_square - fit.standardised @ shrunk, 0)
+        average = np.block([[fit.resolved_gram(working), across[:, None]], [across, of_noise]]) / 2
+        scaled = loadings * np.sqrt(fit.standardised**2 + fit.resolved)[:, None]
+        mackay = block_diag(scaled.T @ scaled, fit.chi_square + self._spare) / 4
+        return average + np.eye(len(average)), mackay + np.eye(len(average))

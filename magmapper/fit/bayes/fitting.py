@@ -5,22 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from magmapper.fit.bayes.inner_sources import inner_source_odds
 from magmapper.fit.bayes.layers import Surroundings
 from magmapper.fit.bayes.linearisation import Problem
 from magmapper.fit.bayes.result import BayesFit
-from magmapper.fit.bayes.search import search
-from magmapper.fit.bayes.task import Task
-from magmapper.fit.bayes.validation import validate
+from magmapper.fit.bayes.start import infer
 from magmapper.fit.extent import Extent
 from magmapper.fit.flaws.catalogue import FLAWS, FlawModel
 from magmapper.fit.flaws.flaw import FlawMaker, Setup
-from magmapper.physics.arrays import Array, Vector
+from magmapper.physics.arrays import Array, Vector, as_triple, unit_vectors
 from magmapper.physics.cores import one_blas_thread
-from magmapper.physics.fields.bases import Basis
+from magmapper.physics.fields.bases import Basis, UniformAlong
 from magmapper.physics.fields.coil_modes import CoilModes
 from magmapper.physics.geometry.volumes import Volume
-from magmapper.physics.measurement.model import channel_values, measured_channels
+from magmapper.physics.measurement.model import MAGNITUDE, channel_values, measured_channels
 from magmapper.physics.priors import FieldScale
 from magmapper.physics.readings import Context, Readings
 
@@ -32,15 +29,15 @@ _WIRE_CLEARANCE = 0.05
 class BayesOptions:
     """Attributes:
     flaws: Which sorts of flaw to look for.
-    bases: Tried beside the harmonics, and kept if the evidence favours them.
+    bases: Fitted beside the others. The evidence fades out one that is of no use.
     direction: Of the field, roughly, for readings of |B|.
-    is_quick: Skip the fit's test of itself, and keep all the error modes, as a design needs them.
+    has_all_modes: Mix no error modes into fewer, as a design needs them.
     """
 
     flaws: Sequence[FlawMaker] = FLAWS
     bases: Sequence[Basis] = ()
     direction: Vector | None = None
-    is_quick: bool = False
+    has_all_modes: bool = False
 
 
 def fit_bayes(readings: Readings, volume: Volume, options: BayesOptions | None = None) -> BayesFit:
@@ -63,24 +60,25 @@ def fit_together(
         Extent.of(readings),
         readings.with_probe_calibration(None),
     )
-    flaw_model = FlawModel(Setup(readings, volume, len(extent.across)), options.flaws)
-    problem, values = Problem(raw, mix, measured_channels(raw), flaw_model, ()), channel_values(raw)
+    problem = Problem(raw, mix, measured_channels(raw), FlawModel(Setup(readings, volume), options.flaws))
+    described = [
+        *(() if extent.symmetry else energised_coils(readings.context, volume, currents_A)),
+        *options.bases,
+    ]
+    direction = options.direction if MAGNITUDE in problem.channels else None
+    if direction is not None:
+        described.append(UniformAlong(as_triple(unit_vectors(np.array([direction]))[0])))
     # Readings scaled to each field's unit are enough to centre its priors.
     scales = [
-        replace(FieldScale.of(values[share != 0] / np.abs(share[share != 0]).mean()), currents_A=own)
+        replace(
+            FieldScale.of(channel_values(raw)[share != 0] / np.abs(share[share != 0]).mean()),
+            currents_A=own,
+            has_direction=direction is not None,
+        )
         for share, own in zip(mix.T, currents_A, strict=True)
     ]
-    surroundings = [Surroundings(body, extent.spacing_mm, extent.symmetry) for body in extent.bodies(volume)]
-    coils = [] if extent.symmetry else energised_coils(readings.context, volume, currents_A)
-    described = (*coils, *options.bases)
-    task = Task(problem, scales, volume, extent.symmetry, described, options.direction, options.is_quick)
-    found = search(task, surroundings)
-    validation, inner = None, -np.inf
-    if not options.is_quick:
-        validation = validate(found.on_sample)
-        inner = inner_source_odds(task, found.on_sample, surroundings[-1].body)
-    is_hull_only = found.surroundings not in (None, surroundings[0])
-    return BayesFit(readings, volume, extent, found.fits, validation, inner, is_hull_only, options.is_quick)
+    inference = infer(problem, volume, Surroundings.of(extent, volume), described, scales, direction)
+    return BayesFit(readings, volume, extent, inference, options.has_all_modes)
 
 
 def energised_coils(

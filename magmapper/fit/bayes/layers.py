@@ -1,37 +1,35 @@
-"""Building layers of poles around a volume, from deep to shallow, each where the one before finds sources.
+"""Layers of poles round a volume, whose meshes follow the detail that the readings resolve.
 
-Each layer is half as deep as the one before, so together they hold detail of every size. They stop a little
-below the spacing of the readings: detail that the readings cannot fix must still be in the error bars.
+Each layer is shallower than the last by one ratio, down to about the spacing of the readings, so together
+they hold detail of every size. All start coarse. A pole's γ is the share of one degree of freedom that it
+carries. Where γ is large the readings could fix more poles, and where it is small fewer would do as well. So
+a mesh is refined or coarsened towards one γ everywhere, and the cost follows the detail and not the size of
+the volume.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
 from scipy.spatial import KDTree
 
-from magmapper.fit.bayes.solver import Solver
-from magmapper.physics.arrays import Array, Indices, as_triple, farthest_first, spread_sample
-from magmapper.physics.cores import threads_for
-from magmapper.physics.fields.poles import PoleLayer, PoleLines
+from magmapper.fit.extent import Extent
+from magmapper.physics.arrays import Array, Indices, spread_sample, thinned
+from magmapper.physics.fields.poles import PoleLayer
 from magmapper.physics.fields.symmetry import Symmetry
-from magmapper.physics.geometry.convex_body import ConvexBody
+from magmapper.physics.geometry.bodies import Body
+from magmapper.physics.geometry.volumes import Volume
 
-_POLE_SPACING = 0.45
-"""In depths. The layer then passes for a continuous one to about 1e-3, and the next takes up the rest."""
-_CANDIDATES_PER_POLE, _MOST_CANDIDATES = 5, 20_000
-_PACKING = 0.75
-"""Points picked farthest first, down to this share of a spacing, lie about that spacing apart."""
-_POLES_PER_VALUE, _FEWEST_POLES, _MOST_POLES = 1.5, 250, 900
-"""The limit on one layer. More poles than values add nothing that the readings can tell apart."""
-_LARGE, _NEAR_SOURCES = 2, 0.3
-"""How many times that a layer may have, to cover where the deeper one has this share of its peak."""
-_SHALLOWEST = 0.45
-"""In spacings of the readings. Poles nearer than this could each hide between two of them."""
-_LENGTHS_PER_DEPTH = 5.0
-"""A long body's deepest layer lies this many times nearer than its ends are from its middle."""
-_LONG, _LINE_DEPTHS, _LINES = 2.5, (1.5, 0.6), 40
-"""The length over width from which a body has lines of poles, their depths in half widths, and number."""
+_DEEPEST, _RATIO, _SHALLOWEST, _HIDDEN = 0.8, 1.7, 0.7, 0.3
+"""In the body's reach; from each layer to the next; in spacings, at first and at the least."""
+_FINEST, _FINEST_OF_SPACING = 0.3, 0.25
+"""The least gap between poles, in depths and in spacings. The layer then passes for a continuous one to
+1e-4."""
+_IN_SIGHT = 1.25, 0.5
+"""A pole lies within so many depths, plus so many spacings, of a reading. Others could do harm unseen."""
+_FINER, _COARSER = 1.7, 1.6
+"""The most that a gap changes at once."""
+_NEIGHBOURS, _TRIES, _MOST_POINTS = 5, 8, 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,113 +37,106 @@ class Surroundings:
     """Where poles may be.
 
     Attributes:
-        body: What they must stay outside.
-        spacing_mm: Of the readings.
-        symmetry: Which they share.
+        body: What they stay outside.
+        readings: A tree of the readings' positions, with their images.
+        spacing_mm: Of those.
+        symmetry: Which the poles share.
     """
 
-    body: ConvexBody
+    body: Body
+    readings: KDTree
     spacing_mm: float
     symmetry: Symmetry
 
-    @property
-    def deepest_mm(self) -> float:
-        """Half the side of a cube of the body's area. Harmonics follow what is deeper."""
-        return max(np.sqrt(self.body.area_mm2() / 24), self.body.half_size_mm.max() / _LENGTHS_PER_DEPTH)
+    @classmethod
+    def of(cls, extent: Extent, volume: Volume) -> "Surroundings":
+        """Of very many readings a sample will do, since no fit could afford poles as fine as all of them."""
+        points = extent.read_mm[spread_sample(len(extent.read_mm), _MOST_POINTS)]
+        spacing_mm = extent.spacing_mm * (len(extent.read_mm) / len(points)) ** (
+            1 if len(extent.across) > 1 else 0.5
+        )
+        return cls(extent.body(volume), KDTree(extent.symmetry.folded(points)), spacing_mm, extent.symmetry)
 
-    @property
-    def shallowest_mm(self) -> float:
-        """There are at least two layers."""
-        return min(_SHALLOWEST * self.spacing_mm, 0.49 * self.deepest_mm)
+    def layers(self, poles: int, rng: np.random.Generator) -> list["Layer"]:
+        """With about so many poles in all."""
+        deepest_mm, shallowest_mm = _DEEPEST * self.body.reach_mm, _SHALLOWEST * self.spacing_mm
+        count = max(round(np.log(deepest_mm / shallowest_mm) / np.log(_RATIO)) + 1, 2)
+        layers, each = [], max(poles // count, _TRIES)
+        for depth_mm in (shallowest_mm * _RATIO ** np.arange(count)[::-1]).tolist():
+            places = self.places(self.body.around(4 * each, depth_mm, rng), depth_mm)
+            if len(places) > _NEIGHBOURS:
+                crowd = min(len(places), 2 + 2 * len(places) // each)
+                gap_mm = max(self.least_gap_mm(depth_mm), np.median(KDTree(places).query(places, [crowd])[0]))
+                places = places[thinned(places, gap_mm)]
+                layers.append(Layer(self, places, depth_mm, np.full(len(places), gap_mm)))
+        return layers
 
-    def with_symmetry(self, symmetry: Symmetry) -> "Surroundings":
-        """Those of poles that have a further symmetry."""
-        return Surroundings(ConvexBody(symmetry.unfolded(self.body.corners)), self.spacing_mm, symmetry)
+    def places(self, near: Array, depth_mm: float) -> Array:
+        """For poles at this depth, close to the (n, 3) points `near`."""
+        places = self.symmetry.folded(self.body.at_depth(near, depth_mm))
+        farthest_mm = _IN_SIGHT[0] * depth_mm + _IN_SIGHT[1] * self.spacing_mm
+        return places[np.isfinite(self.readings.query(places, distance_upper_bound=farthest_mm)[0])]
 
-    def layer(
-        self,
-        depth_mm: float,
-        value_count: int,
-        interest: tuple[PoleLayer, Array] | None,
-        *,
-        may_be_large: bool = False,
-    ) -> PoleLayer:
-        """Poles `depth_mm` outside. If there is no room for all, they gather beneath a deeper layer's widest.
+    def least_gap_mm(self, depth_mm: float) -> float:
+        return max(_FINEST * depth_mm, _FINEST_OF_SPACING * self.spacing_mm)
 
-        Args:
-            depth_mm: From the body.
-            value_count: Of the readings.
-            interest: The deeper layer, and the (size,) prior widths that the readings gave its poles.
-            may_be_large: The readings plainly need it, so it may pass the usual limit to cover all the
-            sources.
-        """
-        spacing = _POLE_SPACING * depth_mm
-        count = int(min(_CANDIDATES_PER_POLE * self.body.area_mm2(depth_mm) / spacing**2, _MOST_CANDIDATES))
-        candidates, weights = self.symmetry.folded(self.body.shell(depth_mm, count)), None
-        if interest is not None:
-            distances, nearest = KDTree(interest[0].positions_mm).query(
-                candidates, k=range(1, min(interest[0].size, 4) + 1)
-            )
-            weights = np.sum(interest[1][nearest] / distances**2, axis=1)
-        most = most_poles(value_count)
-        if may_be_large and weights is not None:
-            near_sources = np.mean(weights > _NEAR_SOURCES * np.quantile(weights, 0.9))
-            most = int(np.clip(near_sources * self.body.area_mm2(depth_mm) / spacing**2, most, _LARGE * most))
-        chosen = farthest_first(candidates, _PACKING * spacing, most, weights)
-        return PoleLayer.with_symmetry(candidates[chosen], depth_mm, self.symmetry)
 
-    def lines(self) -> list[PoleLayer]:
-        """Along a long body. Points would need a new strength at every step to follow a long magnet."""
-        middle_mm, longest_mm = np.sort(self.body.half_size_mm)[1:]
-        if self.symmetry or longest_mm < _LONG * middle_mm:
-            return []
-        direction, depths_mm = as_triple(self.body.long_axis), middle_mm * np.array(_LINE_DEPTHS)
-        return [
-            PoleLines(self.body.girdle(depth_mm, _LINES), float(depth_mm), (), direction)
-            for depth_mm in depths_mm
-        ]
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """Poles at one depth, each with the gap that it keeps from the others."""
 
-    def has_room(self, depth_mm: float, value_count: int) -> bool:
-        """Whether a whole layer at this depth is within the limit on its size."""
-        whole = self.body.area_mm2(depth_mm) / (_POLE_SPACING * depth_mm) ** 2
-        return self.symmetry.axis is not None or whole / 2 ** len(self.symmetry.mirrors) < most_poles(
-            value_count
+    surroundings: Surroundings
+    places_mm: Array
+    depth_mm: float
+    gaps_mm: Array
+
+    @cached_property
+    def basis(self) -> PoleLayer:
+        return PoleLayer.with_symmetry(self.places_mm, self.depth_mm, self.surroundings.symmetry)
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.places_mm)
+
+    def pooled(self, values: Array) -> Array:
+        """The mean of each pole's value with those of its neighbours."""
+        return values[self._tree.query(self.places_mm, range(1, min(_NEIGHBOURS, len(values)) + 1))[1]].mean(
+            axis=1
         )
 
-    def distinct_poles(self, solver: Solver, faint: float) -> list[Indices]:
-        """For each of a fit's layers, the poles that the others cannot stand in for anywhere in the body.
+    def wanted_gaps_mm(self, loads: Array) -> Array:
+        """For poles that carry these multiples of the γ that is aimed at."""
+        gaps_mm = self.gaps_mm / np.sqrt(np.clip(loads, _COARSER**-2, _FINER**2))
+        gaps_mm = np.maximum(gaps_mm, self.surroundings.least_gap_mm(self.depth_mm))
+        return np.where(np.abs(np.log(gaps_mm / self.gaps_mm)) > 0.15, gaps_mm, self.gaps_mm)
 
-        A source-free field is largest on the surface, so a pivoted Cholesky factorisation of the poles'
-        fields there finds them. What is left of the rest, summed over the readings, is below `faint` times
-        the noise.
-        """
-        layers, widths = zip(*layer_widths(solver), strict=True)
-        skin = self.body.shell(0.0, _MOST_CANDIDATES // 2)
-        beneath = np.unique(KDTree(skin).query(np.concatenate([layer.positions_mm for layer in layers]))[1])
-        skin = skin[beneath[spread_sample(len(beneath), sum(layer.size for layer in layers) // 2)]]
-        fields = np.concatenate(
-            [layer.fields(skin) * own for layer, own in zip(layers, widths, strict=True)], axis=2
+    def within(self, other: Surroundings) -> tuple["Layer", Indices] | None:
+        """The same mesh with a further symmetry, and for each new pole the nearest old one."""
+        return self._moved_to(other, self.depth_mm)
+
+    def nearer(self) -> tuple["Layer", Indices] | None:
+        """The same one ratio shallower, unless its poles could hide between the readings."""
+        depth_mm = self.depth_mm / _RATIO
+        return (
+            self._moved_to(self.surroundings, depth_mm)
+            if depth_mm > _HIDDEN * self.surroundings.spacing_mm
+            else None
         )
-        fields = fields.reshape(3 * len(skin), -1)
-        least = faint**2 * solver.noise.variance * len(fields) / solver.optimum.posterior.system.count
-        with threads_for(fields.size * fields.shape[1]):
-            _, order, rank, _ = dpstrf((fields.T @ fields).T, tol=least, overwrite_a=True)
-        kept = np.isin(np.arange(len(order)), order[:rank] - 1)
-        return [
-            np.flatnonzero(own) for own in np.split(kept, np.cumsum([layer.size for layer in layers])[:-1])
-        ]
 
+    def _moved_to(self, other: Surroundings, depth_mm: float) -> tuple["Layer", Indices] | None:
+        order = np.argsort(self.gaps_mm, kind="stable")
+        if not len(places := other.places(self.places_mm[order], depth_mm)):
+            return None
+        parents = KDTree(other.symmetry.folded(self.places_mm)).query(places)[1]
+        kept = thinned(places, gaps_mm := self.gaps_mm[parents])
+        return Layer(other, places[kept], depth_mm, gaps_mm[kept]), parents[kept]
 
-def most_poles(value_count: int) -> int:
-    """In one layer."""
-    return int(np.clip(_POLES_PER_VALUE * value_count, _FEWEST_POLES, _MOST_POLES))
-
-
-def layer_widths(solver: Solver) -> list[tuple[PoleLayer, Array]]:
-    """Each layer of a fit, with the prior width of each pole in the field where that matters most."""
-    problem = solver.problem
-    widest = (problem.estimate(solver.widths()).coefficients * np.abs(problem.mix).max(axis=0)).max(axis=1)
-    each = np.split(widest, np.cumsum([basis.size for basis in problem.bases])[:-1])
-    return [
-        (basis, own) for basis, own in zip(problem.bases, each, strict=True) if isinstance(basis, PoleLayer)
-    ]
+    def remeshed(self, gaps_mm: Array, rng: np.random.Generator) -> tuple["Layer", Indices]:
+        """With these gaps, and for each new pole the nearest old one."""
+        is_split = gaps_mm < self.gaps_mm
+        jumps = rng.normal(0, 0.6, (is_split.sum(), _TRIES, 3)) * self.gaps_mm[is_split, None, None]
+        near = (self.places_mm[is_split, None] + jumps).reshape(-1, 3)
+        places = np.r_[self.places_mm, self.surroundings.places(near, self.depth_mm)]
+        parents = self._tree.query(places)[1]
+        kept = thinned(places, 0.999 * gaps_mm[parents])
+        return replace(self, places_mm=places[kept], gaps_mm=gaps_mm[parents[kept]]), parents[kept]

@@ -1,38 +1,31 @@
 """Readings as a linear function of field coefficients and flaw weights, about the present estimate.
 
-The readings are linear in the field but for |B| and the cubic term, and nearly linear in the flaws, whose
-Jacobian depends on the field. So a few Gauss–Newton rounds converge.
-
-A reading's miss of the fit to all the others follows from its block H of the hat matrix, with no refit
-(Rasmussen and Williams, Gaussian Processes for Machine Learning, section 5.4.2): it is (I − H)⁻¹ times its
-whitened residual, and its covariance is (I − H)⁻¹.
+The readings are nearly linear in each, so a few Gauss–Newton rounds converge.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from magmapper.fit.bayes.posterior import Posterior, System, normal_sums
-from magmapper.fit.flaws.catalogue import FlawModel
+from magmapper.fit.bayes import posterior as linear
+from magmapper.fit.flaws.catalogue import ByFlaw, FlawModel, flaw_jacobian
+from magmapper.fit.flaws.flaw import Flaw
 from magmapper.physics.arrays import Array, Indices, Mask, chunks, spread_sample
 from magmapper.physics.cores import in_parallel
 from magmapper.physics.fields.bases import Basis
+from magmapper.physics.fields.misalignment import Misalignment
 from magmapper.physics.fields.sums import combined, combined_gradients
-from magmapper.physics.measurement.model import MAGNITUDE, Rows, channel_values
+from magmapper.physics.measurement.model import MAGNITUDE, Rows, channel_values, gain_sensitivity
 from magmapper.physics.measurement.placement import Placement
 from magmapper.physics.readings import Readings
 
-_BLOCK_VALUES = 600_000
+_BLOCK_VALUES, _FEWEST_AT_ONCE = 1_000_000, 64
 """Of the Jacobian at once: few enough to stay near the processor."""
+_MOST_KEPT_VALUES, _BATCH_VALUES = 14_000_000, 8_000_000
+"""Of the Jacobian. A larger one is summed in batches."""
 _READINGS_AT_ONCE = 2500
-_MOST_KEPT_VALUES, _BATCH_VALUES = 40_000_000, 12_000_000
-"""Of the Jacobian. A larger one is worked out in batches, and again when it is needed."""
-_LEAST_FREEDOM = 1e-12
-_NEGLIGIBLE_LEVERAGE = 0.02
-"""Where there are this few resolved weights per row, leaving a reading out changes nothing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +35,18 @@ class Estimate:
     Attributes:
         bases: Of every field.
         coefficients: (basis size, fields).
-        flaw_weights: (weights,) of a `FlawModel`.
+        flaws: The weights of each that is not zero.
     """
 
     bases: tuple[Basis, ...]
     coefficients: Array
-    flaw_weights: Array
+    flaws: ByFlaw = field(default_factory=dict)
+
+    @cached_property
+    def of_slopes(self) -> Array:
+        """The coefficients without a pose's last step, which hardly changes a slope and costs much."""
+        is_step = [isinstance(basis, Misalignment) for basis in self.bases]
+        return self.coefficients * ~np.repeat(is_step, [basis.size for basis in self.bases])[:, None]
 
 
 class Tangent(NamedTuple):
@@ -60,22 +59,26 @@ class Tangent(NamedTuple):
     """(n, c, 3) by position."""
 
 
-class LeftOut(NamedTuple):
-    """For n readings in c channels. What was not measured is zero."""
+class Comparison(NamedTuple):
+    """Of n readings in c channels with a fit. What was not measured is zero."""
 
     residuals: Array
     """(n, c) each reading less the fit."""
     misses: Array
-    """(n, c) each reading less the fit to all the others."""
+    """(n, c) each value less the fit to all the others."""
     doubt: Array
-    """(n, c, c) the covariance of that fit there."""
+    """(n, c) the variance of that fit there."""
+    slopes: Array
+    """(n, c, 3) of the readings by position."""
+    strengths: Array
+    """(n,) |B|."""
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Reading i sees the sum over k of `mix[i, k]` times field k. All the fields use the same bases.
 
-    The weights are the coefficients of each field in turn, then those of the flaws.
+    The weights are the coefficients of each field in turn, then those of each of `flaws`.
     """
 
     readings: Readings
@@ -83,11 +86,22 @@ class Problem:
     mix: Array
     channels: Indices
     flaw_model: FlawModel
-    bases: tuple[Basis, ...]
+    bases: tuple[Basis, ...] = ()
+    flaws: tuple[Flaw, ...] = ()
 
     @property
     def field_size(self) -> int:
         return self.mix.shape[1] * sum(basis.size for basis in self.bases)
+
+    @cached_property
+    def columns(self) -> dict[Flaw, slice]:
+        """Where each flaw's weights are."""
+        ends = self.field_size + np.cumsum([len(flaw.modes) for flaw in self.flaws], dtype=int)
+        return {flaw: slice(end - len(flaw.modes), end) for flaw, end in zip(self.flaws, ends, strict=True)}
+
+    @property
+    def size(self) -> int:
+        return self.field_size + sum(len(flaw.modes) for flaw in self.flaws)
 
     @cached_property
     def values(self) -> Array:
@@ -101,149 +115,147 @@ class Problem:
     def select(self, which: Mask | Indices) -> "Problem":
         return replace(self, readings=self.readings.select(which), mix=self.mix[which])
 
+    def less(self, residuals: Array) -> "Problem":
+        """With these (n, c) taken from its values."""
+        values = channel_values(self.readings)
+        values[:, self.channels] -= residuals
+        magnitudes = values[:, MAGNITUDE] if MAGNITUDE in self.channels else None
+        return replace(
+            self, readings=replace(self.readings, values_uT=values[:, :3], magnitude_uT=magnitudes)
+        )
+
+    def sample(self, most_values: int) -> Indices:
+        """Readings with up to so many values."""
+        return spread_sample(len(self.readings), most_values // len(self.channels))
+
+    def by_field(self, weights: Array) -> Array:
+        """(basis size, fields, ...) from (weights, ...)."""
+        return weights[: self.field_size].reshape(self.mix.shape[1], -1, *weights.shape[1:]).swapaxes(0, 1)
+
     def estimate(self, weights: Array) -> Estimate:
-        """Also of (weights, m) error modes, which gives coefficients of shape (basis size, fields, m)."""
-        by_field = weights[: self.field_size].reshape(self.mix.shape[1], -1, *weights.shape[1:])
-        return Estimate(self.bases, by_field.swapaxes(0, 1), weights[self.field_size :])
+        flaws = {flaw: weights[own] for flaw, own in self.columns.items() if weights[own].any()}
+        return Estimate(self.bases, self.by_field(weights), flaws)
 
-    def weights(self, estimate: Estimate) -> Array:
-        """The inverse of `estimate`. The fields of an estimate in other bases are left out."""
-        field = estimate.coefficients.T.ravel() if estimate.bases is self.bases else np.zeros(self.field_size)
-        return np.r_[field, estimate.flaw_weights]
+    def joined(self, by_flaw: ByFlaw) -> Array:
+        """Values for the flaws' weights, side by side. What is not given is zero."""
+        return np.concatenate([[], *(by_flaw.get(flaw, np.zeros(len(flaw.modes))) for flaw in self.flaws)])
 
-    def predict(self, estimate: Estimate, placement: Placement, mix: Array) -> tuple[Rows, Array]:
-        """The rows that an estimate in any bases gives at any placement, and their (n, c, 3) slopes."""
+    def rows(self, estimate: Estimate, placement: Placement, mix: Array) -> Rows:
+        """What an estimate in any bases gives at any placement."""
 
         def field(places: Array) -> Array:
             each = combined(estimate.bases, places.reshape(-1, 3), estimate.coefficients)
             return np.einsum("neik,nk->nei", each.reshape(*places.shape, -1), mix)
 
+        return Rows(self.flaw_model.instrument(estimate.flaws), placement, self.channels, field)
+
+    def predict(self, estimate: Estimate, placement: Placement, mix: Array) -> tuple[Rows, Array]:
+        """The `rows`, and their (n, c, 3) slopes."""
+
         def gradient(places: Array) -> Array:
-            each = combined_gradients(estimate.bases, places.reshape(-1, 3), estimate.coefficients)
+            each = combined_gradients(estimate.bases, places.reshape(-1, 3), estimate.of_slopes)
             return np.einsum("neijk,nk->neij", each.reshape(*places.shape, 3, -1), mix)
 
-        rows = Rows(self.flaw_model.instrument(estimate.flaw_weights), placement, self.channels, field)
+        rows = self.rows(estimate, placement, mix)
         return rows, rows.slopes(gradient)
 
-    def compare(self, estimate: Estimate) -> tuple[LeftOut, Array, Array]:
-        """All the readings' residuals from an estimate that none of them sways, their slopes and |B|."""
+    def compare(self, estimate: Estimate, known_slopes: Array | None = None) -> Comparison:
+        """With an estimate that no single reading sways."""
         placement, residuals = Placement.of(self.readings), np.empty_like(self.values)
-        slopes, strengths = np.empty((*residuals.shape, 3)), np.empty(len(residuals))
+        slopes = np.empty((*residuals.shape, 3)) if known_slopes is None else known_slopes
+        strengths = np.empty(len(residuals))
 
         def fill(part: slice) -> None:
-            rows, slopes[part] = self.predict(estimate, placement.select(part), self.mix[part])
+            if known_slopes is None:
+                rows, slopes[part] = self.predict(estimate, placement.select(part), self.mix[part])
+            else:
+                rows = self.rows(estimate, placement.select(part), self.mix[part])
             residuals[part] = np.nan_to_num(self.values[part] - rows.predicted)
             strengths[part] = rows.strengths
 
         in_parallel(fill, list(chunks(len(residuals), _READINGS_AT_ONCE)))
-        return (
-            LeftOut(residuals, residuals, np.zeros((*residuals.shape, len(self.channels)))),
-            slopes,
-            strengths,
-        )
-
-    def scalings(self, weights: Array) -> Array:
-        """(flaws,) the largest share by which each scales a reading."""
-        some = spread_sample(len(self.readings), _READINGS_AT_ONCE)
-        placement, values = Placement.of(self.readings).select(some), self.readings.values_uT[some]
-        return self.flaw_model.scalings(weights[self.field_size :], placement, np.nan_to_num(values))
+        return Comparison(residuals, residuals, np.zeros_like(residuals), slopes, strengths)
 
     def tangent(self, estimate: Estimate, placement: Placement, mix: Array) -> Tangent:
         """`predict`, with the Jacobian by this problem's weights."""
         rows, slopes = self.predict(estimate, placement, mix)
-        directions = rows.directions * rows.response[:, :, None]
-        seen = [basis.along(rows.places, directions) for basis in self.bases]
-        by_field = (
-            seen
-            if (mix == 1).all() and mix.shape[1] == 1
-            else [own * share[:, None, None] for share in mix.T for own in seen]
-        )
-        jacobian = np.concatenate([*by_field, self.flaw_model.jacobian(rows, slopes, placement)], axis=2)
+        seen = [basis.along(rows.places, rows.by_field) for basis in self.bases]
+        if mix.shape[1] > 1 or (mix != 1).any():
+            seen = [own * share[:, None, None] for share in mix.T for own in seen]
+        jacobian = np.concatenate([*seen, flaw_jacobian(self.flaws, rows, slopes, placement)], axis=2)
         return Tangent(rows, jacobian, slopes)
+
+    def scaling_slopes(self, flaw: Flaw, leverage: Array) -> Array:
+        """∂(½ log det K)/∂w through a flaw's scaling of the rows, whose (n, c) leverage is given.
+
+        With the field integrated out, the readings' covariance K depends on the flaws. Gauss–Newton steps
+        leave that out, and so favour a flaw that scales the readings up, since a smaller field then does. If
+        row i is scaled by gᵢ, the slope is Σ Hᵢᵢ ∂log gᵢ/∂w.
+        """
+        each = [
+            gain_sensitivity(part, self.channels, np.nan_to_num(self.values)) for part in flaw.part.split("+")
+        ]
+        by_reading = np.einsum("nc,ncp->np", leverage, np.concatenate(each, axis=2))
+        if not by_reading.any():
+            return np.zeros(len(flaw.modes))
+        return np.tensordot(flaw.modes, flaw.regressor(Placement.of(self.readings)).T @ by_reading, 2)
+
+    def parts(self, count: int, values: int = _BLOCK_VALUES) -> list[slice]:
+        """Of `count` readings, each with about so many values in its Jacobian."""
+        return list(chunks(count, max(values // (len(self.channels) * self.size), _FEWEST_AT_ONCE)))
 
 
 class Linearisation:
-    """A problem's own readings, whitened by their (n, c, c) `covariances`."""
+    """A problem's readings, each divided by its standard deviation in the (n, c) `sigmas`.
 
-    def __init__(self, problem: Problem, estimate: Estimate, covariances: Array) -> None:
-        self._problem, self._estimate, self._origin = problem, estimate, problem.weights(estimate)
-        self._colouring = np.linalg.cholesky(covariances)
-        count, channels = problem.values.shape
-        self.slopes, self.strengths = np.empty((count, channels, 3)), np.empty(count)
-        log_determinant = 2 * float(np.log(np.einsum("nii->ni", self._colouring)).sum())
-        self.system = System(self._origin, int(problem.is_measured.sum()), log_determinant)
-        if problem.values.size * len(self._origin) < _MOST_KEPT_VALUES:
-            jacobian, residuals = self._whitened(slice(0, count))
-            self.system = replace(self.system, rows=(jacobian.reshape(residuals.size, -1), residuals.ravel()))
+    `widths` are those of the prior, and serve only to find an origin for rows that are too many to hold.
+    """
+
+    system: linear.System
+
+    def __init__(self, problem: Problem, estimate: Estimate, sigmas: Array, widths: Array) -> None:
+        self.problem, self._estimate, self._sigmas = problem, estimate, sigmas
+        count, self._whitening = len(sigmas), problem.is_measured / sigmas
+        self._slopes, self._strengths = np.empty((*sigmas.shape, 3)), np.empty(count)
+        if sigmas.size * problem.size < _MOST_KEPT_VALUES:
+            self.system = self._whitened(np.arange(count))
             return
-        sums: Any = 0.0, 0.0, 0.0
-        for _, jacobian, residuals in self._blocks():
-            own = normal_sums(jacobian.reshape(residuals.size, -1), residuals.ravel())
-            sums = tuple(total + more for total, more in zip(sums, own, strict=True))
-        self.system = replace(self.system, sums=sums)
+        origin = self._whitened(problem.sample(_BATCH_VALUES // problem.size)).posterior(widths, 1.0).mean
+        self.system = sums = linear.Sums(origin, int(problem.is_measured.sum()))
+        for batch in problem.parts(count, _BATCH_VALUES):
+            sums.add(self._whitened(np.arange(batch.start, batch.stop)))
 
-    def left_out(self, posterior: Posterior, *, exactly: bool = True) -> LeftOut:
-        """How each reading compares with the fit, and with the fit to all the others.
+    def compare(self, posterior: linear.Posterior) -> Comparison:
+        """A value's miss follows from its leverage h with no refit: it is the residual over 1 − h.
 
-        Unless `exactly`, the two are taken to be the same, which saves as much as the fit itself costs.
+        See Rasmussen and Williams, Gaussian Processes for Machine Learning, section 5.4.2.
         """
-        values, noise = self._problem.values, np.exp(posterior.log_noise)
-        result = LeftOut(np.empty_like(values), np.empty_like(values), np.zeros_like(self._colouring))
-        has_leverage = exactly and posterior.resolved.sum() > _NEGLIGIBLE_LEVERAGE * self.system.count
-        if self.system.rows is None and not has_leverage and MAGNITUDE not in self._problem.channels:
-            return self._problem.compare(self._problem.estimate(posterior.mean))[0]
-        for part, jacobian, residuals in self._blocks():
-            colouring, left = self._colouring[part], residuals - jacobian @ (posterior.mean - self._origin)
-            result.residuals[part] = result.misses[part] = np.einsum("nij,nj->ni", colouring, left)
-            if has_leverage:
-                freedom, directions = np.linalg.eigh(
-                    posterior.freedom(jacobian, part.start * values.shape[1])
-                )
-                freedom, outward = np.clip(freedom, _LEAST_FREEDOM, 1), colouring @ directions
-                along = np.einsum("nij,ni->nj", directions, left) / freedom
-                result.misses[part] = np.einsum("nij,nj->ni", outward, along)
-                result.doubt[part] = (
-                    noise * (outward * (1 / freedom - 1)[:, None]) @ outward.transpose(0, 2, 1)
-                )
-        return result
+        if not isinstance(self.system, linear.Rows):
+            return self.problem.compare(self.problem.estimate(posterior.mean), self._slopes)
+        shape = self._sigmas.shape
+        residuals = self._sigmas * (self.system.values - self.system.design @ posterior.mean).reshape(shape)
+        freedom = np.clip(1 - posterior.leverage(), 1e-9, 1).reshape(shape)
+        doubt = posterior.noise * self._sigmas**2 * (1 / freedom - 1)
+        return Comparison(residuals, residuals / freedom, doubt, self._slopes, self._strengths)
 
-    def predictions(self, posterior: Posterior) -> tuple[Array, Array]:
-        """For a posterior from other readings: the (n, c) misses in µT, and in standard deviations."""
-        assert self.system.rows is not None
-        jacobian, residuals = self.system.rows
-        left = (residuals - jacobian @ (posterior.mean - self._origin)).reshape(self._problem.values.shape)
-        variances = np.exp(posterior.log_noise) * (1 + posterior.variances(jacobian).reshape(left.shape))
-        return np.einsum("nij,nj->ni", self._colouring, left), left / np.sqrt(variances)
+    def _whitened(self, readings: Indices) -> linear.Rows:
+        problem, placement = self.problem, Placement.of(self.problem.readings)
+        values = np.empty((len(readings), len(problem.channels)))
+        design, flaws = np.empty((*values.shape, problem.size)), problem.joined(self._estimate.flaws)
 
-    def _blocks(self) -> Iterator[tuple[slice, Array, Array]]:
-        """Whitened Jacobians and residuals, a few readings at a time so that memory stays flat."""
-        shape = self._problem.values.shape
-        if self.system.rows is None:
-            return ((part, *self._whitened(part)) for part in self._parts(shape[0], _BATCH_VALUES))
-        jacobian, residuals = self.system.rows[0].reshape(*shape, -1), self.system.rows[1].reshape(shape)
-        return ((part, jacobian[part], residuals[part]) for part in self._parts(shape[0], _BATCH_VALUES))
-
-    def _parts(self, count: int, values: int) -> list[slice]:
-        """Of `count` readings, each with about so many values in its Jacobian."""
-        return list(chunks(count, max(values // (len(self._problem.channels) * len(self._origin)), 1)))
-
-    def _whitened(self, batch: slice) -> tuple[Array, Array]:
-        problem, placement = self._problem, Placement.of(self._problem.readings)
-        residuals = np.empty_like(problem.values[batch])
-        jacobian = np.empty((*residuals.shape, len(self._origin)))
-
-        def fill(within: slice) -> None:
-            part = slice(batch.start + within.start, batch.start + within.stop)
-            whitening = np.linalg.inv(self._colouring[part]) * problem.is_measured[part, None]
-            rows, raw, self.slopes[part] = problem.tangent(
-                self._estimate, placement.select(part), problem.mix[part]
+        def fill(part: slice) -> None:
+            own = readings[part]
+            rows, jacobian, self._slopes[own] = problem.tangent(
+                self._estimate, placement.select(own), problem.mix[own]
             )
-            self.strengths[part], left = rows.strengths, np.nan_to_num(problem.values[part] - rows.predicted)
-            if self._estimate.bases is not problem.bases:
-                # The origin then has no field, so the estimate's share goes back into the residuals.
-                left += rows.response * rows.sensed
-            np.matmul(whitening, raw, out=jacobian[within])
-            residuals[within] = np.einsum("nij,nj->ni", whitening, left)
+            self._strengths[own] = rows.strengths
+            linear_part = np.vecdot(rows.by_field, rows.fields) + jacobian[:, :, problem.field_size :] @ flaws
+            values[part] = (
+                np.nan_to_num(problem.values[own] - rows.predicted + linear_part) * self._whitening[own]
+            )
+            np.multiply(jacobian, self._whitening[own, :, None], out=design[part])
 
-        in_parallel(fill, self._parts(len(residuals), _BLOCK_VALUES))
-        return jacobian, residuals
+        in_parallel(fill, problem.parts(len(readings)))
+        return linear.Rows(
+            design.reshape(values.size, -1), values.ravel(), int(problem.is_measured[readings].sum())
+        )

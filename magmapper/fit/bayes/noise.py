@@ -1,8 +1,9 @@
-"""The scatter of readings: what is stated, what the residuals show beyond that, and wild readings.
+"""The scatter of readings: what is stated, what the misses show beyond that, and its long tails.
 
-A reading's covariance is its stated errors, plus the `scatter` of the measurement model, plus its whole miss
-squared if it is wild. The scatter's variances are those under which the leave-one-out misses are likeliest,
-by the usual multiplicative updates for variance components.
+A value's ordinary variance is its stated error plus the `scatter` of the measurement model. Its true variance
+is that times one of a ladder of factors, whose shares are fitted. Gaussian noise, long tails and outliers are
+all such mixtures. Each value then gets the one variance under which it pulls on the fit as it does on
+average.
 """
 
 from dataclasses import dataclass, replace
@@ -10,31 +11,24 @@ from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.special import chdtri
+from scipy.special import softmax
 
-from magmapper.fit.bayes.linearisation import LeftOut, Problem
-from magmapper.physics.arrays import Array, Indices, Mask, absurd_rows, spread_sample
-from magmapper.physics.measurement.model import channel_sigmas, scatter
+from magmapper.fit.bayes.linearisation import Comparison, Problem
+from magmapper.physics.arrays import Array, Indices, Mask, absurd_rows, chunks, spread_sample
+from magmapper.physics.measurement.model import channel_sigmas
 
-_FALSE_ALARMS = 0.003
-"""The chance that a scan with only Gaussian noise has a reading marked as wild."""
-_TAIL = 1.3
-"""Real noise has longer tails than a Gaussian, and its variance is only estimated."""
-_GROSS = 30.0
-"""In squared misses, against the median."""
-_ABSURD = 1e10
-"""Beside a wild variance this many times the noise's, the fit's own is lost in rounding."""
-_WILD_COST = 8.0
-"""Log prior odds against a reading being wild, by as much as it is."""
-_WORST_SHARE = 0.2
-"""One wild reading makes its neighbours miss too, so a round adds only those this near to the worst."""
-_NEIGHBOURS = 4
-_GAIN_PER_COMPONENT = 2.0
-"""The log likelihood that one more kind of scatter must earn."""
-_MOST_TO_LEARN_FROM = 2000
-_UPDATES = 8
-_LEAST_SHARE = 1e-3
-"""No variance falls below this share of the whole, so that it can grow again."""
+_FACTORS = 6.0 ** np.arange(16)
+_PRIOR_COUNTS = np.r_[10.0, np.full(len(_FACTORS) - 1, 0.002)]
+"""Of values on each rung, before any is seen. A lone miss then needs about five deviations to lose its
+pull."""
+_OUTLIER = 20.0
+"""A value whose variance is raised this many times is reported."""
+_FIELD_TAIL = 4.0
+"""On the fit's own variance in judging a miss: near sources spring more surprises than a Gaussian."""
+_NEIGHBOURS, _MEDIAN_SQUARE = 12, 0.455
+_COST_PER_KIND = 3.0
+"""Log prior odds against one more kind of scatter."""
+_MOST_TO_LEARN_FROM, _UPDATES = 2000, 12
 _WHITE = np.array([1.0, 1, 1, 1, 0, 0])
 
 
@@ -43,199 +37,156 @@ class Noise:
     """Of n readings in c channels.
 
     Attributes:
-        channels: (c,).
-        is_measured: (n, c).
-        stated: (n, c) variances in µT².
-        stated_position_mm2: The variance of the stage's position, where a tolerance gives it.
-        extra: (6,) variances beyond those, as `scatter` takes them.
-        slopes: (n, c, 3) of the readings by position.
+        problem: Whose readings.
+        extra: (6,) variances beyond those stated, as `scatter` takes them.
+        slope_squares: (n, c) of the readings by position.
         strengths: (n,) |B|.
-        wild: (n,) variances that let wild readings be as far off as they are.
-        is_suspect: (n,) which readings missed by too much, whether or not they were marked as wild.
+        factors: (n, c) on each value's ordinary variance.
     """
 
-    channels: Indices
-    is_measured: Mask
-    stated: Array
-    stated_position_mm2: float
+    problem: Problem
     extra: Array
-    slopes: Array
+    slope_squares: Array
     strengths: Array
-    wild: Array
-    is_suspect: Mask
+    factors: Array
 
     @classmethod
     def white(cls, problem: Problem, extra_uT: float) -> "Noise":
-        """A first guess, in which only absurd readings are wild."""
-        values, tolerances = problem.values, problem.readings.context.tolerances
-        wild = absurd_variances(values)
-        stated = channel_sigmas(problem.readings)[:, problem.channels] ** 2
-        # In a sweep that scatter lasts through a whole leg, so it is a flaw and not noise.
-        position_mm2 = tolerances.position_mm**2 if tolerances and not problem.readings.is_sweep else 0.0
-        flat = np.zeros((*values.shape, 3)), np.zeros(len(values))
-        return cls(
-            problem.channels,
-            problem.is_measured,
-            stated,
-            position_mm2,
-            extra_uT**2 * _WHITE,
-            *flat,
-            wild,
-            wild > 0,
+        """A first guess, in which only absurd readings are outliers."""
+        values, zeros = problem.values, np.zeros(problem.values.shape)
+        wildness = (
+            absurd_rows(values)[:, None] * np.nan_to_num(values - np.nanmedian(values, axis=0)) / extra_uT
         )
-
-    def select(self, which: Mask | Indices) -> "Noise":
-        columns = ("is_measured", "stated", "slopes", "strengths", "wild", "is_suspect")
-        return replace(self, **{name: getattr(self, name)[which] for name in columns})
-
-    @property
-    def is_wild(self) -> Mask:
-        return self.wild > 0
-
-    def is_like(self, other: "Noise") -> bool:
-        """Whether both have the same make-up and the same wild readings, whatever their level."""
-        shares = [one.extra / one.extra.sum() for one in (self, other)]
-        return np.allclose(shares[0], shares[1]) and np.array_equal(self.is_wild, other.is_wild)
-
-    @property
-    def log_prior(self) -> float:
-        return -_WILD_COST * float(self.is_wild.sum())
+        return cls(problem, extra_uT**2 * _WHITE, zeros, zeros[:, 0], 1 + (1e3 * wildness) ** 2)
 
     @cached_property
-    def _typical(self) -> Array:
-        """(6,) the variance that a unit of each kind gives a typical value.
+    def _position_mm2(self) -> float:
+        tolerances = self.problem.readings.context.tolerances
+        return tolerances.position_mm**2 if tolerances else 0.0
 
-        It is the median, since what grows with the field may be large in a small part of the volume alone.
-        """
-        own = np.bincount(self.channels, self.is_measured.sum(axis=0), 4) / self.is_measured.sum()
-        some = slice(None, None, len(self.slopes) // _MOST_TO_LEARN_FROM + 1)
-        slopes = np.median(np.sum(self.slopes[some] ** 2, axis=2).mean(axis=1))
-        return np.r_[own, slopes, np.median(self.strengths[some] ** 2)]
+    @cached_property
+    def _stated(self) -> Array:
+        return channel_sigmas(self.problem.readings)[:, self.problem.channels] ** 2
+
+    def _of(self, variances: Array, rows: Indices | slice = slice(None)) -> Array:
+        own = variances[self.problem.channels] + variances[5] * self.strengths[rows, None] ** 2
+        return own + variances[4] * self.slope_squares[rows]
+
+    @cached_property
+    def _fixed(self) -> Array:
+        return self._stated + self._position_mm2 * self.slope_squares
+
+    @cached_property
+    def ordinary(self) -> Array:
+        """(n, c) variances, as if the noise had no tails."""
+        return self._fixed + self._of(self.extra)
 
     @property
-    def extra_variance(self) -> float:
-        """In a typical value."""
-        return float(self.extra @ self._typical)
+    def sigmas(self) -> Array:
+        """(n, c) by which the fit weighs the values."""
+        return np.sqrt(self.ordinary * self.factors)
+
+    def _typical(self, variances: Array) -> float:
+        """The median, since what grows with the field may be large in a small part of the volume alone."""
+        return float(np.median(variances[self.problem.is_measured]))
+
+    @cached_property
+    def variance(self) -> float:
+        return self._typical(self.ordinary)
 
     @cached_property
     def stated_variance(self) -> float:
-        return float(np.median(self.stated[self.is_measured]) + self.stated_position_mm2 * self._typical[4])
-
-    @property
-    def variance(self) -> float:
-        return self.stated_variance + self.extra_variance
+        return self._typical(self._fixed)
 
     @property
     def of_new(self) -> Array:
         """(6,) the variances of a typical further reading, as `scatter` takes them."""
-        typical = np.median(self.stated[self.is_measured])
-        return self.extra + typical * _WHITE + self.stated_position_mm2 * np.eye(6)[4]
+        return self.extra + self._typical(self._stated) * _WHITE + self._position_mm2 * np.eye(6)[4]
 
-    def _of_kinds(self, variances: Array) -> Array:
-        covariances = scatter(variances, self.channels, self.slopes, self.strengths)
-        return covariances * (self.is_measured[:, :, None] & self.is_measured[:, None])
-
-    def _fixed(self) -> Array:
-        """What is stated. A value that was not measured has unit variance and takes no part."""
-        diagonal = np.where(self.is_measured, self.stated, 1)[:, :, None] * np.eye(len(self.channels))
-        return diagonal + self._of_kinds(self.stated_position_mm2 * np.eye(6)[4])
-
-    def ordinary(self) -> Array:
-        """(n, c, c) covariances, as if no reading were wild."""
-        return self._fixed() + self._of_kinds(self.extra)
-
-    def covariances(self) -> Array:
-        return self.ordinary() + (self.wild[:, None] * self.is_measured)[:, :, None] * np.eye(
-            len(self.channels)
-        )
-
-    def isolated_wild(self, points: Array) -> Array:
-        """`wild`, but for those with a wild neighbour: a cluster is more likely a near source."""
-        wild = self.wild.copy()
-        if len(rows := np.flatnonzero(self.is_wild)):
-            nearest = KDTree(points).query(points[rows], k=_NEIGHBOURS + 1)[1]
-            wild[rows[self.is_wild[nearest].sum(axis=1) > 1]] = 0
-        return wild
-
-    def with_gross_misses(self, misses: Array) -> "Noise":
-        """With the readings wild whose (n, c) misses are so large that they would pull a first fit away."""
-        surprise = _mahalanobis(misses, self.ordinary())
-        is_gross = surprise > _GROSS * max(np.median(surprise), 1)
-        return replace(self, wild=np.where(is_gross, np.sum(misses**2, axis=1), self.wild))
+    @property
+    def is_outlier(self) -> Mask:
+        """(n,)."""
+        return np.asarray((self.factors > _OUTLIER).any(axis=1))
 
     def scaled(self, factor: float) -> "Noise":
         """With the typical variance multiplied by `factor`. Only the extra scatter gives way."""
-        extra = max(factor * self.variance - self.stated_variance, _LEAST_SHARE * self.stated_variance)
-        return replace(self, extra=self.extra * extra / self.extra_variance)
+        wanted = max(factor * self.variance - self.stated_variance, 1e-3 * self.stated_variance)
+        return replace(
+            self, extra=self.extra * wanted / max(self._typical(self._of(self.extra)), 1e-3 * wanted)
+        )
 
-    def revised(
-        self,
-        left_out: LeftOut,
-        slopes: Array,
-        strengths: Array,
-        *,
-        may_flag: bool,
-        may_shape: bool,
-        tail: float,
-    ) -> "Noise":
-        """Learn from how each reading misses the fit of the others.
+    def revised(self, problem: Problem, seen: Comparison, *, may_shape: bool) -> "Noise":
+        """Learn from how the readings of `problem` miss the fit.
 
-        Only if it `may_flag` are further readings marked as wild, and only if it `may_shape` does the noise
-        come to differ between channels or to grow with the field or its gradient. In judging a miss, the
-        fit's own variance there counts `tail` times.
+        A scatter that grows with the field or its gradient could stand in for detail that the field still
+        lacks, so the noise stays white unless it `may_shape`.
         """
-        misses, tame = left_out.misses, ~self.is_wild
-        doubt = left_out.doubt * (self.wild < _ABSURD * self.variance)[:, None, None]
-        noise = replace(self, slopes=slopes, strengths=strengths)
-        if may_shape:
-            some = np.flatnonzero(tame)[spread_sample(int(tame.sum()), _MOST_TO_LEARN_FROM)]
-            extra = noise.select(some)._best_mixture(misses[some], doubt[some], self.extra_variance)
-            noise = replace(noise, extra=extra)
+        noise = Noise(problem, self.extra, np.vecdot(seen.slopes, seen.slopes), seen.strengths, self.factors)
+        noise = replace(noise, factors=noise._tail_factors(seen))
+        return replace(noise, extra=noise._likeliest_scatter(seen)) if may_shape else noise
 
-        ordinary, freedom = noise.ordinary(), self.is_measured.sum(axis=1)
-        # Wild readings inflate the estimated noise and hide behind it; the median sees through that.
-        typical = np.median(_mahalanobis(misses, doubt + ordinary) / chdtri(freedom, 0.5))
-        inflation = np.clip(1 / max(typical, 1e-12), 0.5, 1e6) ** 0.5
-        surprise = _mahalanobis(misses, tail * doubt + ordinary)
-        limits = _TAIL * chdtri(np.arange(1, freedom.max() + 1), _FALSE_ALARMS / len(misses))
-        is_suspect = surprise * inflation > limits[freedom - 1]
-        is_worst = surprise > _WORST_SHARE * surprise[is_suspect & tame].max(initial=0)
-        is_wild = is_suspect & (~tame | may_flag & is_worst)
-        return replace(noise, wild=is_wild * np.sum(misses**2, axis=1), is_suspect=is_suspect)
+    def _tail_factors(self, seen: Comparison) -> Array:
+        problem, squares = self.problem, seen.misses**2
+        is_measured, ordinary, doubt = problem.is_measured, self.ordinary, _FIELD_TAIL * seen.doubt
+        some = problem.sample(10 * _MOST_TO_LEARN_FROM)
+        # Outliers inflate the fitted noise and hide behind it. The median sees through that.
+        level = np.median((squares / (seen.doubt + ordinary))[is_measured]) / _MEDIAN_SQUARE
+        ordinary, doubt = np.clip(1, max(level, 1e-12), 1.5 * level + 1e-12) * ordinary, max(level, 1) * doubt
+        # A miss that its neighbours share is detail of the field.
+        points, suspects = (
+            problem.readings.positions_mm,
+            np.flatnonzero((squares > 4 * (doubt + ordinary)).any(axis=1)),
+        )
+        if len(suspects):
+            nearest = some[KDTree(points[some]).query(points[suspects], min(_NEIGHBOURS, len(some)))[1]]
+            shared = np.median(squares[nearest], axis=1) / _MEDIAN_SQUARE
+            doubt[suspects] = np.maximum(doubt[suspects], shared - 3 * ordinary[suspects])
 
-    def _best_mixture(self, misses: Array, doubt: Array, level: float) -> Array:
-        """The extra variances under which the misses are likeliest, from the simplest mixture that will do.
+        def rungs(rows: Indices | slice) -> tuple[Array, Array]:
+            """(n, c, rungs) variances of the misses, and their log likelihoods."""
+            variances = doubt[rows, :, None] + ordinary[rows, :, None] * _FACTORS
+            return variances, -(squares[rows, :, None] / variances + np.log(variances)) / 2
 
-        A white noise keeps the `level` that the marginal likelihood gave it, which is the better estimate.
-        """
-        fixed, typical = doubt + self._fixed(), self._typical
-        per_unit = np.eye(6) / np.where(typical > 0, typical, np.inf)[:, None]
-        white, each = [_WHITE], list(np.eye(6)[self.channels])
-        by_position, by_strength = ([per_unit[kind]] if typical[kind] else [] for kind in (4, 5))
-        mixtures = [white, white + by_position, white + by_strength, white + by_position + by_strength]
-        mixtures += [each + by_position]
-        of_each_kind = np.array([self._of_kinds(kind).ravel() for kind in np.eye(6)])
+        likelihoods = softmax(rungs(some)[1][is_measured[some]], axis=1)
+        counts = _PRIOR_COUNTS + len(likelihoods) / _FACTORS**2
+        for _ in range(3 * _UPDATES):
+            counts = counts * ((1 / (likelihoods @ counts)) @ likelihoods) + _PRIOR_COUNTS
+        factors = np.empty_like(squares)
+        for part in chunks(len(factors), _MOST_TO_LEARN_FROM):
+            variances, log_likelihoods = rungs(part)
+            shares = softmax(log_likelihoods + np.log(counts), axis=2) / variances
+            factors[part] = (shares @ _FACTORS) / shares.sum(axis=2)
+        beyond = squares / ordinary  # the ladder, as a logger's error value is
+        factors = np.where(beyond > _FACTORS[-1], _FACTORS[-1] * beyond, factors)
+        return np.where(is_measured, np.maximum(factors * np.minimum(ordinary / self.ordinary, 1), 1), 1)
+
+    def _likeliest_scatter(self, seen: Comparison) -> Array:
+        """By MacKay's updates of the misses' likelihood. A white noise keeps the level that it has."""
+        problem = self.problem
+        some = spread_sample(len(self.factors), _MOST_TO_LEARN_FROM)
+        is_used = problem.is_measured[some] & (self.factors[some] < _OUTLIER)
+        factors, squares = self.factors[some][is_used], seen.misses[some][is_used] ** 2
+        fixed = seen.doubt[some][is_used] + factors * self._fixed[some][is_used]
+        level, (*each, position, strength) = self._typical(self._of(self.extra)), np.eye(6)
+        mixtures = [
+            [_WHITE],
+            [_WHITE, position],
+            [_WHITE, strength],
+            [*np.array(each)[problem.channels], position],
+        ]
         best, best_score = level * _WHITE, -np.inf
-        for mixture in map(np.array, mixtures):
-            components = mixture @ of_each_kind
-            amounts = np.full(len(mixture), level / min(len(mixture), 2))
+        for mixture in mixtures:
+            parts = np.array([factors * self._of(kind, some)[is_used] for kind in mixture])
+            if not (means := parts.mean(axis=1)).all():
+                continue
+            amounts = level / means / len(mixture)
             for _ in range(_UPDATES):
-                inverse = np.linalg.inv(fixed + (amounts @ components).reshape(fixed.shape))
-                pulls = np.einsum("nij,nj->ni", inverse, misses)
-                seen = components @ (pulls[:, :, None] * pulls[:, None]).ravel()
-                expected = np.maximum(components @ inverse.ravel(), 1e-300)
-                amounts = np.maximum(amounts * seen / expected, _LEAST_SHARE * level)
-            covariances = fixed + (amounts @ components).reshape(fixed.shape)
-            misfit = _mahalanobis(misses, covariances).sum() + np.linalg.slogdet(covariances)[1].sum()
-            if (score := -misfit / 2 - _GAIN_PER_COMPONENT * len(mixture)) > best_score:
-                best, best_score = amounts @ mixture if len(mixture) > 1 else level * _WHITE, score
+                inverse = 1 / (fixed + amounts @ parts)
+                amounts = np.maximum(
+                    amounts * (parts @ (squares * inverse**2)) / (parts @ inverse), 1e-3 * level / means
+                )
+            variances = fixed + amounts @ parts
+            score = -np.sum(squares / variances + np.log(variances)) / 2 - _COST_PER_KIND * len(mixture)
+            if score > best_score:
+                best, best_score = amounts @ np.array(mixture) if len(mixture) > 1 else best, score
         return best
-
-
-def absurd_variances(values: Array) -> Array:
-    """(n,) `Noise.wild` for the rows of (n, c) values that would swamp any fit."""
-    return absurd_rows(values) * np.nansum((values - np.nanmedian(values, axis=0)) ** 2, axis=1)
-
-
-def _mahalanobis(misses: Array, covariances: Array) -> Array:
-    return np.sum(misses * np.linalg.solve(covariances, misses[:, :, None])[:, :, 0], axis=1)

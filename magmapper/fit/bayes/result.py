@@ -1,24 +1,18 @@
-"""What a finished fit knows: fields with their errors, the instrument, and the readings that do not fit.
-
-Where several models have shares pₖ, the mean is μ = Σ pₖ μₖ and the covariance Σ pₖ (Cₖ + (μₖ − μ)(μₖ − μ)ᵀ),
-so their disagreement is in the error bars.
-"""
+"""What a finished fit knows: fields with their errors, the instrument, and the readings that do not fit."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from magmapper.fit.bayes.linearisation import Problem
-from magmapper.fit.bayes.solver import Solver
-from magmapper.fit.bayes.uncertainty import SAMPLING, ErrorModes, error_modes
-from magmapper.fit.bayes.validation import Validation
+from magmapper.fit.bayes.inference import Inference
+from magmapper.fit.bayes.uncertainty import ErrorModes, error_modes
+from magmapper.fit.bayes.validation import Validation, validate
 from magmapper.fit.extent import Extent
+from magmapper.fit.flaws.catalogue import flaw_jacobian
 from magmapper.fit.flaws.flaw import Flaw
 from magmapper.fit.maps.models import Expansion
-from magmapper.physics.arrays import Array, Mask, spread_sample, unit_vectors
-from magmapper.physics.fields.poles import PoleLayer
+from magmapper.physics.arrays import Array, Indices, Mask, spread_sample, unit_vectors
 from magmapper.physics.geometry.outline import Coverage
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.measurement.instrument import Instrument
@@ -27,12 +21,12 @@ from magmapper.physics.measurement.placement import Placement
 from magmapper.physics.measurement.probe import ProbeCalibration
 from magmapper.physics.readings import Readings
 
-_CLEAR_OF_POLES = 0.5
-"""The share of the shallowest layer's depth to which a map may reach beyond the readings."""
 _SLAB_GROWTH, _SLAB_ERROR = 3.0, 0.02
 """A slab ends where the error is both this many times that in its plane, and this share of the variation."""
 _THICKEST_SLAB = 0.5
 """As a share of the volume's middle half side."""
+_SHOWN = 4.0
+"""The log odds from which a flaw is reported: 98 %."""
 _MOST_TO_SIZE_BY, _IN_PLANE = 2000, 300
 """The readings at which to size a flaw, and the error in a plane."""
 
@@ -45,6 +39,7 @@ class FittedFlaw:
         flaw: Which.
         values: (k, part size), as fitted.
         largest_uT: The most that it changes a reading.
+        std_largest_uT: The standard error of that.
         rms_uT: The rms change.
         spread_uT: The same about its mean.
         log_odds: In its favour.
@@ -54,6 +49,7 @@ class FittedFlaw:
     flaw: Flaw
     values: Array
     largest_uT: float
+    std_largest_uT: float
     rms_uT: float
     spread_uT: float
     log_odds: float
@@ -66,88 +62,104 @@ class BayesFit:
     readings: Those fitted.
     volume: That the fit was asked for. `coverage` says where it holds.
     extent: Of the readings.
-    fits: Each model's share and its fit, the best first.
-    validation: The outcome of the fit's test of itself.
-    inner_source_odds: The log odds of sources inside the volume, against this fit.
-    is_hull_only: There are sources in the volume, outside the hull of the readings.
+    inference: As it ended.
     has_all_modes: No error modes are to be mixed into fewer.
     """
 
     readings: Readings
     volume: Volume
     extent: Extent
-    fits: list[tuple[float, Solver]]
-    validation: Validation | None
-    inner_source_odds: float
-    is_hull_only: bool
+    inference: Inference
     has_all_modes: bool
 
     @property
-    def solver(self) -> Solver:
-        """The best model's fit."""
-        return self.fits[0][1]
+    def channels(self) -> Indices:
+        """Those that were measured."""
+        return self.inference.problem.channels
+
+    @property
+    def log_evidence(self) -> float:
+        return self.inference.log_evidence
+
+    @property
+    def noise_uT(self) -> float:
+        """Of a typical value."""
+        return self.inference.noise.variance**0.5
 
     @property
     def is_wild(self) -> Mask:
-        return self.solver.noise.is_wild
+        """Which readings are outliers."""
+        return self.inference.noise.is_outlier
 
     @property
     def residuals_uT(self) -> Array:
         """(n, channels): each reading minus the fit. What was not measured is zero."""
-        return self.solver.left_out.residuals
+        return self.inference.seen.residuals
 
     @property
     def misses_uT(self) -> Array:
-        """(n, channels): each reading minus its prediction from all the others."""
-        return self.solver.left_out.misses
+        """(n, channels): each value minus its prediction from all the others."""
+        return self.inference.seen.misses
+
+    @cached_property
+    def validation(self) -> Validation | None:
+        """How well each value is predicted from the others."""
+        return validate(self.inference)
 
     @cached_property
     def instrument(self) -> Instrument:
-        problem, errors = self._problem, self._errors
-        modes = errors.modes[problem.field_size :, errors.field_only :]
-        instrument = problem.flaw_model.instrument(self._weights[problem.field_size :], modes)
-        return replace(instrument, scatter=self.solver.noise.of_new)
+        problem, errors, mean = self.inference.problem, self._errors, self.inference.weights
+        columns = {flaw: problem.columns[flaw] for flaw in self.inference.open if flaw in problem.columns}
+        instrument = problem.flaw_model.instrument(
+            {flaw: mean[own] for flaw, own in columns.items()},
+            {flaw: errors.modes[own, errors.field_only :] for flaw, own in columns.items()},
+        )
+        return replace(instrument, scatter=self.inference.noise.of_new)
 
     @cached_property
     def flaws(self) -> list[FittedFlaw]:
-        """Those that the fit corrects."""
-        solver, problem = self.solver, self.solver.problem
-        model, weights = problem.flaw_model, solver.estimate.flaw_weights
+        """Those that the readings show."""
+        problem, estimate, fitted = self.inference.problem, self.inference.estimate, []
+        shown = {
+            one: own for one, own in estimate.flaws.items() if self.inference.beliefs[one].log_odds > _SHOWN
+        }
+        if not shown:
+            return []
         some = problem.select(spread_sample(len(problem.readings), _MOST_TO_SIZE_BY))
-        jacobian = (
-            replace(some, bases=()).tangent(solver.estimate, Placement.of(some.readings), some.mix).jacobian
-        )
-        odds, excesses, fitted = solver.flaw_evidence.log_odds(solver.present), solver.flaw_sizes(), []
-        for index in np.flatnonzero(solver.present).tolist():
-            own = model.owners == index
-            effect = np.where(some.is_measured, jacobian[:, :, own] @ weights[own], np.nan)
-            changes = np.linalg.norm(np.nan_to_num(effect), axis=1)
+        placement = Placement.of(some.readings)
+        rows, slopes = some.predict(estimate, placement, some.mix)
+        for flaw, weights in shown.items():
+            jacobian = flaw_jacobian([flaw], rows, slopes, placement) * some.is_measured[:, :, None]
+            changes = np.linalg.norm(effect := jacobian @ weights, axis=1)
+            along = unit_vectors(effect)[worst := changes.argmax()] @ jacobian[worst]
             sizes = (
-                changes.max(),
+                changes[worst],
+                np.linalg.norm(along @ self._errors.modes[problem.columns[flaw]]),
                 np.sqrt(np.mean(changes**2)),
-                np.sqrt(np.ma.masked_invalid(effect).var(axis=0).sum()),
-                odds[index],
-                excesses[index],
+                np.sqrt(np.ma.masked_array(effect, ~some.is_measured).var(axis=0).sum()),
+                self.inference.beliefs[flaw].log_odds,
+                np.sqrt(np.mean(weights**2)),
             )
-            fitted.append(FittedFlaw(model.flaws[index], model.values(index, weights), *map(float, sizes)))
+            fitted.append(FittedFlaw(flaw, flaw.values(weights), *map(float, sizes)))
         return fitted
 
     @cached_property
     def coverage(self) -> Coverage:
         """Where the map holds."""
-        depths = [basis.depth_mm for basis in self._problem.bases if isinstance(basis, PoleLayer)]
-        reach_mm = _CLEAR_OF_POLES * min(depths, default=np.inf)
-        if len(self.extent.across):
-            return self._slab(reach_mm)
-        if self.is_hull_only:
-            return Coverage.near(self.volume, self.extent.points, reach_mm)
-        return self.extent.coverage(self.volume)
+        if not len((extent := self.extent).across):
+            return extent.coverage(self.volume)
+        in_plane = extent.points[spread_sample(len(extent.points), _IN_PLANE)]
+        most_uT = max(
+            _SLAB_GROWTH * self._measured_error_uT(in_plane), _SLAB_ERROR * self.inference.variation
+        )
+        thickest_mm = max(_THICKEST_SLAB * float(np.median(self.volume.half_size_mm)), extent.spacing_mm)
+        return extent.slab(lambda at: self._measured_error_uT(at) < most_uT, thickest_mm)
 
     def model(self, mix: Array | None = None) -> Expansion:
         """The sum of the fitted fields in the proportions `mix`."""
-        problem, shares = self._problem, np.ones(1) if mix is None else mix
-        modes = np.einsum("pkm,k->pm", problem.estimate(self._errors.modes).coefficients, shares)
-        return Expansion(problem.bases, problem.estimate(self._weights).coefficients @ shares, modes)
+        problem, shares = self.inference.problem, np.ones(1) if mix is None else mix
+        modes = np.einsum("pkm,k->pm", problem.by_field(self._errors.modes), shares)
+        return Expansion(problem.bases, self.inference.estimate.coefficients @ shares, modes)
 
     def error_causes(self) -> dict[str, Mask]:
         """Which of the model's error modes come from each cause."""
@@ -165,67 +177,22 @@ class BayesFit:
             Their (n, c) expected values, the (n, c, m) error modes of those, in step with the model's, and
             the (n, c, c) covariances of their own noise.
         """
-        problem = self._problem
-        tangent = problem.tangent(problem.estimate(self._weights), placement, np.ones((len(placement), 1)))
-        modes = tangent.jacobian.reshape(-1, len(self._weights)) @ self._errors.modes
-        noise = scatter(self.solver.noise.of_new, problem.channels, tangent.slopes, tangent.rows.strengths)
-        return tangent.rows.predicted, modes.reshape(*tangent.jacobian.shape[:2], -1), noise
+        inference = self.inference
+        tangent = inference.problem.tangent(inference.estimate, placement, np.ones((len(placement), 1)))
+        modes = np.tensordot(tangent.jacobian, self._errors.modes, 1)
+        noise = scatter(inference.noise.of_new, self.channels, tangent.slopes, tangent.rows.strengths)
+        return tangent.rows.predicted, modes, noise
 
-    def _slab(self, reach_mm: float) -> Coverage:
-        def error_uT(at: Array) -> float:
-            return float(np.sqrt(np.mean(self._measured_variances(at))))
-
-        extent = self.extent
-        in_plane = extent.points[spread_sample(len(extent.points), _IN_PLANE)]
-        most_uT = max(_SLAB_GROWTH * error_uT(in_plane), _SLAB_ERROR * self.solver.variation)
-        thickest_mm = max(_THICKEST_SLAB * float(np.median(self.volume.half_size_mm)), extent.spacing_mm)
-        return extent.slab(lambda at: error_uT(at) < most_uT, min(extent.spacing_mm + reach_mm, thickest_mm))
-
-    def _measured_variances(self, points: Array) -> Array:
-        """(n, channels) of the field along what the probe measures, at the first setting."""
-        problem = self._problem
-        model = self.model(problem.mix[0])
+    def _measured_error_uT(self, points: Array) -> float:
+        """The rms along what the probe measures, at the first setting."""
+        model = self.model(self.inference.problem.mix[0])
         assert model.error_modes is not None
-        field, modes = model.field(points), model.combine(points, model.error_modes)
-        along = unit_vectors(field)
-        return np.sum(
-            np.concatenate([modes, along[:, None] @ modes], axis=1)[:, problem.channels] ** 2, axis=2
-        )
-
-    @cached_property
-    def _problem(self) -> Problem:
-        """With the bases of all the models side by side."""
-        return replace(self.solver.problem, bases=tuple(b for _, fit in self.fits for b in fit.problem.bases))
-
-    def _embedded(self, each: list[Array]) -> list[Array]:
-        """Each model's (weights, m) columns, in the weights of `_problem`."""
-        estimates = [fit.problem.estimate(own) for (_, fit), own in zip(self.fits, each, strict=True)]
-        fields = [
-            block_diag(*[own.coefficients[:, k] for own in estimates])
-            for k in range(self._problem.mix.shape[1])
-        ]
-        joined = np.concatenate([*fields, np.hstack([own.flaw_weights for own in estimates])])
-        return np.split(joined, np.cumsum([own.shape[1] for own in each])[:-1], axis=1)
-
-    @cached_property
-    def _means(self) -> Array:
-        """(weights, models)."""
-        return np.hstack(self._embedded([fit.problem.weights(fit.estimate)[:, None] for _, fit in self.fits]))
-
-    @cached_property
-    def _weights(self) -> Array:
-        return self._means @ [share for share, _ in self.fits]
+        modes, along = model.combine(points, model.error_modes), unit_vectors(model.field(points))
+        measured = np.concatenate([modes, along[:, None] @ modes], axis=1)[:, self.channels]
+        return float(np.sqrt(np.mean(np.sum(measured**2, axis=2))))
 
     @cached_property
     def _errors(self) -> ErrorModes:
-        widening = self.validation.widening if self.validation else 1.0
-        each = [error_modes(fit, widening, exact=self.has_all_modes) for _, fit in self.fits]
-        if len(each) == 1:
-            return each[0]
-        roots = np.sqrt([share for share, _ in self.fits])
-        modes = self._embedded([root * own.modes for root, own in zip(roots, each, strict=True)])
-        causes = np.concatenate([*[own.causes for own in each], [SAMPLING] * len(each)])
-        is_later = [np.arange(len(own.causes)) >= own.field_only for own in each]
-        order = np.argsort(np.concatenate([*is_later, [True] * len(each)]), kind="stable")
-        every = np.hstack([*modes, roots * (self._means - self._weights[:, None])])
-        return ErrorModes(every[:, order], causes[order], sum(own.field_only for own in each))
+        return error_modes(
+            self.inference, self.validation.widening if self.validation else 1.0, exact=self.has_all_modes
+        )

@@ -30,7 +30,7 @@ def unseen_fields(problem: Problem, estimate: Estimate) -> Array:
     if not len(across) and np.array_equal(problem.channels, COMPONENTS) and problem.is_measured.all():
         return np.zeros((harmonics.size, 0))
     some = problem.select(spread_sample(len(problem.readings), _SAMPLE))
-    directions = problem.tangent(estimate, Placement.of(some.readings), some.mix).rows.directions.copy()
+    directions = problem.rows(estimate, Placement.of(some.readings), some.mix).directions.copy()
     width = _WIDTH * float(np.nanquantile(np.abs(some.values), 0.99))
     if MAGNITUDE in problem.channels:
         # How far the field's changing direction shows the rest is for the posterior to say.

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from magmapper.fit.bayes.fitting import BayesOptions, fit_bayes
+from magmapper.fit.bayes.inference import QUIET
 from magmapper.fit.checks.arrangement import Arrangement, better_arrangements
-from magmapper.fit.checks.diagnosis import fit_findings, symmetry_findings
+from magmapper.fit.checks.diagnosis import fit_findings
 from magmapper.fit.checks.findings import DataFaultError, Finding
 from magmapper.fit.selecting import (
     at_setting,
@@ -50,7 +51,7 @@ def check(readings: Readings, *, symmetry: Iterable[str] = ()) -> list[Finding]:
     for name in names:
         found, repaired = check_arrangement(at_setting(readings, name))
         fit = fit_bayes(without_repeats(with_motion(repaired)), volume_of(repaired))
-        found += [*fit_findings(fit), *symmetry_findings(fit, BayesOptions())]
+        found += fit_findings(fit)
         label = f"Setting {name}: " if len(names) > 1 else ""
         findings += [replace(finding, message=label + finding.message) for finding in found]
     return findings
@@ -96,12 +97,14 @@ def _is_confirmed(readings: Readings, arrangement: Arrangement) -> bool:
     """A few harmonics may prefer a wrong arrangement of a field that only the whole fit can follow."""
     if arrangement.misfit < _PLAIN and arrangement.stretch is None:
         return True
-    repaired, evidences = _repaired(readings, arrangement), []
+    repaired, fits = _repaired(readings, arrangement), []
     for own in (repaired, readings.select(np.isin(readings.rows, repaired.rows))):
         some = without_repeats(own.select(spread_sample(len(own), _MOST_TO_CONFIRM_BY)))
-        solver = fit_bayes(some, volume_of(some), BayesOptions(flaws=(), is_quick=True)).solver
-        evidences.append(solver.log_evidence)
-    return evidences[0] > evidences[1] + _CONFIRMED
+        fits.append(fit_bayes(some, volume_of(some), BayesOptions(flaws=())))
+    # Some fields obey Maxwell's equations either way. Wrong wiring is a gross error, so it must leave a
+    # misfit.
+    is_missed = np.sqrt(np.mean(fits[1].misses_uT ** 2)) > QUIET * fits[1].inference.variation
+    return bool(is_missed) and fits[0].log_evidence > fits[1].log_evidence + _CONFIRMED
 
 
 def _findings(readings: Readings, found: list[Arrangement]) -> Iterator[Finding]:

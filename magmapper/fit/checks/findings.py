@@ -8,7 +8,7 @@ from magmapper.remedies import Remedy
 
 KINDS = (
     *("axes", "lag", "units", "drift", "tilt", "element-offset", "offset", "motion", "runs", "outlier"),
-    *("not-source-free", "beyond-tolerance", "unresolved", "symmetry", "direction", "method"),
+    *("cross-talk", "not-source-free", "beyond-tolerance", "unresolved", "symmetry", "direction", "method"),
 )
 
 

@@ -59,7 +59,7 @@ def next_step(
             readings.context, np.r_[fresh, measured.positions_mm], noise_uT, field_uT
         )
         return Advice(_handiest(fresh, design.gains(len(fresh) + np.arange(len(measured))), readings))
-    fit = fit_bayes(readings.select(readings.roles != "check"), volume, BayesOptions(is_quick=True))
+    fit = fit_bayes(readings.select(readings.roles != "check"), volume, BayesOptions(has_all_modes=True))
     design = _design_after(fit, fresh)
     predicted = design.error_uT(_NOTHING)
     is_check = measured.roles == "check"
@@ -71,7 +71,7 @@ def next_step(
             taken = cdist(checks.positions_mm, fresh).argmin(axis=1)
             return Advice(_handiest(fresh, design.gains(taken), readings), "check")
         chi_square = _chi_square(fit, checks)
-        values = len(fit.solver.problem.channels) * len(checks)
+        values = len(fit.channels) * len(checks)
         if chdtrc(values, chi_square) > _LEAST_CHANCE:
             message = (
                 f"The target of {target_uT:g} µT is met with {count} points: "
@@ -103,7 +103,7 @@ def _handiest(candidates: Array, gains: Array, readings: Readings) -> Array:
 def _chi_square(fit: BayesFit, checks: Readings) -> float:
     expected, modes, noise = fit.foresee(Placement.of(checks))
     misses = np.nan_to_num(
-        channel_values(checks.with_probe_calibration(None))[:, fit.solver.problem.channels] - expected
+        channel_values(checks.with_probe_calibration(None))[:, fit.channels] - expected
     ).ravel()
     modes = modes.reshape(len(misses), -1)
     return float(misses @ np.linalg.solve(modes @ modes.T + block_diag(*noise), misses))

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from magmapper.fit.bayes.fitting import energised_coils
-from magmapper.fit.bayes.linearisation import Problem
+from magmapper.fit.bayes.linearisation import Estimate, Problem
 from magmapper.fit.flaws.catalogue import FlawModel
 from magmapper.fit.flaws.flaw import Setup
 from magmapper.fit.maps.models import Expansion
@@ -131,21 +131,19 @@ def design_before_measuring(
     filling = volume.even_points(VOLUME_POINTS)
     expected = Readings(filling, Expansion(bases, likely).field(filling), context=context)
     flaws = FlawModel(Setup(expected, volume))
-    is_tolerated = np.array([flaw.is_tolerated for flaw in flaws.flaws], dtype=bool)[flaws.owners]
-    problem = Problem(expected, np.ones((len(filling), 1)), COMPONENTS, flaws, bases)
+    tolerated = tuple(flaw for flaw in flaws.flaws if flaw.is_tolerated)
+    problem = Problem(expected, np.ones((len(filling), 1)), COMPONENTS, flaws, bases, tolerated)
     tangent = problem.tangent(
-        problem.estimate(np.r_[likely, 0 * is_tolerated]),
-        Placement(candidates),
-        np.ones((len(candidates), 1)),
+        Estimate(bases, likely[:, None]), Placement(candidates), np.ones((len(candidates), 1))
     )
     smear = (context.tolerances or Tolerances()).position_mm * np.linalg.norm(tangent.slopes, axis=2)
     noise = np.hypot(max(noise_uT, 1e-5 * widths.max()), smear)
-    in_readings = tangent.jacobian[:, :, np.r_[widths > 0, is_tolerated]] / noise[:, :, None]
+    in_readings = tangent.jacobian / noise[:, :, None]
     in_readings[:, :, : len(widths)] *= widths
     return Design(
         np.pad(
             np.concatenate([basis.fields(filling) for basis in bases], axis=2) * widths,
-            [(0, 0), (0, 0), (0, is_tolerated.sum())],
+            [(0, 0), (0, 0), (0, problem.size - problem.field_size)],
         ),
         in_readings,
     )

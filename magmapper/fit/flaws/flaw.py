@@ -11,12 +11,56 @@ from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.measurement.model import channel_values
 from magmapper.physics.measurement.probe import Tolerances
 from magmapper.physics.measurement.regressors import Indicator, Regressor
-from magmapper.physics.priors import FieldScale, Prior
+from magmapper.physics.priors import FieldScale
 from magmapper.physics.readings import Readings
 
 EXPECTED, RARE, DENIED, CERTAIN = 0.0, -3.0, -8.0, 1e6
 """Log prior odds of a flaw that is as likely as not, that nobody expects, that the tolerances or a
 calibration rule out, and that is known to be there."""
+LINEAR = 0.03
+"""The largest share by which a flaw may scale the readings. The model is of first order in it."""
+ORDER = "order"
+"""The logged quantity that counts the rows of a table."""
+_SIZES = 10.0 ** (np.arange(-5, 6) / 2)
+"""From 1/300 to 300 times the typical size."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sizes:
+    """The prior of a flaw that is present: its weights are Gaussian, with the widths `scale × shape`.
+
+    Attributes:
+        shapes: (k, weights), all equally likely.
+        scales: (m,) rising.
+        chances: (m,) of each scale. They sum to 1.
+    """
+
+    shapes: Array
+    scales: Array
+    chances: Array
+
+
+def exactly(count: int) -> Sizes:
+    """A size that is known."""
+    return Sizes(np.ones((1, count)), np.ones(1), np.ones(1))
+
+
+def at_least(shapes: int | Array) -> Sizes:
+    """A size that the data may raise but not lower. Ten times the size is a hundredth as likely."""
+    scales = _SIZES[_SIZES >= 1]
+    return Sizes(_as_shapes(shapes), scales, scales**-2 / np.sum(scales**-2))
+
+
+def of_any_size(shapes: int | Array, most: float = np.inf) -> Sizes:
+    """A size with the long tails of Cauchy's distribution, both ways, up to the scale `most`."""
+    scales = _SIZES[1.01 * most > _SIZES]
+    chances = scales / (1 + scales**2)
+    return Sizes(_as_shapes(shapes), scales, chances / chances.sum())
+
+
+def _as_shapes(shapes: int | Array) -> Array:
+    """A count stands for that many weights of one size."""
+    return np.ones((1, shapes)) if isinstance(shapes, int) else np.asarray(shapes, dtype=float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +69,10 @@ class Flaw:
 
     Attributes:
         name: As stored in a map, and listed in its summary.
-        part: A key of `PART_SIZES`, or `probe` for the matrix and then the elements.
+        part: A key of `PART_SIZES`, or several side by side, such as `matrix+elements`.
         regressor: Gives (n, k).
-        modes: (weights, k, part size).
-        prior: Of the weights. It is about standard normal, so the modes have the flaw's typical size.
+        modes: (weights, k, part size), of the flaw's typical size.
+        prior: Of the weights, if the flaw is present.
         wording: A sentence, from the fitted (k, part size) values and the largest change in a reading in µT.
         kind: Of the finding that reports it.
         cause: Its line in the error budget.
@@ -36,17 +80,13 @@ class Flaw:
         family: Flaws of one family tend to be present together or not at all.
         is_tolerated: Its size is stated, so it stays in the error bars even where the data does not show it.
         is_benign: The fit can correct all of it, so it calls for no warning.
-        open_above: The log odds above which a flaw that the fit leaves out still widens the error bars.
-        open_with: It is in the error bars whenever the flaw of this name is.
-        always_open: So many of its first weights stay in the error bars whatever the data say of the rest.
-        is_visible: Such readings can show it. If not, it is never fitted, and keeps its prior odds.
     """
 
     name: str
     part: str
     regressor: Regressor
     modes: Array
-    prior: Prior
+    prior: Sizes
     wording: Callable[[Array, float], str] | None = None
     kind: str = "not-source-free"
     cause: str = "probe"
@@ -54,17 +94,10 @@ class Flaw:
     family: str | None = None
     is_tolerated: bool = False
     is_benign: bool = True
-    open_above: float = RARE
-    open_with: str | None = None
-    always_open: int = 0
-    is_visible: bool = True
 
-    @cached_property
-    def is_scaling(self) -> Mask:
-        """(weights,) which multiply the readings by a growth or a cubic term, and do nothing else."""
-        if self.part == "ambient":
-            return np.count_nonzero(self.modes[:, :, 1:], axis=(1, 2)) == 0
-        return np.full(len(self.modes), self.part == "cubic")
+    def values(self, weights: Array) -> Array:
+        """(k, part size, ...) from its (weights, ...)."""
+        return np.tensordot(self.modes, weights, (0, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +106,6 @@ class Setup:
 
     readings: Readings
     volume: Volume
-    flat_directions: int = 0
-    """In which the readings have no extent: 1 for a plane, 2 for a line."""
 
     @cached_property
     def scale(self) -> FieldScale:
@@ -105,12 +136,18 @@ class Setup:
     @property
     def unexpected(self) -> float:
         """The log odds of a flaw that nobody expects."""
-        return DENIED if self.readings.context.tolerances == Tolerances.ideal() else RARE
+        return min(self.expected, RARE)
 
     @property
-    def shows_distortion(self) -> bool:
-        """Some source-free field gives any smooth values of one component in a plane, or of all on a line."""
-        return self.flat_directions < min(int(self.is_measured.any(axis=0).sum()), 2)
+    def expected(self) -> float:
+        """The log odds of a flaw that any rig may well have, unless it is stated to be ideal."""
+        return DENIED if self.readings.context.tolerances == Tolerances.ideal() else EXPECTED
+
+    @property
+    def axes_read(self) -> Mask:
+        """(3,) the directions in which an added field would show."""
+        is_any = self.readings.orientation is not None or self.is_measured[:, 3].any()
+        return np.asarray(self.is_measured[:, :3].any(axis=0) | is_any)
 
     @property
     def size_mm(self) -> float:
@@ -120,16 +157,6 @@ class Setup:
 
 FlawMaker = Callable[[Setup], Iterable[Flaw]]
 """Gives the flaws of one sort that the readings can have, which may be none."""
-
-
-def at_least(count: int, spread: float = 1.0) -> Prior:
-    """A size that the data may raise but not lower: no evidence of a flaw is not evidence of none."""
-    return Prior.of(np.zeros(count), np.full(count, spread), floor=0.0)
-
-
-def of_any_size(count: int) -> Prior:
-    """A size that is known only to a factor of five either way."""
-    return Prior.of(np.zeros(count), np.full(count, 3.0))
 
 
 def zero_sums(count: int) -> Array:

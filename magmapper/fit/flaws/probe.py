@@ -9,21 +9,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from magmapper.fit.flaws.flaw import CERTAIN, DENIED, EXPECTED, Flaw, Setup, at_least, of_any_size, zero_sums
+from magmapper.fit.flaws.flaw import (
+    CERTAIN,
+    DENIED,
+    EXPECTED,
+    LINEAR,
+    Flaw,
+    Setup,
+    at_least,
+    exactly,
+    of_any_size,
+    zero_sums,
+)
 from magmapper.physics.arrays import Array, cross_matrix
 from magmapper.physics.measurement.model import MAGNITUDE
 from magmapper.physics.measurement.probe import Tolerances
-from magmapper.physics.priors import Prior
 from magmapper.physics.units import field_text, size_text
 
 TURNS = np.array([cross_matrix(axis) for axis in np.eye(3)])
 """(3, 3, 3): the matrices of a small rotation about each axis."""
 _UNKNOWN_ELEMENT_OFFSET, _LARGEST_ELEMENT_OFFSET = 0.025, 0.2
 """As shares of the volume's size: people choose a probe that is small against what it maps."""
-_SIZE_SPREAD = 0.6
-"""In log variance. A probe that truly is ten times worse than expected gains far more than this charges.
-A wider prior would let a true flaw grow in ways that the readings hardly see, to stand in for the field."""
-_OFFSET, _NONLINEARITY = 0.03, 3e-3
+_OFFSET, _NONLINEARITY, _CROSS_TALK = 0.03, 3e-3, 3e-3
 """Typical shares of the field's strength, which the evidence may overrule. A probe's offset does not shrink
 with the field, and would pass for an absurd tilt if its prior started small."""
 _VISIBLE_TURN = 0.05
@@ -51,16 +58,19 @@ def calibration(setup: Setup) -> Iterator[Flaw]:
     of_first = np.eye(setup.each_probe.count)[0][:, None] * modes[:, None]
     yield Flaw(
         "calibration",
-        "probe",
+        "matrix+elements",
         setup.each_probe,
         of_first,
-        Prior.of(np.zeros(18)),
+        exactly(18),
         log_odds=CERTAIN,
         is_tolerated=True,
     )
 
 
 def tilt(setup: Setup) -> Iterator[Flaw]:
+    """A lone element that never turns maps the component along itself, so it has no tilt."""
+    if setup.is_measured.sum() == 1 and setup.readings.orientation is None:
+        return
     with_axes = np.flatnonzero(setup.is_measured[:, :3].any(axis=1))
     modes = np.einsum("pq,aij->paqij", np.eye(setup.each_probe.count)[with_axes], TURNS) * np.radians(1)
 
@@ -133,7 +143,7 @@ def offset(setup: Setup) -> Iterator[Flaw]:
 def nonlinearity(setup: Setup) -> Iterator[Flaw]:
     """One cubic term for all axes, and a smaller one for each."""
     values = np.abs(setup.readings.values_uT)
-    if np.isnan(values).all():
+    if setup.is_measured.sum() < 2:  # some source-free field gives almost any values of one component
         return
     strongest_uT = float(np.nanquantile(values, 0.95)) or 1.0
     cubic = np.r_[np.ones((1, 3)), 0.3 * np.eye(3)] * _NONLINEARITY / strongest_uT**2
@@ -142,11 +152,34 @@ def nonlinearity(setup: Setup) -> Iterator[Flaw]:
         "cubic",
         setup.each_probe,
         np.repeat(cubic[:, None], setup.each_probe.count, axis=1),
-        at_least(len(cubic)),
+        of_any_size(len(cubic), LINEAR / _NONLINEARITY),
         lambda *_: "There are signs of a nonlinear sensor.",
         log_odds=setup.unexpected,
         is_benign=False,
-        is_visible=setup.shows_distortion,
+    )
+
+
+def cross_talk(setup: Setup) -> Iterator[Flaw]:
+    """A Hall plate also reads the product of the two components in its plane: the planar Hall effect.
+
+    A plate that is turned in that plane reads their squares too.
+    """
+    if not setup.is_measured[:, :3].all():
+        return
+    strongest_uT = float(np.nanquantile(np.abs(setup.readings.values_uT), 0.95)) or 1.0
+    is_planar, is_across = np.eye(3, 6).ravel(), np.c_[np.eye(3), 1 - np.eye(3)].ravel() > 0
+    modes = np.eye(18)[is_across, None] * _CROSS_TALK / strongest_uT
+    yield Flaw(
+        "cross-talk",
+        "products",
+        setup.each_probe,
+        np.repeat(modes, setup.each_probe.count, axis=1),
+        of_any_size(np.array([is_planar[is_across], np.ones(len(modes))]), LINEAR / _CROSS_TALK),
+        lambda _, largest_uT: (
+            f"The axes pick up products of each other, up to {field_text(largest_uT, digits=2)}."
+        ),
+        kind="cross-talk",
+        log_odds=setup.unexpected,
     )
 
 
@@ -168,7 +201,7 @@ def _tolerated(setup: Setup, tolerance: str, unit_flaw: Flaw) -> Iterator[Flaw]:
     yield replace(
         unit_flaw,
         modes=modes,
-        prior=at_least(len(modes), _SIZE_SPREAD),
+        prior=at_least(len(modes)),
         log_odds=EXPECTED if stated.any() else DENIED,
         family="probe",
         is_tolerated=bool(stated.any()),

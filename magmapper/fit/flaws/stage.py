@@ -4,17 +4,27 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from magmapper.fit.flaws.flaw import CERTAIN, EXPECTED, RARE, Flaw, Setup, at_least, of_any_size, zero_sums
+from magmapper.fit.flaws.flaw import (
+    CERTAIN,
+    EXPECTED,
+    LINEAR,
+    ORDER,
+    RARE,
+    Flaw,
+    Setup,
+    at_least,
+    of_any_size,
+    zero_sums,
+)
 from magmapper.fit.flaws.probe import TURNS
 from magmapper.physics.arrays import AXES, Array, Indices, unit_vectors
 from magmapper.physics.measurement.probe import Tolerances
 from magmapper.physics.measurement.regressors import Logged, Moving, Powers, TimeCurves
-from magmapper.physics.priors import Prior
 from magmapper.physics.units import field_text, size_text
 
 CARRIAGE_DEGREE = 3
-_STRAIN, _CARRIAGE_FIELD, _MOTOR_FIELD = 5e-4, 1e-3, 3e-4
-"""Typical sizes, which the evidence may overrule: of the travel, and shares of the field's strength."""
+_STRAIN, _DROOP, _LINE_SCATTER, _CARRIAGE_FIELD, _MOTOR_FIELD = 5e-4, 1e-3, 3e-3, 1e-3, 3e-4
+"""Typical sizes: a share of the travel, radians, a share of the step, and shares of the field's strength."""
 _LATENCY_S, _BACKLASH_MM = 0.04, 0.03
 """Those of a serial link with a filter behind it, and of a belt or a lead screw."""
 _AT_REST = 1e-3
@@ -23,63 +33,106 @@ _MOVE_TIMING_S = 1e-3
 """What is left of the jitter of a move's reports, once they are fitted."""
 _SAME_HEADING = 0.99
 """A cosine. While the speed changes, the fitted axes do not quite keep in step."""
+_SAME_LINE, _POINTS_PER_LINE, _MOST_LINES = 0.75, 4, 100
+"""A cosine that eight steps round a circle just miss. More or shorter lines are left to the noise."""
 _MOST_MOVES = 64
 """Of more, several in a row share their scatter, and the errors of timing are left to the noise."""
 
 
 def skew(setup: Setup) -> Iterator[Flaw]:
     """The stage is displaced by a small matrix times its position from the volume's centre."""
-    position = Powers(np.array(setup.volume.center_mm), np.ones(3), 1)
     strains = np.concatenate([zero_sums(3)[:, :, None] * np.eye(3), np.abs(TURNS)])
-    # Skew looks so like a flawed probe that the data seldom settles it, so its chance always counts.
     yield Flaw(
         "stage-skew",
         "shift",
-        position,
+        Powers(np.array(setup.volume.center_mm), np.ones(3), 1),
         _STRAIN * strains,
-        at_least(len(strains)),
+        of_any_size(len(strains), LINEAR / _STRAIN),
         lambda *_: "There are signs of stage axes that are out of square or scale.",
         cause="stage",
-        log_odds=setup.unexpected + 0.5,
+        log_odds=setup.unexpected,
         is_benign=False,
-        open_above=2 * RARE,
-        is_visible=setup.shows_distortion,
     )
-    # No reading shows which axis of a skewed stage is the true one, so the frame may be turned by as much.
-    unseen = Prior.of(np.zeros(3))
-    yield Flaw(
-        "stage-turn",
-        "shift",
-        position,
-        _STRAIN * TURNS,
-        unseen,
-        cause="stage",
-        log_odds=-CERTAIN,
-        open_with="stage-skew",
-    )
+
+
+def sag(setup: Setup) -> Iterator[Flaw]:
+    """An arm that reaches out from either end of an axis droops: by u its tilt, and by u² its place.
+
+    A weight at the tip of a beam lowers it by about half the reach times the tilt.
+    """
+    low, high = setup.readings.positions_mm.min(axis=0), setup.readings.positions_mm.max(axis=0)
+    travel_mm = np.maximum(high - low, 1e-9 * (high - low).max())
+    modes = np.zeros((3, 2, 3, 3, 2, 12))
+    for axis in range(3):
+        modes[axis, 0, :, axis, 0, 3:] = TURNS.reshape(3, 9)
+        modes[axis, 1, :, axis, 1, :3] = travel_mm[axis] / 2 * np.eye(3) * (np.arange(3) != axis)
+    for end_mm in (low, high):
+        yield Flaw(
+            "sag",
+            "shift+matrix",
+            Powers(end_mm, travel_mm, 2),
+            _DROOP * modes.reshape(18, 6, 12) * np.repeat([1, setup.is_measured.sum() > 1], [3, 9]),
+            of_any_size(np.repeat(np.eye(3), 6, axis=1), LINEAR / _DROOP),
+            lambda *_: "There are signs of a probe that sags or tilts as the stage travels.",
+            cause="stage",
+            log_odds=setup.unexpected,
+            is_benign=False,
+        )
 
 
 def carriage(setup: Setup) -> Iterator[Flaw]:
     """An added field that is a polynomial in one stage axis."""
     position = Powers(np.array(setup.volume.center_mm), setup.volume.half_size_mm, CARRIAGE_DEGREE)
-    powers = np.tile(np.arange(CARRIAGE_DEGREE, dtype=float), 3)
-    prior = Prior.of(-1.5 * powers, np.full(len(powers), 2.0), powers)
+    widths = np.tile(0.5 ** np.arange(CARRIAGE_DEGREE), (1, setup.axes_read.sum()))
     for axis, name in enumerate(AXES):
         own_powers = np.eye(3 * CARRIAGE_DEGREE).reshape(3, CARRIAGE_DEGREE, -1)[axis]
-        modes = np.einsum("ai,pk->apki", np.eye(4)[1:], own_powers).reshape(len(powers), -1, 4)
+        modes = np.einsum("ai,pk->apki", np.eye(4)[1:][setup.axes_read], own_powers).reshape(
+            widths.size, -1, 4
+        )
         text = f"Steel or a tilt may move with the stage's {name} axis."
         yield Flaw(
             f"carriage-{name}",
             "ambient",
             position,
             _CARRIAGE_FIELD * setup.scale.strength * modes,
-            prior,
+            of_any_size(widths),
             lambda *_, text=text: text,
             cause="stage",
             log_odds=setup.unexpected,
             is_benign=False,
-            is_visible=setup.shows_distortion,
         )
+
+
+def lines(setup: Setup) -> Iterator[Flaw]:
+    """Each pass of the stage has an error of place of its own. A pass ends where the path jumps or turns."""
+    readings = setup.readings
+    if ORDER not in readings.logged or readings.probe.any():
+        return
+    order, steps = readings.logged[ORDER], np.diff(readings.positions_mm, axis=0)
+    lengths, headings = np.linalg.norm(steps, axis=1), unit_vectors(steps)
+    goes_on = (np.vecdot(headings[1:], headings[:-1]) > _SAME_LINE) & (
+        np.diff(lengths) ** 2 < lengths[1:] * lengths[:-1]
+    )
+    # A step that continues neither of its neighbours leads from one pass to the next.
+    starts = np.flatnonzero(np.r_[True, ~np.r_[False, goes_on] & ~np.r_[goes_on, False]])
+    if (
+        not 1 < len(starts) <= min(_MOST_LINES, len(readings) / _POINTS_PER_LINE)
+        or (np.diff(order) <= 0).any()
+    ):
+        return
+    knots = np.r_[order[0] - 1, np.c_[order[starts], order[np.r_[starts[1:], len(order)] - 1] + 0.5].ravel()]
+    curves = np.pad(np.repeat(np.eye(len(starts)), 2, axis=0), [(1, 0), (0, 0)])
+    yield Flaw(
+        "line-scatter",
+        "shift",
+        TimeCurves(knots, curves, ORDER),
+        _LINE_SCATTER * np.median(lengths) * np.eye(3 * len(starts)).reshape(-1, len(starts), 3),
+        of_any_size(3 * len(starts), LINEAR / _LINE_SCATTER),
+        lambda values, _: f"The lines of the scan are out of place by {size_text(values.std())} mm rms.",
+        kind="motion",
+        cause="stage",
+        log_odds=setup.unexpected,
+    )
 
 
 def motion(setup: Setup) -> Iterator[Flaw]:
@@ -97,7 +150,7 @@ def motion(setup: Setup) -> Iterator[Flaw]:
         "shift",
         Logged("velocity_mm_s", np.zeros(3)),
         -_LATENCY_S * np.eye(3)[None],
-        at_least(1, 3.0),
+        at_least(1),
         lambda values, _: (
             f"The field is logged {size_text(abs(1e3 * values[0, 0]))} ms "
             f"{'later' if values[0, 0] < 0 else 'earlier'} than the position."
@@ -107,14 +160,14 @@ def motion(setup: Setup) -> Iterator[Flaw]:
     )
     if "acceleration_mm_s2" in logged:
         acceleration, modes = Logged("acceleration_mm_s2", np.zeros(3)), _LATENCY_S**2 / 2 * np.eye(3)[None]
-        yield Flaw("latency-curvature", "shift", acceleration, modes, at_least(1, 3.0), **timing)  # type: ignore[arg-type]
+        yield Flaw("latency-curvature", "shift", acceleration, modes, at_least(1), **timing)  # type: ignore[arg-type]
     if "approach" in logged:
         yield Flaw(
             "backlash",
             "shift",
             Logged("approach", np.zeros(3)),
             -_BACKLASH_MM * np.eye(3)[:, :, None] * np.eye(3),
-            at_least(3, 2.0),
+            at_least(3),
             lambda values, _: f"The stage has a backlash of up to {size_text(2 * np.abs(values).max())} mm.",
             **shared,  # type: ignore[arg-type]
         )
@@ -125,7 +178,7 @@ def motion(setup: Setup) -> Iterator[Flaw]:
         "ambient",
         Moving(_AT_REST * float(fastest)),
         _MOTOR_FIELD * setup.scale.strength * each,
-        Prior.joined([of_any_size(int(of_axes.sum())), of_any_size(int((~of_axes).sum()))]),
+        of_any_size(np.array([of_axes, ~of_axes, of_axes | True])),
         lambda _, largest_uT: (
             "Moving and still readings disagree, as they do when running motors add a field: "
             f"here up to {field_text(largest_uT, digits=2)}."
@@ -157,7 +210,7 @@ def _of_each_move(setup: Setup, least_mm_s: float) -> Iterator[Flaw]:
         """It is zero before and after the sweep."""
         t_s = np.r_[times[0] - 1e-3, times[knots], times[-1] + 1e-3]
         curves = np.pad(each[move[knots]] * heights[knots, None], [(1, 1), (0, 0)])
-        prior = Prior.of(np.zeros(len(modes)), np.full(len(modes), 1.5))
+        prior = of_any_size(len(modes))
         return Flaw(name, "shift", TimeCurves(t_s, curves), modes, prior, cause="stage", log_odds=CERTAIN)
 
     if scatter_mm := (readings.context.tolerances or Tolerances()).position_mm:

@@ -8,69 +8,74 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from magmapper.fit.flaws.flaw import CERTAIN, EXPECTED, Flaw, Setup, of_any_size
+from magmapper.fit.flaws.flaw import (
+    CERTAIN,
+    EXPECTED,
+    LINEAR,
+    ORDER,
+    RARE,
+    Flaw,
+    Setup,
+    Sizes,
+    at_least,
+    exactly,
+    of_any_size,
+)
 from magmapper.fit.flaws.probe import TURNS
-from magmapper.physics.arrays import Array, Indices
-from magmapper.physics.measurement.regressors import Indicator, Logged, TimeCurves
-from magmapper.physics.priors import Prior
+from magmapper.physics.arrays import Array, Indices, nodes_of
+from magmapper.physics.measurement.regressors import Indicator, Logged, Polynomials, TimeCurves
 from magmapper.physics.units import field_text, size_text
 
+_MISFIT = 1e-3
+"""A typical share of the field's variation."""
 _DRIFT, _WANDER = 3e-4, 3e-5
 """Typical shares of the field's strength, which the evidence may overrule."""
 _BETWEEN_RUNS, _RUN_SHIFT, _RUN_TILT = 3e-3, 0.01, 0.01
 """Typical changes when a rig is set up again: a share of the field, one of the volume's size, and radians."""
 _REFERENCE_COUPLING = 0.3
 """How much of any other axis of a reference sensor may show in the probe's, as with another mounting."""
-_HIGHEST_DEGREE, _MOST_STEPS, _MOST_WAVES = 24, 24, 100
+_HIGHEST_DEGREE, _MOST_STEPS, _MOST_WAVES, _MOST_POLYNOMIALS = 24, 24, 100, 35
 _READINGS_PER_CURVE = 6
 """Fewer, and curves in time could stand in for the field along the probe's path."""
 _DRIFT_TERM_S = 90.0
 """A sweep's drift has a term for each so many seconds. What is quicker is left to its wander: as drift, it
 would tie the map to the room's state at the first reading."""
 _MOST_KNOTS = 2000
-_ROUGHNESS = 4.0
-"""The power by which the variance of a drift's terms falls with their degree, before the data is seen."""
 
 
 def drift(setup: Setup) -> Iterator[Flaw]:
-    """Chebyshev polynomials in time, with a step at each resume. Growth and vector have their own sizes."""
+    """Chebyshev polynomials in time, with a step at each resume. Without a clock, the rows count for time."""
     readings = setup.readings
-    if readings.t_s is None or not np.ptp(readings.t_s):
+    has_clock = readings.t_s is not None
+    if (clock := readings.t_s if has_clock else readings.logged.get(ORDER)) is None or not np.ptp(clock):
         return
-    times, elapsed, breaks = _clock(readings.t_s, readings.segment)
+    times, elapsed, breaks = _clock(clock, readings.segment)
     highest = int(np.clip(len(times) // _READINGS_PER_CURVE, min(len(times) - 1, 3), _HIGHEST_DEGREE))
     if readings.is_sweep:
         highest = min(highest, max(round(np.ptp(times) / _DRIFT_TERM_S), 2))
     curves = np.polynomial.chebyshev.chebvander(2 * elapsed - 1, highest)[:, 1:]
     curves = np.c_[curves - curves[0], np.arange(len(times))[:, None] > breaks]
-    degree = np.repeat(np.r_[1 : highest + 1, np.zeros(len(breaks))], 4)
-    which = np.tile(np.eye(4), (curves.shape[1], 1))
-    roughness = np.log(np.maximum(degree, 1))
-    loadings = (
-        np.full(len(degree), 3.0),
-        2.5 * np.c_[which[:, 0], which[:, 1:].sum(axis=1)],
-        1.5 * which[:, 1:],
-        1.5 * roughness,
-        2.0 * (degree == 0),
-    )
-    yield Flaw(
-        "drift",
-        "ambient",
-        TimeCurves(times, curves),
-        _growth_and_vector(curves.shape[1], _DRIFT, setup),
-        Prior.of(-_ROUGHNESS * roughness, *loadings),
-        lambda _, largest_uT: f"The readings drift by up to {field_text(largest_uT, digits=3)}.",
-        kind="drift",
-        cause="drift",
-        log_odds=EXPECTED,
-        # In a raster a steady drift passes for a gradient, and that it does not bend is no sign of none.
-        always_open=4,
-    )
+    degree = np.arange(1.0, highest + 1)
+    # From a random walk to a steady change. In a raster the last passes for a gradient, and stays open.
+    spectra = [1 / degree, degree**-2, *(ratio ** (degree - 1) for ratio in (0.5, 0.2, 1e-3))]
+    shapes = np.pad(spectra, [(0, 0), (0, len(breaks))], constant_values=1)
+    for modes, own in _growth_and_vector(shapes, _DRIFT, setup):
+        yield Flaw(
+            "drift",
+            "ambient",
+            TimeCurves(times, curves, "" if has_clock else ORDER),
+            modes,
+            own,
+            lambda _, largest_uT: f"The readings drift by up to {field_text(largest_uT, digits=3)}.",
+            kind="drift",
+            cause="drift",
+            log_odds=setup.expected if has_clock else setup.unexpected,
+        )
     if readings.is_sweep and any(any(one.currents_A.values()) for one in readings.context.settings):
         # Coils that have just been switched on always warm, but minutes are too few to prove it against the
         # room's wander. Left out, it would make the map that of the sweep's middle.
-        rise, growth = TimeCurves(times, elapsed[:, None]), _growth_and_vector(1, _DRIFT, setup)[:1]
-        yield Flaw("warming", "ambient", rise, growth, Prior.of(np.zeros(1)), cause="drift", log_odds=CERTAIN)
+        rise, growth = TimeCurves(times, elapsed[:, None]), _DRIFT * np.eye(4)[:1, None]
+        yield Flaw("warming", "ambient", rise, growth, at_least(1), cause="drift", log_odds=CERTAIN)
 
 
 def wander(setup: Setup) -> Iterator[Flaw]:
@@ -88,19 +93,20 @@ def wander(setup: Setup) -> Iterator[Flaw]:
         return
     number = np.arange(count) + (0 if readings.is_sweep else 1)
     heights = np.where(number > 0, 1, np.sqrt(0.5))
-    modes = _growth_and_vector(count, _WANDER, setup).reshape(count, 4, count, 4)[:, 1:].reshape(-1, count, 4)
-    octave = np.repeat(np.log(np.maximum(number, 1) / np.sqrt(count)), 3)
+    # White up to a corner, and a random walk beyond it.
+    shapes = np.array([(corner / (corner**2 + number**2)) ** 0.5 for corner in np.geomspace(1, count, 4)])
+    modes, sizes = _growth_and_vector(shapes, _WANDER, setup)[1]
     yield Flaw(
         "wander",
         "ambient",
         TimeCurves(times, heights * np.cos(np.pi * np.outer(elapsed, number))),
         modes,
-        Prior.of(-octave, np.full(len(octave), 3.0), octave, 0.5 * np.maximum(octave, 0) ** 2),
+        sizes,
         lambda _, largest_uT: f"The ambient field wanders by up to {field_text(largest_uT, digits=2)}.",
         kind="drift",
         cause="drift",
         # A sweep's readings follow so closely that no room is steady beside their noise.
-        log_odds=CERTAIN if readings.is_sweep else EXPECTED,
+        log_odds=CERTAIN if readings.is_sweep else setup.unexpected,
     )
 
 
@@ -108,21 +114,28 @@ def temperature(setup: Setup) -> Iterator[Flaw]:
     if (logged := _changing(setup, "T_C")) is None:
         return
     regressor, spreads = logged
-    is_growth = np.tile(np.eye(4)[0], len(spreads))
-    yield Flaw(
-        "temperature",
-        "ambient",
-        regressor,
-        _growth_and_vector(len(spreads), _DRIFT, setup) / spreads[:, None],
-        Prior.of(np.zeros(len(is_growth)), 4 * is_growth, 4 * (1 - is_growth)),
+    wordings = (
         lambda values, largest_uT: (
             f"The readings follow the temperature, by up to {field_text(largest_uT, digits=2)} "
             f"({size_text(1e6 * values[:, 0].sum())} ppm of the field per kelvin)."
         ),
-        kind="drift",
-        cause="drift",
-        log_odds=EXPECTED,
+        lambda _, largest_uT: (
+            f"An offset follows the temperature, by up to {field_text(largest_uT, digits=2)}."
+        ),
     )
+    each = _growth_and_vector(np.ones((1, len(spreads))), _DRIFT, setup)
+    for (modes, sizes), wording in zip(each, wordings, strict=True):
+        yield Flaw(
+            "temperature",
+            "ambient",
+            regressor,
+            modes / spreads[:, None],
+            sizes,
+            wording,
+            "drift",
+            "drift",
+            EXPECTED,
+        )
 
 
 def reference(setup: Setup) -> Iterator[Flaw]:
@@ -130,24 +143,49 @@ def reference(setup: Setup) -> Iterator[Flaw]:
     if (logged := _changing(setup, "reference_uT")) is None:
         return
     regressor, spreads = logged
-    count = len(spreads)
-    modes = _growth_and_vector(count, _REFERENCE_COUPLING / setup.scale.strength, setup)
-    is_growth = np.tile(np.eye(4)[0], count)
-    priors = [Prior.of(np.zeros(len(modes)), 4 * is_growth, 3 * (1 - is_growth))]
-    if count == 3:
-        modes, priors = np.r_[modes, np.eye(4)[None, 1:]], [*priors, Prior.of(np.zeros(1))]
+    each = _growth_and_vector(np.ones((1, len(spreads))), _REFERENCE_COUPLING / setup.scale.strength, setup)
+    for modes, sizes in [*each, (np.eye(4)[None, 1:], exactly(1))] if len(spreads) == 3 else each:
+        yield Flaw(
+            "reference",
+            "ambient",
+            regressor,
+            modes,
+            sizes,
+            lambda _, largest_uT: (
+                f"The readings follow the reference sensor, by up to {field_text(largest_uT, digits=2)}."
+            ),
+            kind="drift",
+            cause="drift",
+            log_odds=EXPECTED,
+        )
+
+
+def misfit(setup: Setup) -> Iterator[Flaw]:
+    """What nobody named: an error that is smooth in space, and need not obey Maxwell's equations."""
+    low, high = setup.readings.positions_mm.min(axis=0), setup.readings.positions_mm.max(axis=0)
+    half_mm = np.maximum(high - low, 1e-6 * (high - low).max()) / 2
+    degrees = nodes_of([np.arange(_HIGHEST_DEGREE + 1.0)] * 3)[1:]
+    # A long axis counts for more, though not in proportion, since such errors come from the stage.
+    roughness = np.linalg.norm(degrees / np.sqrt(half_mm / half_mm.max()), axis=1)
+    count = np.clip(len(setup.readings) // _READINGS_PER_CURVE, 3, _MOST_POLYNOMIALS)
+    smoothest = np.argsort(roughness, kind="stable")[:count]
+    shapes = np.array([ratio ** (roughness[smoothest] - 1) for ratio in (0.3, 0.6, 1.0)])
+    modes, sizes = _growth_and_vector(shapes, _MISFIT * setup.scale.variation / setup.scale.strength, setup)[
+        1
+    ]
     yield Flaw(
-        "reference",
+        "misfit",
         "ambient",
-        regressor,
+        Polynomials((low + high) / 2, half_mm, degrees[smoothest]),
         modes,
-        Prior.joined(priors),
+        sizes,
         lambda _, largest_uT: (
-            f"The readings follow the reference sensor, by up to {field_text(largest_uT, digits=2)}."
+            f"A smooth error of up to {field_text(largest_uT, digits=2)} follows no source-free field."
         ),
-        kind="drift",
-        cause="drift",
-        log_odds=EXPECTED,
+        cause="misfit",
+        # One flaw with a name says more than this one, which can stand in for most of them.
+        log_odds=setup.unexpected + RARE,
+        is_benign=False,
     )
 
 
@@ -191,9 +229,19 @@ def between_runs(setup: Setup) -> Iterator[Flaw]:
         yield Flaw(name, part, each_run, modes, of_any_size(len(modes)), wording, "runs", "runs", EXPECTED)
 
 
-def _growth_and_vector(count: int, share: float, setup: Setup) -> Array:
-    """(4 count, count, 4): per regressor, a growth by `share`, and that share of the field per axis."""
-    return np.eye(4 * count).reshape(-1, count, 4) * share * np.array([1.0, *[setup.scale.strength] * 3])
+def _growth_and_vector(shapes: Array, share: float, setup: Setup) -> list[tuple[Array, Sizes]]:
+    """The modes and prior of a growth by `share`, and of that share of the field added along each axis.
+
+    `shapes` is (spectra, regressors).
+    """
+    count, vectors = shapes.shape[1], setup.scale.strength * np.eye(4)[1:][setup.axes_read]
+    return [
+        (
+            share * np.kron(np.eye(count), own).reshape(-1, count, 4),
+            of_any_size(np.repeat(shapes, len(own), axis=1), most),
+        )
+        for own, most in ((np.eye(4)[:1], LINEAR / _DRIFT), (vectors, np.inf))
+    ]
 
 
 def _changing(setup: Setup, name: str) -> tuple[Logged, Array] | None:

@@ -227,7 +227,7 @@ class FieldMap:
         }
         groups = {
             "model": self.model.to_arrays(),
-            "coverage": {"planes": self.coverage.planes},
+            "coverage": self.coverage.to_arrays(),
             "history": self.history,
         }
         write_map(
@@ -385,7 +385,7 @@ def _rebuild(stored: "StoredMap") -> FieldMap:
     return FieldMap(
         method=description["method"],
         model=models[description["model"]].from_arrays(dict(groups["model"])),
-        coverage=Coverage(Volume.from_dict(description["volume"]), groups["coverage"]["planes"]),
+        coverage=Coverage.from_arrays(Volume.from_dict(description["volume"]), groups["coverage"]),
         readings=stored.readings,
         instrument=stored.instrument,
         summary=description["summary"],

@@ -16,7 +16,7 @@ def summarise_instrument(fit: BayesFit | None) -> Summary:
     probes = [_probe(fit, index) for index in range(len(fit.instrument.delays_s))]
     drifts = [one.largest_uT for one in fit.flaws if one.flaw.name == "drift"]
     summary: Summary = {"probe": probes[0], "probes": probes, "runs": []}
-    summary["drift"] = {"largest_uT": drifts[0]} if drifts else None
+    summary["drift"] = {"largest_uT": max(drifts)} if drifts else None
     between = Instrument(
         tuple(one for one in fit.instrument.effects if getattr(one.regressor, "of", "") == "run")
     )
@@ -41,18 +41,21 @@ def _probe(fit: BayesFit, index: int) -> FittedProbe:
     matrix_modes, offset_modes = (
         modes.reshape(3, 3, modes.shape[1]) for modes in (matrix_modes, offset_modes)
     )
+    own = Placement(np.zeros((1, 3)), probe=np.array([index]))
     return {
         "name": sheets[index].name if sheets else str(index),
         "points": len(residuals),
         "rms_residual_uT": float(np.sqrt(np.sum(residuals**2) / len(residuals))) if len(residuals) else None,
-        "fitted": [one.flaw.name for one in fit.flaws],
+        "fitted": list(dict.fromkeys(one.flaw.name for one in fit.flaws)),
         "tilt_deg": tilt_deg(probe.matrix).tolist(),
         "std_tilt_deg": np.linalg.norm(tilt_deg(matrix_modes), axis=-1).tolist(),
         "gain_percent": gain_percent(probe.matrix - np.eye(3)).tolist(),
         "std_gain_percent": np.linalg.norm(gain_percent(matrix_modes), axis=-1).tolist(),
         "element_offsets_mm": probe.offsets_mm.tolist(),
         "std_element_offsets_mm": np.linalg.norm(offset_modes, axis=-1).tolist(),
-        "offsets_uT": instrument.part("offset", Placement(np.zeros((1, 3)), probe=np.array([index])))[
-            0
-        ].tolist(),
+        "offsets_uT": instrument.part("offset", own)[0].tolist(),
+        # An offset that the readings cannot show has no error mode. It is unknown, and not zero.
+        "std_offsets_uT": [
+            size or None for size in np.linalg.norm(instrument.part_errors("offset", own)[0], axis=1).tolist()
+        ],
     }

@@ -8,7 +8,7 @@ from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.models import Expansion
 from magmapper.fit.maps.summary import CHANNEL_NAMES, rms_length
 from magmapper.fit.maps.summary_types import HeldOut, Summary
-from magmapper.physics.arrays import Array, unit_vectors
+from magmapper.physics.arrays import Array, spread_sample, unit_vectors
 from magmapper.physics.fields.bases import Harmonics
 from magmapper.physics.fields.coil_modes import CoilModes
 from magmapper.physics.fields.misalignment import Moved
@@ -57,14 +57,13 @@ def summarise_bayes(fit: BayesFit, field_map: FieldMap) -> Summary:
         "self_test": None
         if test is None
         else {"points": test.count, "rms_uT": test.rms_uT, "cover": test.cover, "widening": test.widening},
-        "noise_uT": float(np.sqrt(fit.solver.noise.variance)),
+        "noise_uT": fit.noise_uT,
         **_errors_over_volume(fit, field_map, model),
         "details": {
             "order": max(basis.order for basis in model.bases if isinstance(basis, Harmonics)),
             "sources": sum(basis.size for basis in layers),
             "source_depth_mm": min((basis.depth_mm for basis in layers), default=None),
             "coils": list(dict.fromkeys(one.coil.name for one in model.bases if isinstance(one, CoilModes))),
-            "models_averaged": len(fit.fits),
         },
     }
 
@@ -89,41 +88,50 @@ def _held_out(field_map: FieldMap) -> HeldOut:
 
 
 def _errors_over_volume(fit: BayesFit, field_map: FieldMap, model: Expansion) -> Summary:
-    """The rms vector error by cause, and split into that of the frame and that of the field's shape."""
+    """The rms error in what was measured: by cause, and split into that of the frame and that of the field's
+    shape."""
     assert model.error_modes is not None
     points, weights = averaging_points(field_map, per_axis=_POINTS_PER_AXIS)
+    if len(fit.extent.across):  # the slab round a plane or line ends where its errors grow
+        points = fit.readings.positions_mm[spread_sample(len(fit.readings), _POINTS_PER_AXIS**3)]
+        weights = np.full(len(points), 1 / len(points))
     field, gradient, common = (
         model.field(points),
         model.gradient(points),
         field_map.readings.context.common_errors,
     )
-    modes = np.sqrt(weights)[:, None, None] * model.combine(points, model.error_modes)
+    along, roots = unit_vectors(field), np.sqrt(weights)[:, None, None]
+
+    def measured(vectors: Array) -> Array:
+        """(points, c, m) from (points, 3, m). |B| counts only where a component is missing."""
+        return np.concatenate([vectors, along[:, None] @ vectors], axis=1)[:, fit.channels[:3]]
+
+    modes = measured(roots * model.combine(points, model.error_modes))
     squares = np.sum(modes**2, axis=(0, 1))
     budget: dict[str, float | None] = {
         cause: float(np.sqrt(squares[own].sum())) for cause, own in fit.error_causes().items()
     }
     sensitivities = (
-        ("sensor gain", common.gain, rms_length(field, weights)),
-        ("sensor offset", common.offset_uT, 3**0.5),
-        ("sensor position", common.shift_mm, rms_length(gradient.reshape(-1, 9), weights)),
+        ("sensor gain", common.gain, field[:, :, None]),
+        ("sensor offset", common.offset_uT, np.broadcast_to(np.eye(3), gradient.shape)),
+        ("sensor position", common.shift_mm, gradient),
     )
     if not field_map.readings.context.computed:
-        budget |= {cause: None if error is None else error * size for cause, error, size in sensitivities}
-    frames = np.sqrt(weights)[:, None, None] * _frame_changes(
-        points - field_map.volume.center_mm, field, gradient
-    )
-    frames, flat = frames.reshape(3 * len(points), -1), modes.reshape(3 * len(points), -1)
+        budget |= {
+            cause: None if error is None else error * float(np.linalg.norm(measured(roots * change)))
+            for cause, error, change in sensitivities
+        }
+    frames = measured(roots * _frame_changes(points - field_map.volume.center_mm, field, gradient))
+    frames, flat = frames.reshape(-1, frames.shape[2]), modes.reshape(-1, modes.shape[2])
     directions, sizes, _ = np.linalg.svd(
         frames / np.maximum(np.linalg.norm(frames, axis=0), 1e-300), full_matrices=False
     )
     of_frame = float(np.sum((directions[:, sizes > 1e-6].T @ flat) ** 2))
-    along = unit_vectors(field)
-    by_channel = np.r_[np.sum(modes**2, axis=(0, 2)), np.sum((along[:, None] @ modes) ** 2)]
     return {
         "error_budget_uT": budget,
         "frame_error_uT": of_frame**0.5,
         "shape_error_uT": float(max(squares.sum() - of_frame, 0) ** 0.5),
-        "measured_error_uT": float(np.sqrt(by_channel[fit.solver.problem.channels].sum())),
+        "measured_error_uT": float(np.linalg.norm([size or 0.0 for size in budget.values()])),
     }
 
 

@@ -51,6 +51,7 @@ class FittedProbe(TypedDict):
     element_offsets_mm: list[list[float]]
     std_element_offsets_mm: list[list[float]]
     offsets_uT: NotRequired[list[float]]
+    std_offsets_uT: NotRequired[list[float | None]]
 
 
 class FittedRun(TypedDict):

@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QBoxLayout, QTableWidget, QTableWidgetItem, QWidge
 
 from magmapper.errors import MagmapperError
 from magmapper.files.scan_file import is_scan
-from magmapper.files.tables.answers import load_answers, save_answers
-from magmapper.files.tables.options import OptionNeeded, Preview, Question, ReadOptions
+from magmapper.files.tables.answers import save_answers
+from magmapper.files.tables.options import OptionNeeded, Preview, Question, ReadOptions, load_answers
 from magmapper.files.tables.questions import LISTS, answered
 from magmapper.gui.background.recipes import Recipe
 from magmapper.gui.titles import capitalised, remedy_actions, title_of

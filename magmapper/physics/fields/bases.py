@@ -33,18 +33,20 @@ _DIFFERENCE_STEP = 2e-5
 """As a share of a basis's length. Truncation and rounding then each cost about 1e-10 of the gradient."""
 _TYPICAL_DECAY = 0.5
 """From one degree to the next: that of sources twice as far from the centre as the volume reaches."""
-_GRADIENT_SHARE, _SHARED_GRADIENT_SHARE = 0.5, 0.1
-"""The size of a gradient term as a share of the field's variation: alone, and beside other bases."""
+_GRADIENT_SHARE = 0.3
+"""The size of a gradient term as a share of the field's variation."""
 _UNIFORM_WIDTH = 3.0
 """In units of the field's strength: wide enough not to pull on the mean field."""
-_ROUGHLY_ALONG = 0.1
-"""In radians: how far a field may be from the direction stated for it."""
+_ROUGHLY_ALONG = 0.01
+"""In radians: how far a field typically is from the direction stated for it. The evidence may raise that."""
 _PIVOT_DEGREE = 3.0
 """Changes in the rate of decay leave this degree's size alone. It is about the best determined."""
 _LEVEL, _DECAY, _BEND, _DEGREE = 4.0, 0.8, 1.5, 0.5
 """Spreads in log variance of the spectrum's level, its slope per degree, its curvature and each degree."""
 _MIRROR_CLASS, _AXIAL_CLASS, _CLASS_DECAY = 2.0, 3.0, 0.15
 """Spreads in log variance of each symmetry class's own level, and of its own slope per degree."""
+_ASYMMETRY, _ASYMMETRY_SPREAD = 3e-4, 4.0
+"""The share by which a well-built magnet misses a stated symmetry, and the spread of its log variance."""
 
 
 class Basis(ABC):
@@ -124,7 +126,7 @@ class Harmonics(Basis):
 
     With `axial`, the fields of each degree from 2 up that are symmetric about x, about y and about z follow
     as members of their own. They add nothing to the span, but let the prior favour that symmetry. Members
-    that lack a stated `symmetry` have a prior of zero.
+    that lack a stated `symmetry` are expected to be small.
     """
 
     kind = "harmonics"
@@ -213,12 +215,12 @@ class Harmonics(Basis):
         ]
         members = np.hstack(families)
         steps = (degree - _PIVOT_DEGREE)[:, None]
-        level = scale.variation * (_SHARED_GRADIENT_SHARE if scale.is_shared else _GRADIENT_SHARE)
+        level = scale.variation * _GRADIENT_SHARE
         base = 2 * np.log(level) + 2 * np.log(_TYPICAL_DECAY) * (degree - 2) - np.log(degree)
         base[degree == 1] = 2 * np.log(
             (_ROUGHLY_ALONG if scale.has_direction else _UNIFORM_WIDTH) * scale.strength
         )
-        base[~self.is_allowed] = -np.inf
+        base[~self.is_allowed] += 2 * np.log(_ASYMMETRY)
         loadings = [
             np.full_like(steps, _LEVEL),
             _DECAY * steps,
@@ -227,7 +229,9 @@ class Harmonics(Basis):
             _CLASS_DECAY * members * steps,
             _DEGREE * np.eye(self.order + 1)[degree.astype(int), 2:],
         ]
-        return Prior.of(base, *[(degree > 1)[:, None] * loading for loading in loadings])
+        asymmetry = [np.where(self.is_allowed, 0.0, _ASYMMETRY_SPREAD)] * bool(self.symmetry)
+        across = [np.where(degree == 1, _BEND, 0.0)] * scale.has_direction
+        return Prior.of(base, *[(degree > 1)[:, None] * loading for loading in loadings], *asymmetry, *across)
 
     @property
     def is_allowed(self) -> Mask:

@@ -12,23 +12,25 @@ of the poles change along the layer: its logarithm is a smooth random field, and
 the sources are.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from magmapper.physics.arrays import Array, Indices, Vector, farthest_first, unit_vectors
+from magmapper.physics.arrays import Array, Vector, thinned, unit_vectors
 from magmapper.physics.fields.bases import Basis
 from magmapper.physics.fields.symmetry import Mirror, Symmetry
 from magmapper.physics.priors import FieldScale, Prior
 
-_POLE_SHARE = 0.03
-"""A pole's typical size as a share of the field's variation. The prior's spread around it is wide."""
+_POLE_SHARE = 0.005
+"""The typical size of poles that lie one depth apart, as a share of the field's variation. Most layers
+are faint, since the sources lie in one or two."""
 _LEVEL_SPREAD = 3.0
 """Of a whole layer's log variance."""
-_LOCAL_SPREADS = ((3.0, 2.5), (1.0, 2.0))
+_LOCAL_SPREADS = ((3.0, 2.5), (1.0, 1.5))
 """Each correlation length, in depths, over which the log variance changes, and its spread there."""
-_MOST_BUMPS = 150
+_GAPS_PER_BUMP = 2.0
+"""A variance cannot change more quickly than the poles can show."""
 _MANY_SUMS = 32
 """With more, it is quicker to work out each pole's own field first."""
 _NEAR_AXIS = 1e-3
@@ -58,15 +60,14 @@ class PoleLayer(Basis):
     def length_mm(self) -> float:
         return self.depth_mm
 
-    def select(self, members: Indices) -> Self:
-        """The layer with only these members."""
-        return replace(self, positions_mm=self.positions_mm[members])
-
     def prior(self, scale: FieldScale) -> Prior:
-        local = [
-            spread * _bumps(self.positions_mm, length * self.depth_mm) for length, spread in _LOCAL_SPREADS
-        ]
-        base = np.full(self.size, 2 * np.log(_POLE_SHARE * scale.variation))
+        return self.spread_prior(scale, np.full(self.size, self.depth_mm / 2))
+
+    def spread_prior(self, scale: FieldScale, gaps_mm: Array) -> Prior:
+        """For poles these (size,) gaps apart. Each has the variance of the area that it stands for."""
+        lengths_mm = np.maximum(self.depth_mm, _GAPS_PER_BUMP * gaps_mm)
+        local = [spread * _bumps(self.positions_mm, length * lengths_mm) for length, spread in _LOCAL_SPREADS]
+        base = 2 * np.log(_POLE_SHARE * scale.variation * np.minimum(gaps_mm / self.depth_mm, 1))
         return Prior.of(base, np.full(self.size, _LEVEL_SPREAD), *local)
 
     def _images(self) -> list[tuple[Array, int]]:
@@ -200,14 +201,47 @@ class PoleLines(PoleLayer):
         return self.depth_mm * apart / np.sum(apart**2, axis=1, keepdims=True)
 
 
-def _bumps(positions: Array, length_mm: float) -> Array:
-    """(n, k) Gaussian bumps whose standard normal sum has unit variance and about this correlation length."""
+@dataclass(frozen=True)
+class StraightCurrent(Basis):
+    """An endless wire along a unit `direction`, whose field is 1 µT at `radius_mm`.
+
+    Round a ring with a current through its hole, the field has a circulation, which no poles can make.
+    """
+
+    kind = "current"
+    through_mm: Vector
+    direction: Vector
+    radius_mm: float
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    @property
+    def length_mm(self) -> float:
+        return self.radius_mm
+
+    def fields(self, points: Array) -> Array:
+        around = np.cross(self.direction, points - self.through_mm)
+        return (self.radius_mm * around / np.maximum(np.sum(around**2, axis=1, keepdims=True), 1e-300))[
+            ..., None
+        ]
+
+    def prior(self, scale: FieldScale) -> Prior:
+        return Prior.of(np.array([2 * np.log(scale.variation)]), np.full(1, 2 * _LEVEL_SPREAD))
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+
+def _bumps(positions: Array, lengths_mm: Array) -> Array:
+    """(n, k) Gaussian bumps whose standard normal sum has unit variance, and about these (n,) lengths."""
     from scipy.spatial.distance import cdist
 
-    squares = cdist(
-        positions, positions[farthest_first(positions, 0.9 * length_mm, _MOST_BUMPS)], "sqeuclidean"
+    centers = thinned(positions, lengths_mm)
+    bumps = np.exp(
+        -np.minimum(cdist(positions, positions[centers], "sqeuclidean") / lengths_mm[centers] ** 2, 50)
     )
-    bumps = np.exp(-squares / max(length_mm**2, squares.min(axis=1).max()))
     # Tails that are exactly zero keep slow subnormal numbers out of the products.
     bumps[bumps < 1e-4] = 0
     return bumps / np.linalg.norm(bumps, axis=1, keepdims=True)

@@ -25,8 +25,10 @@ from magmapper.physics.arrays import (
 
 _MIRROR = re.compile(r"(normal|tangential):([xyz])=([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)(?:mm)?")
 _AXIAL = re.compile(r"axial:([xyz])")
-_NEARLY = 0.9
-"""The correlation between a field and its image that counts as near symmetry."""
+_MOSTLY, _NEARLY = 0.5, 0.95
+"""Correlations between a field and its image. From the first, three quarters of its power has a mirror. A
+turn moves the field less, so it needs the second."""
+_ROUGHER = 4.0
 _ODD_ANGLE = 1.0
 """In radians. No multipole comes back to itself after this turn."""
 _TURNS = 48
@@ -85,22 +87,25 @@ class Symmetry:
     @classmethod
     def nearly_had_by(cls, field: FieldFunction, points: Array, center: Array) -> "Symmetry":
         """The symmetry about `center` of most of a field's variation over (n, 3) points that have it too."""
-        here = field(points)
-        mean = here.mean(axis=0)
 
-        def likeness(operation: Array) -> float:
-            image = (field((points - center) @ operation.T + center) - mean) @ operation
-            return float(
-                np.sum(image * (here - mean)) / (np.linalg.norm(image) * np.linalg.norm(here - mean) or 1)
-            )
+        def likeness(operation: Array, scales: Array | float = 1.0) -> float:
+            offsets = (points - center) * scales
+            here, there = field(center + offsets), field(center + offsets @ operation.T)
+            image, here = (there - here.mean(axis=0)) @ operation, here - here.mean(axis=0)
+            return float(np.sum(image * here) / (np.linalg.norm(image) * np.linalg.norm(here) or 1))
 
         parities = [likeness(np.diag(1 - 2 * axis)) for axis in np.eye(3)]
+        # A rough mirror beside good ones would leave its large remainder without those.
+        least = max(min(1 - _ROUGHER * (1 - np.abs(parities).max()), _NEARLY), _MOSTLY)
         mirrors = [
-            Mirror(a, float(center[a]), int(np.sign(p))) for a, p in enumerate(parities) if abs(p) > _NEARLY
+            Mirror(a, float(center[a]), int(np.sign(p))) for a, p in enumerate(parities) if abs(p) > least
         ]
         for axis in range(3):
             has_planes = min(np.delete(parities, axis)) > _NEARLY
-            if has_planes and likeness(rotation_matrix(_ODD_ANGLE * np.eye(3)[axis])) > _NEARLY:
+            # Points are drawn in to a round core, which the turn does not take them out of.
+            widths = np.maximum(np.abs(points - center).max(axis=0), 1e-300)
+            core = np.where(np.eye(3)[axis], 1, np.delete(widths, axis).min() / widths / np.sqrt(2))
+            if has_planes and likeness(rotation_matrix(_ODD_ANGLE * np.eye(3)[axis]), core) > _NEARLY:
                 return cls(
                     tuple(mirror for mirror in mirrors if mirror.axis == axis), axis, as_triple(center)
                 )

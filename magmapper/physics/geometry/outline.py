@@ -1,11 +1,14 @@
 """The volume that a set of points outlines, and the part of a volume that they pin down."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
 from magmapper.errors import InputError
 from magmapper.physics.arrays import AXES, Array, Mask, as_triple, chunks
+from magmapper.physics.geometry.bodies import within_closing
 from magmapper.physics.geometry.volumes import Box, Cylinder, Sphere, Volume
 
 FEWEST_POINTS = 6
@@ -69,12 +72,31 @@ def _enclosing_ball(points: Array) -> tuple[Array, float]:
 
 
 @dataclass(frozen=True, eq=False)
+class Hollow:
+    """What a map keeps of a `HollowBody`: some of its points, and the centres of the empty balls round it."""
+
+    inner_mm: Array
+    balls_mm: Array
+    radius_mm: float
+    margin_mm: float
+
+    def contains(self, points: Array) -> Mask:
+        """Which of (n, 3) points are within the margin of the body."""
+        from scipy.spatial import KDTree
+
+        return within_closing(
+            points, KDTree(self.inner_mm), KDTree(self.balls_mm), self.radius_mm, self.margin_mm
+        )
+
+
+@dataclass(frozen=True, eq=False)
 class Coverage:
-    """A volume, cut by planes where the readings leave part of it open."""
+    """A volume, cut by planes where the readings leave part of it open, and hollowed where they bend."""
 
     volume: Volume
     planes: Array
     """(k, 4): covered points satisfy planes @ (*volume.scaled(point), 1) ≤ 0."""
+    hollow: Hollow | None = None
 
     @classmethod
     def of(cls, volume: Volume, points: Array) -> "Coverage":
@@ -107,16 +129,29 @@ class Coverage:
     @property
     def is_whole(self) -> bool:
         """Whether nothing is cut off."""
-        return not len(self.planes)
+        return not len(self.planes) and self.hollow is None
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """All but the volume, as a map file holds it."""
+        hollow = {} if self.hollow is None else asdict(self.hollow)
+        return {"planes": self.planes, **{name: np.asarray(values) for name, values in hollow.items()}}
+
+    @classmethod
+    def from_arrays(cls, volume: Volume, arrays: Mapping[str, np.ndarray]) -> "Coverage":
+        """The inverse of `to_arrays`."""
+        hollow: dict[str, Any] = {name: values[()] for name, values in arrays.items() if name != "planes"}
+        return cls(volume, arrays["planes"], Hollow(**hollow) if hollow else None)
 
     def contains(self, points: Array) -> Mask:
         """Which of (n, 3) points are covered."""
         # The slack admits coordinates that were rounded on their way through a file.
         inside = self.volume.contains(points, slack=1e-3)
-        if not self.is_whole:
+        if len(self.planes):
             for part in chunks(len(points), 4096):
                 heights = self.volume.scaled(points[part]) @ self.planes[:, :3].T + self.planes[:, 3]
                 inside[part] &= (heights <= 0).all(axis=1)
+        if self.hollow is not None:
+            inside[inside] = self.hollow.contains(points[inside])
         return inside
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from magmapper.errors import InputError
 from magmapper.physics.arrays import AXES, Array, Mask, Vector, as_triple, as_vectors, nodes_of
+from magmapper.physics.units import lengths_text
 
 
 def even_sequence(count: int, dimensions: int) -> Array:
@@ -109,7 +110,10 @@ class Volume(ABC):
         return scaled * self.half_size_mm + self.center_mm
 
     def _where(self) -> str:
-        return "at ({:.6g}, {:.6g}, {:.6g}) mm".format(*np.round(self.center_mm, 4) + 0.0)
+        return f"at ({self._text(*self.center_mm)}) mm"
+
+    def _text(self, *lengths_mm: float, between: str = ", ") -> str:
+        return lengths_text(np.add(lengths_mm, 0.0), float(self.half_size_mm.max()), between)
 
 
 @dataclass(frozen=True)
@@ -137,7 +141,7 @@ class Box(Volume):
         return self._placed(np.unique(np.concatenate(faces), axis=0))
 
     def describe(self) -> str:
-        return "box of {:.6g} × {:.6g} × {:.6g} mm ".format(*self.size_mm) + self._where()
+        return f"box of {self._text(*self.size_mm, between=' × ')} mm {self._where()}"
 
     def _gauge(self, scaled: Array) -> Array:
         x, y, z = np.abs(scaled).T
@@ -179,7 +183,7 @@ class Cylinder(Volume):
         return self._placed(self._from_own_axes(np.concatenate(rings)))
 
     def describe(self) -> str:
-        size = f"radius {self.radius_mm:.6g} mm and length {self.length_mm:.6g} mm"
+        size = f"radius {self._text(self.radius_mm)} mm and length {self._text(self.length_mm)} mm"
         return f"cylinder along {self.axis} of {size} {self._where()}"
 
     def _from_own_axes(self, vectors: Array) -> Array:
@@ -217,7 +221,7 @@ class Sphere(Volume):
         return self._placed(_directions((index + 0.5) / count, index * (np.sqrt(5) - 1) / 2))
 
     def describe(self) -> str:
-        return f"sphere of radius {self.radius_mm:.6g} mm {self._where()}"
+        return f"sphere of radius {self._text(self.radius_mm)} mm {self._where()}"
 
     def _gauge(self, scaled: Array) -> Array:
         return np.linalg.norm(scaled, axis=-1)

@@ -10,7 +10,7 @@ from magmapper.physics.measurement.placement import Placement
 from magmapper.physics.measurement.probe import Probe
 from magmapper.physics.measurement.regressors import Regressor, TimeCurves
 
-PART_SIZES = {"shift": 3, "elements": 9, "matrix": 9, "cubic": 3, "ambient": 4, "offset": 4}
+PART_SIZES = {"shift": 3, "elements": 9, "matrix": 9, "products": 18, "cubic": 3, "ambient": 4, "offset": 4}
 """What a flaw can change, and how many values each has. The measurement model defines them."""
 
 

@@ -53,15 +53,38 @@ class Powers(Regressor):
 
 @dataclass(frozen=True, eq=False)
 class TimeCurves(Regressor):
-    """(times, k) `curves`, linear between the rising times `t_s` and constant beyond them."""
+    """(times, k) `curves`, linear between the rising times `t_s` and constant beyond them.
+
+    `clock` names a logged quantity that stands for the time.
+    """
 
     kind = "time"
     t_s: Array
     curves: Array
+    clock: str = ""
 
     def __call__(self, placement: Placement) -> Array:
-        times = np.full(len(placement), self.t_s[0]) if placement.t_s is None else placement.t_s
-        return interpolated(times, self.t_s, self.curves)
+        times = placement.logged.get(self.clock) if self.clock else placement.t_s
+        return interpolated(
+            np.full(len(placement), self.t_s[0]) if times is None else times, self.t_s, self.curves
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Polynomials(Regressor):
+    """Products of Legendre polynomials of the (k, 3) `degrees`, in (position − centre) / unit."""
+
+    kind = "polynomials"
+    center_mm: Array
+    unit_mm: Array
+    degrees: Array
+
+    def __call__(self, placement: Placement) -> Array:
+        degrees = self.degrees.astype(int)
+        each = np.polynomial.legendre.legvander(
+            (placement.positions_mm - self.center_mm) / self.unit_mm, degrees.max()
+        )
+        return each[:, np.arange(3), degrees].prod(axis=2) * np.sqrt(2 * degrees + 1).prod(axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,5 +114,5 @@ class Moving(Regressor):
 
 
 REGRESSORS: dict[str, Callable[..., Regressor]] = {
-    regressor.kind: regressor for regressor in (Indicator, Powers, TimeCurves, Logged, Moving)
+    regressor.kind: regressor for regressor in (Indicator, Powers, Polynomials, TimeCurves, Logged, Moving)
 }

@@ -1,0 +1,135 @@
+"""Where the inference starts: from a quick fit in harmonics alone.
+
+The evidence has many peaks. If that fit's spectrum falls as that of far sources does, the poles start few and
+faint. If not, they start with the whole field, and the harmonics keep only their low degrees.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import isqrt
+
+import numpy as np
+
+from magmapper.fit.bayes.field_model import FieldModel
+from magmapper.fit.bayes.flaw_sizes import Belief
+from magmapper.fit.bayes.inference import FIRST_VALUES, QUIET, WORTH_WEIGHING, Inference, most_poles
+from magmapper.fit.bayes.layers import Surroundings
+from magmapper.fit.bayes.linearisation import Estimate, Problem
+from magmapper.physics.arrays import Array, Vector, nodes_of, unit_vectors
+from magmapper.physics.fields.bases import Basis, Harmonics
+from magmapper.physics.fields.sums import combined
+from magmapper.physics.geometry.volumes import Volume
+from magmapper.physics.measurement.model import MAGNITUDE
+from magmapper.physics.priors import FieldScale
+from magmapper.physics.readings import Readings
+from magmapper.progress import stage
+
+_LOW_ORDER, _ORDERS, _MOST_TERMS = 6, (11, 15), 800
+"""Beside strong poles; and alone, a little above what the readings can fix, within so many for all the
+fields."""
+_VALUES, _ROUNDS = 900, 4
+_FAR = 1.5
+"""The distance of far sources from the centre, in the volume's reach."""
+_HOPELESS = 0.1
+"""A share of the field's variation that harmonics leave unexplained."""
+_CLEARLY = 3.0
+"""The log evidence by which the quick fit shows that a start from near sources has found a lesser peak."""
+_FEW_POLES, _POLES_PER_VALUE = 90, 4
+
+
+def infer(
+    problem: Problem,
+    volume: Volume,
+    surroundings: Surroundings,
+    described: Sequence[Basis],
+    scales: Sequence[FieldScale],
+    direction: Vector | None,
+) -> Inference:
+    """The finished inference."""
+
+    def model(order: int) -> FieldModel:
+        harmonics = Harmonics.around(volume, order, axial=True, symmetry=surroundings.symmetry)
+        return FieldModel.of([harmonics, *described], scales, surroundings)
+
+    values, some = problem.values.size, problem.select(problem.sample(_VALUES))
+    order = int(np.clip(min(isqrt(values) - 2, isqrt(_MOST_TERMS // len(scales)) - 1), *_ORDERS))
+    smooth = Inference(
+        some,
+        model(order),
+        _first_estimate(some, model(_LOW_ORDER), volume, direction),
+        QUIET * FieldScale.of(some.values).variation,
+    )
+    smooth.beliefs = {flaw: Belief.beforehand(flaw, bool(flaw.family)) for flaw in smooth.beliefs}
+    with stage("Fitting harmonics"):
+        smooth.advance([])  # what a flaw does depends on the field
+        for _ in range(_ROUNDS):
+            smooth.advance(smooth.present)
+            if (
+                _decay(smooth) > 1
+                or smooth.noise.variance > (_HOPELESS * smooth.variation) ** 2
+                or smooth.gain < WORTH_WEIGHING
+            ):
+                break
+    # A large noise may be the detail of near sources.
+    if _decay(smooth) > 1 / _FAR or not smooth.is_quiet:
+        poles = min(
+            most_poles(FIRST_VALUES, len(scales)) * 2 // 3,
+            _POLES_PER_VALUE * values // len(scales) + _FEW_POLES,
+        )
+        near = Inference(
+            problem, model(_LOW_ORDER).with_layers(poles), replace(smooth.estimate, flaws={})
+        ).run()
+        if values > _VALUES or near.log_evidence > smooth.log_evidence - _CLEARLY:
+            return near
+    noise_uT = smooth.noise.variance**0.5
+    faint = smooth.model.with_layers(_FEW_POLES, 2 * np.log(noise_uT / smooth.variation))
+    return Inference(problem, faint, smooth.estimate, noise_uT).knowing(smooth).run()
+
+
+def _decay(fit: Inference) -> float:
+    """The spectrum's ratio from one degree to the next: the reach over the sources' distance."""
+    harmonics, model = fit.problem.bases[0], fit.model
+    assert isinstance(harmonics, Harmonics)
+    widths = fit.problem.by_field(model.prior.widths(model.hyperparameters))[: harmonics.size]
+    power = np.sum((widths * np.abs(fit.problem.mix).max(axis=0)) ** 2, axis=1)
+    power = np.bincount(harmonics.degrees.astype(int), power)[2 : _ORDERS[0]]
+    # Pairs of degrees, since symmetry can empty every other one.
+    return float((power[-2:].sum() / power[:2].sum()) ** (0.5 / (len(power) - 2)))
+
+
+def _first_estimate(
+    problem: Problem, model: FieldModel, volume: Volume, direction: Vector | None
+) -> Estimate:
+    """|B| is linear only about some direction, so each that may be right is tried."""
+    uniform, fields = Harmonics.around(volume, 1), len(model.scales)
+    if MAGNITUDE not in problem.channels:
+        return Estimate((uniform,), np.zeros((3, fields)))
+    trials = []
+    for start in np.nanmedian(problem.values[:, -1]) * _directions(problem.readings, direction):
+        coefficients = np.outer(start @ uniform.fields(np.zeros((1, 3)))[0], np.eye(fields)[0])
+        trials.append(Inference(problem, model, Estimate((uniform,), coefficients)))
+    if len(trials) == 1:
+        return trials[0].estimate
+    for trial in trials * _ROUNDS:
+        trial.advance([])
+    best = max(trials, key=lambda trial: trial.log_evidence).estimate
+    if len(problem.channels) > 1:
+        return best
+    # |B| cannot tell a field from its opposite, so its largest component is taken to be positive.
+    central = combined(best.bases, np.array([volume.center_mm]), best.coefficients)[0] @ problem.mix[0]
+    return replace(best, coefficients=best.coefficients * np.sign(central[np.abs(central).argmax()] or 1))
+
+
+def _directions(readings: Readings, stated: Vector | None) -> Array:
+    """(k, 3) unit vectors. Of two opposite directions, only one is tried."""
+    known = readings.field_uT
+    has_value = ~np.isnan(known).all(axis=0)
+    if stated is not None or has_value.all():
+        return unit_vectors(
+            np.array([np.nanmedian(known, axis=0) if stated is None else stated], dtype=float)
+        )
+    # The axes, and the diagonals of a cube's faces and body, with the signs that components show.
+    directions = nodes_of([np.array([0.0, 1, -1])] * 3)[1:]
+    leading = directions[np.arange(len(directions)), (directions != 0).argmax(axis=1)]
+    agreement = directions[:, has_value] @ np.nanmedian(known[:, has_value], axis=0)
+    return unit_vectors(directions[(agreement > 0) | (agreement == 0) & (leading > 0)])
