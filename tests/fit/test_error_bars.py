@@ -70,7 +70,7 @@ def test_error_bars_that_fail_the_self_test_are_widened():
 def test_a_drift_along_a_raster_that_passes_for_a_gradient_stays_in_the_error_bars():
     points = nodes_of([np.linspace(-80, 80, 6)] * 3)
     steady = cases.rig_field(0)(points)[:, 2] + 5e4
-    values = np.random.default_rng(0).normal(steady * (1 + 5e-4 * np.linspace(0, 1, 216)), 0.1)
+    values = np.random.default_rng(0).normal(steady * (1 + 8e-3 * np.linspace(0, 1, 216)), 0.1)
     field_map = mm.reconstruct(
         mm.Readings(points, values[:, None] * [np.nan, np.nan, 1], t_s=5.0 * np.arange(216))
     )

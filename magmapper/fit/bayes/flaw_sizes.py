@@ -141,7 +141,7 @@ def believed(
             )
 
         factors = log_factors(freer)
-        if flaw.is_tolerated and flaw.log_odds < CERTAIN and factors.max() > _REFUTED:
+        if flaw.is_tolerated and abs(flaw.log_odds) < CERTAIN and factors.max() > _REFUTED:
             factors += np.minimum(log_factors(plain())[:, :1] - factors[:, :1], 0)
         return Belief.of(flaw, factors, log_odds)
 

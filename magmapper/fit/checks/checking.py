@@ -10,6 +10,7 @@ from magmapper.fit.bayes.inference import QUIET
 from magmapper.fit.checks.arrangement import Arrangement, better_arrangements
 from magmapper.fit.checks.diagnosis import fit_findings
 from magmapper.fit.checks.findings import DataFaultError, Finding
+from magmapper.fit.flaws.probe import offset
 from magmapper.fit.selecting import (
     at_setting,
     setting_names,
@@ -100,7 +101,7 @@ def _is_confirmed(readings: Readings, arrangement: Arrangement) -> bool:
     repaired, fits = _repaired(readings, arrangement), []
     for own in (repaired, readings.select(np.isin(readings.rows, repaired.rows))):
         some = without_repeats(own.select(spread_sample(len(own), _MOST_TO_CONFIRM_BY)))
-        fits.append(fit_bayes(some, volume_of(some), BayesOptions(flaws=())))
+        fits.append(fit_bayes(some, volume_of(some), BayesOptions(flaws=(offset,))))
     # Some fields obey Maxwell's equations either way. Wrong wiring is a gross error, so it must leave a
     # misfit.
     is_missed = np.sqrt(np.mean(fits[1].misses_uT ** 2)) > QUIET * fits[1].inference.variation

@@ -68,8 +68,8 @@ def calibration(setup: Setup) -> Iterator[Flaw]:
 
 
 def tilt(setup: Setup) -> Iterator[Flaw]:
-    """A lone element that never turns maps the component along itself, so it has no tilt."""
-    if setup.is_measured.sum() == 1 and setup.readings.orientation is None:
+    """A lone element maps the component along itself, so it has no tilt."""
+    if setup.is_measured.sum() == 1:
         return
     with_axes = np.flatnonzero(setup.is_measured[:, :3].any(axis=1))
     modes = np.einsum("pq,aij->paqij", np.eye(setup.each_probe.count)[with_axes], TURNS) * np.radians(1)

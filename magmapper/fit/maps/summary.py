@@ -105,6 +105,11 @@ def warning_lines(summary: Summary, unit: str | None = None, spell: Spelling | N
             f"Warning: The held-out reading at {vector_text(held_out['worst_mm'], digits=4)} mm may be wild: "
             f"half of the others miss by under {field_text(held_out['median_uT'], None, unit, 2)}."
         )
+    budget = error_budget_uT(summary)
+    if budget and max(budget, key=budget.__getitem__) == "drift" and not summary.get("drift"):
+        lines.append(
+            "Most of the error is a drift that the readings cannot rule out. Revisit one point to settle it."
+        )
     return lines
 
 
