@@ -7,7 +7,7 @@ import pytest
 
 import magmapper as mm
 from magmapper.fit.checks.arrangement import better_arrangements
-from magmapper.physics.arrays import nodes_of
+from magmapper.physics.arrays import nodes_of, rotation_matrix
 from magmapper.physics.fields.coils import dipole_field
 from magmapper.physics.measurement.probe import Probe
 from magmapper.physics.measurement.repairs import with_axes, with_lag
@@ -159,3 +159,22 @@ def test_dead_axes_and_mixed_units_are_faults(column, factors):
 
 def test_generous_stated_errors_are_no_fault():
     assert mm.check(replace(cases.rig(0, 30).readings, sigma_uT=100)) == []
+
+
+def test_a_planes_remedy_has_no_rounding_in_it():
+    points = nodes_of([np.linspace(-60, 60, 5), np.array([0.1 + 0.2 - 0.3]), np.linspace(-60, 60, 5)])
+    points[::2, 1] = 1e-9
+    remedies = by_kind(mm.Readings(points, np.tile([0.0, 50, 0], (25, 1))))["symmetry"].remedies
+    assert remedies[0] == {"symmetry": ["normal:y=0"]}
+
+
+def test_a_turning_probes_offsets_come_with_errors_and_the_one_along_its_axis_is_unknown():
+    angles, rng = np.linspace(0, 2 * np.pi, 60, endpoint=False), np.random.default_rng(0)
+    turns = np.array([rotation_matrix([0, 0, 7 * angle]) for angle in angles])
+    values = rng.normal(np.array([20.0, 5, 40]) @ turns + [3, -2, 5], 0.02)
+    readings = mm.Readings(cases.CUBE.even_points(60), values_uT=values, orientation=turns)
+    summary = mm.reconstruct(readings, tolerances=mm.Tolerances.ideal()).summary
+    (*offsets, _, _), (*errors, along, _) = summary["probe"]["offsets_uT"], summary["probe"]["std_offsets_uT"]
+    assert along is None and max(errors) < 0.02
+    assert np.all(np.abs(np.subtract(offsets, [3, -2])) < 4 * np.array(errors))
+    assert "%" in summary["findings"][0]["message"]

@@ -62,7 +62,7 @@ class Belief:
     def beforehand(cls, flaw: Flaw, is_tried: bool = False) -> "Belief":
         """A flaw that is as likely as not starts in the fit, at its typical size."""
         typical = np.sqrt(np.mean(flaw.prior.shapes**2, axis=0)) * (is_tried or flaw.log_odds >= 0)
-        return cls(typical, typical, flaw.log_odds)
+        return cls(typical, np.maximum(typical, flaw.is_tolerated), flaw.log_odds)
 
 
 @dataclass(frozen=True, eq=False)

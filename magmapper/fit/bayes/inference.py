@@ -29,7 +29,7 @@ _FIRST_NOISE, _LEAST_NOISE = 1e-3, 3e-8
 rounding sets in."""
 _STEPS, _MOST_ROUNDS, _LAST_ROUNDS, _ROUNDS_TO_GROW = 3, 13, 2, 3
 WORTH_WEIGHING, _WORTH_A_ROUND = 0.15, 0.04
-"""In log evidence per value: which is the share by which the noise falls."""
+"""In log evidence per value, which is the share by which the noise falls."""
 _SETTLED, _VALUES_TO_VERIFY, _CORRECTIONS = 0.1, 600, 4
 """The share of the noise by which the last linear model may err."""
 QUIET = 0.005
@@ -37,7 +37,7 @@ QUIET = 0.005
 _SATURATED = 0.65
 """The mean γ of poles that are too few to follow the field."""
 _FREER = 3.0
-"""A flaw that nobody expects must still show when the field's prior is so many times wider."""
+"""A flaw must still show when the field's prior is so many times wider."""
 
 
 def most_poles(values: int, fields: int) -> int:
@@ -172,7 +172,7 @@ class Inference:
                     # What too few poles leave over must not pass for a flaw.
                     weigh = not self.is_saturated
                     self._remesh()
-                    self.advance(flaws if weigh else self.present, weigh=weigh, may_shape=weigh)
+                    self.advance(flaws if weigh else self.open, weigh=weigh, may_shape=weigh)
                     if weigh and not self.is_saturated:
                         flaws = self.open  # a sample this large shows any flaw that matters
                         break
@@ -230,7 +230,6 @@ class Inference:
         problem, system = self.problem, linearisation.system
         flaws, others = problem.flaws, np.arange(problem.field_size, problem.size)
         widths = np.r_[self.model.prior.widths(point.hyperparameters), np.zeros(len(others))]
-
         slopes, misfit = problem.joined(self._slopes), max(point.posterior.misfit / system.count, 1)
 
         # The uniform field's prior says nothing, so it is centred where rounding cannot make it pull.
