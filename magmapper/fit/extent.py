@@ -116,8 +116,11 @@ class Extent:
         coverage = Coverage.near(volume, outline, max(margin_mm, 1e-3 * self.spacing_mm))
         if (body := self.hollow) is None:
             return coverage
+        if len(self.across):  # a slab grows across its plane alone, and not into the bend
+            thickened = replace(self, points=body.points).outline(thickness_mm)
+            body = HollowBody(np.r_[body.points, thickened], max(body.radius_mm, 2 * thickness_mm))
         inner = body.points[thinned(body.points, _INNER_GAP * body.radius_mm)]
-        margin_mm = min(max(thickness_mm, _DENT * body.radius_mm), body.radius_mm / 2)
+        margin_mm = max(_THINNEST * self.spacing_mm, _DENT * body.radius_mm)
         return replace(
             coverage, hollow=Hollow(inner, body.ball_centers(body.radius_mm), body.radius_mm, margin_mm)
         )

@@ -100,7 +100,7 @@ def share_text(ppm: float, error_ppm: float | None = None, digits: int = 3) -> s
 
 def lengths_text(lengths_mm: Iterable[float], size_mm: float, between: str = ", ") -> str:
     """Coordinates or sides in mm, with no unit, to the fourth digit of the size of what they describe."""
-    places = max(3 - floor(log10(size_mm)), 0)
+    places = max(3 - floor(log10(size_mm if size_mm > 0 else 1)), 0)
     return between.join(size_text(round(float(length), places), _MOST_DIGITS) for length in lengths_mm)
 
 

@@ -9,7 +9,7 @@ from tests.acquire.test_by_hand import write
 
 
 def test_a_shim_that_is_applied_by_hand_asks_the_operator(cli, tmp_path, monkeypatch):
-    def first_round(best, plan, *, run, **options):
+    def first_round(best, plan, *_, run, **options):
         assert run(Scan(plan)).field_uT[:, 2].tolist() == [100, 200, 300]
         raise mm.Cancelled
 

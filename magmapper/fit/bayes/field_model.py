@@ -244,8 +244,15 @@ def _endless_sources(around: Surroundings) -> list[Basis]:
         depths_mm, direction = (middle_mm * np.array(_LINE_DEPTHS)).tolist(), as_triple(body.axes[:, 2])
         bases += [PoleLines(body.girdle(depth_mm, _LINES), depth_mm, (), direction) for depth_mm in depths_mm]
     if isinstance(body, HollowBody):
-        for axis in body.axes.T:
+        for index, axis in enumerate(body.axes.T):
             wire = body.center_mm + np.outer(np.linspace(-1, 1, 100), body.reach_mm * axis)
-            if around.readings.query(wire)[0].min() > around.spacing_mm and not body.contains(wire, 0).any():
-                bases.append(StraightCurrent(as_triple(body.center_mm), as_triple(axis), body.reach_mm))
+            clearance_mm = float(around.readings.query(wire)[0].min())
+            if clearance_mm > around.spacing_mm and not body.contains(wire, 0).any():
+                # Lines of poles round the current let it lie anywhere among them.
+                angles = np.linspace(0, 2 * np.pi, _LINES, endpoint=False)
+                circle = np.c_[np.cos(angles), np.sin(angles)] @ np.delete(body.axes.T, index, axis=0)
+                bases += [
+                    StraightCurrent(as_triple(body.center_mm), as_triple(axis), body.reach_mm),
+                    PoleLines(body.center_mm + clearance_mm / 3 * circle, clearance_mm, (), as_triple(axis)),
+                ]
     return bases

@@ -11,12 +11,15 @@ import numpy as np
 from magmapper.fit.bayes.field_model import FieldModel
 from magmapper.fit.bayes.inference import Inference
 from magmapper.physics.arrays import thinned
+from magmapper.physics.fields.bases import Harmonics
 from magmapper.physics.fields.poles import PointSources
 from magmapper.physics.geometry.bodies import ConvexBody
 from magmapper.physics.geometry.volumes import Box
 from magmapper.physics.measurement.model import COMPONENTS
 
 _CANDIDATES, _FEWEST_POLES, _MOST_POLES = 2000, 10, 150
+_ORDER = 11
+"""Of the harmonics, which must follow all the sources outside."""
 _CLEARANCE = 0.45
 """Of the poles from the readings and from outside, in least half sides of the body."""
 _MOST_READINGS, _ROUNDS = 400, 4
@@ -42,7 +45,8 @@ def inner_source_odds(fit: Inference) -> float:
     if len(poles) < _FEWEST_POLES:
         return -np.inf
     inner = PointSources(poles[thinned(poles, clearance_mm / 2)][:_MOST_POLES], clearance_mm)
-    model = FieldModel.of([problem.bases[0], inner], fit.model.scales, around)
+    assert isinstance(harmonics := problem.bases[0], Harmonics)
+    model = FieldModel.of([replace(harmonics, order=_ORDER), inner], fit.model.scales, around)
     rival = Inference(problem, model, replace(fit.estimate, flaws={}))
     for _ in range(_ROUNDS):
         rival.advance(rival.present)

@@ -120,7 +120,7 @@ class Rows:
 
     def slopes(self, gradient: AtPlaces) -> Array:
         """(n, c, 3) in µT/mm: how each reading changes as its element moves."""
-        return (self.by_field[:, :, None] @ gradient(self.places))[:, :, 0]
+        return (self.directions[:, :, None] @ gradient(self.places))[:, :, 0]
 
     def sensitivity(self, part: str, slopes: Array) -> Array:
         """(n, c, part size): the Jacobian of the readings by one part."""
