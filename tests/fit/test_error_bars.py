@@ -48,15 +48,16 @@ def test_a_tolerated_flaw_that_the_data_cannot_show_is_in_the_error_bars():
     assert error_uT(fit_of(uniform)) < 0.1
 
 
-def test_noise_that_successive_readings_share_averages_down_less():
-    readings, rng = cases.rig(0, cases.CUBE.even_points(250)).readings, np.random.default_rng(0)
-    steps = rng.normal(0, 0.1, (252, 3))
-    shared, t_s = steps[:-2] + steps[1:-1] + steps[2:], np.arange(250.0) * 10
+def test_noise_that_successive_readings_share_is_told_from_white_noise():
+    readings, rng = cases.rig(0, nodes_of([np.linspace(-80, 80, 8)] * 3)).readings, np.random.default_rng(0)
+    steps = rng.normal(0, 0.02, (512 + 29, 3))
+    shared, t_s = sum(steps[lag : lag + 512] for lag in range(30)), np.arange(512.0) * 10
     in_order, shuffled = (
         fit_of(replace(readings, field_uT=readings.field_uT + noise, t_s=t_s))
         for noise in (shared, rng.permutation(shared))
     )
-    assert error_uT(in_order) > 1.1 * error_uT(shuffled)
+    assert "wander" in [one.flaw.name for one in in_order.flaws] and not shuffled.flaws
+    assert in_order.noise_uT < shuffled.noise_uT / 2
 
 
 def test_error_bars_that_fail_the_self_test_are_widened():

@@ -142,13 +142,12 @@ def test_the_3d_view_shows_slices_and_lines_that_follow_the_field(operator, map_
     assert np.mean(pixels(view) != before) > 0.02
 
 
-def test_a_warning_stands_beside_its_map_on_every_page_and_its_remedy_is_a_button(operator, table):
+def test_a_warning_stands_beside_its_map_on_every_page(operator, table):
     window, readings = operator.window, mm.read(table)
-    drift = np.linspace(0, 1, 64)[:, None] ** 2 * (3, -2, 1)
-    order, path = np.arange(64), operator.folder / "drifting.csv"
+    spike, path = np.outer(np.arange(64) == 20, (30, -20, 10)), operator.folder / "spiked.csv"
     np.savetxt(
         path,
-        np.c_[readings.positions_mm[order], readings.field_uT[order] + drift],
+        np.c_[readings.positions_mm, readings.field_uT + spike],
         delimiter=",",
         header="x_mm,y_mm,z_mm,Bx_uT,By_uT,Bz_uT",
         comments="",
@@ -172,7 +171,15 @@ def test_a_warning_stands_beside_its_map_on_every_page_and_its_remedy_is_a_butto
         finding.message in window.analyze_page.view.remarks.text()
         and not window.analyze_page.warnings.words.text()
     )
+
+
+def test_a_warnings_remedy_is_a_button(operator):
+    plane = np.insert(np.mgrid[-30:31:15, -90:91:20].reshape(2, -1).T, 1, 0.0, axis=1)
+    field, path = np.random.default_rng(0).normal(true_field(plane)[:, 1], 0.03), operator.folder / "flat.csv"
+    np.savetxt(path, np.c_[plane, field], delimiter=",", header="x_mm,y_mm,z_mm,By_uT", comments="")
+    operator.open(path)
+    operator.turn_to("Analyze")
     operator.press("Details and remedies…")
-    operator.press("Take time from the rows", operator.dialog())
-    operator.wait(lambda: not operator.bench.analysis.opening)
-    assert "drift" in [one.kind for one in operator.bench.analysis.current.findings if one.severity == "info"]
+    operator.press("State that the field crosses it at right angles", operator.dialog())
+    operator.wait(lambda: not operator.bench.analysis.opening and not operator.bench.analysis.fitting)
+    assert operator.bench.analysis.current.field_map.readings.context.symmetry == ("normal:y=0",)

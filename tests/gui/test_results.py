@@ -169,7 +169,8 @@ def test_a_midplane_of_one_component_gives_its_integral_and_with_symmetry_a_slab
     above = np.array([[5.0, 3, 20]])
     assert operator.bench.analysis.current.field_map.field(above) == pytest.approx(dipole(above), abs=0.1)
     operator.turn_to("Map")
-    operator.wait(lambda: "∫Bx dz = 0 µT·m" in page.profile.integrals.text())
+    operator.wait(lambda: "∫By dz" in page.profile.integrals.text())
+    assert float(page.profile.integrals.text().splitlines()[2].split()[3]) == pytest.approx(truth, rel=1e-3)
 
 
 def test_the_worst_probe_heads_the_table(operator, table):

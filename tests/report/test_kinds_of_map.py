@@ -84,7 +84,9 @@ def test_a_dipoles_fringe_has_no_ppm_and_no_slice_stands_twice(tmp_path):
     field = (poles + np.random.default_rng(0).normal(0, 1, points.shape)) * [np.nan, 1, np.nan]
     field_map = mm.reconstruct(mm.Readings(points, field), symmetry="normal:y=0", self_calibration=False)
     page = page_of(field_map, tmp_path)
-    assert "ppm" not in page.text and "not measured" not in page.rows["Bx"]
+    assert "ppm" not in page.text
+    # A magnet may be askew, which By alone cannot show. Its gradient still follows from that of By.
+    assert page.rows["Bx"][0] == "not measured" and page.rows["Bx"][2] == page.rows["By"][1]
     assert re.findall(r"<!-- (B.) \(", page.images["Field components"]) == ["Bx", "Bz"]
     assert re.findall(r"<!-- (.) = ", page.images["The measured component"]) == ["x", "y", "z"]
 

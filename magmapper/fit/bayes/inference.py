@@ -111,9 +111,7 @@ class Inference:
                 before = self.present
                 is_late = index >= _MOST_ROUNDS - _LAST_ROUNDS
                 weigh = is_late or (self.gain < WORTH_WEIGHING and not is_new)
-                # An expected flaw that is large must not wait, or the readings that show it stay outliers.
-                is_urgent = index == 1 and bool(self.noise.is_outlier.any())
-                self.advance(every if weigh else before, weigh=weigh or is_urgent, may_shape=weigh)
+                self.advance(every if weigh else before, weigh=weigh, may_shape=weigh)
                 is_new = bool(set(self.present) - set(before))
                 if weigh and not is_new and -WORTH_WEIGHING < self.gain < _WORTH_A_ROUND:
                     break

@@ -110,8 +110,8 @@ def _flaws(fit: BayesFit) -> Iterator[Finding]:
             " The fit allows for this, but part of such a flaw can pass for a true field, so look into the "
             "rig."
         )
-        rivalling_uT = _RIVALS * _variation_uT(fit)
-        if is_gross := any(one.rms_uT > rivalling_uT and one.excess > _FAR_BEYOND for one in flaws):
+        together_uT = np.linalg.norm([one.rms_uT for one in flaws if one.excess > _FAR_BEYOND])
+        if is_gross := together_uT > _RIVALS * _variation_uT(fit):
             message, remedies = f"The readings are far from any source-free field. {_CAUSES}", _KEEP_TO_A_PART
         yield Finding(kind, "fault" if is_gross else "warning", message, remedies=remedies)
 
