@@ -15,6 +15,7 @@ from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.maps.summary import open_above_uT, rms_length
 from magmapper.fit.slices import middle_mm
 from magmapper.physics.arrays import AXES, Array, spread_sample
+from magmapper.physics.fields.misalignment import TYPICAL_TURN
 from magmapper.physics.units import left_open
 
 _SAMPLED = 200
@@ -43,7 +44,10 @@ def known_axes(field_map: FieldMap) -> str:
     if (limit := open_above_uT(field_map.summary)) == np.inf:
         return AXES
     points = field_map.readings.positions_mm
-    errors = field_map.std(points[spread_sample(len(points), _SAMPLED)], extrapolate=True)
+    points = points[spread_sample(len(points), _SAMPLED)]
+    errors = field_map.std(points, extrapolate=True)
+    if field_map.readings.context.symmetry:  # it fixes the rest as well as the magnet is aligned
+        limit = max(limit, 3 * TYPICAL_TURN * np.abs(field_map.field(points, extrapolate=True)).max())
     is_known = (np.median(errors, axis=0) < limit) | np.isfinite(field_map.readings.field_uT).all(axis=0)
     return "".join(np.compress(is_known, list(AXES)))
 

@@ -36,7 +36,7 @@ QUIET = 0.005
 """A noise above this share of the field's variation may be detail that the model has missed."""
 _SATURATED = 0.65
 """The mean γ of poles that are too few to follow the field."""
-_FREER = 3.0
+_FREER = 6.0
 """A flaw must still show when the field's prior is so many times wider."""
 
 
