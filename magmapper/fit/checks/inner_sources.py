@@ -45,7 +45,8 @@ def inner_source_odds(fit: Inference) -> float:
     if len(poles) < _FEWEST_POLES:
         return -np.inf
     inner = PointSources(poles[thinned(poles, clearance_mm / 2)][:_MOST_POLES], clearance_mm)
-    assert isinstance(harmonics := problem.bases[0], Harmonics)
+    harmonics = problem.bases[0]
+    assert isinstance(harmonics, Harmonics)
     model = FieldModel.of([replace(harmonics, order=_ORDER), inner], fit.model.scales, around)
     rival = Inference(problem, model, replace(fit.estimate, flaws={}))
     for _ in range(_ROUNDS):
