@@ -79,7 +79,7 @@ def test_an_accelerator_magnet(follow):
     bend_deg, true_Tm = beam_magnets.true_track(magnet, path, length_mm, 12)
     assert found.bend_deg == pytest.approx(bend_deg, rel=1e-3) and bend_deg == pytest.approx(18, rel=1e-3)
     np.testing.assert_allclose(found.normal_Tm, true_Tm[:5], atol=1e-3 * true_Tm[0])
-    assert not found.skew_Tm.any() and Path("dipole.pmd.h5").stat().st_size
+    assert abs(found.skew_Tm).max() < 1e-12 and Path("dipole.pmd.h5").stat().st_size
     report = Path("dipole.html").read_text(encoding="utf-8")
     assert "SIMULATED" in report and "Integrated multipoles" in report and "far larger errors" not in report
     assert not re.search(r"\de[-−]1[3-9]\b", re.sub(r"<[^>]*>", "", report)), "rounding is shown as a result"

@@ -201,7 +201,7 @@ class Inference:
             point.posterior.log_evidence + shift @ shift / 2 - np.log(sigmas[problem.is_measured]).sum()
         )
         of_field = point.posterior.standardised[point.posterior.free < problem.field_size]
-        self._freedom = float(of_field @ of_field)
+        self._freedom = min(float(of_field @ of_field), linearisation.system.count)  # no field has more
         if (leverage := self.seen.doubt / (self.seen.doubt + point.posterior.noise * sigmas**2)).any():
             self._slopes = {
                 flaw: problem.scaling_slopes(flaw, leverage / leverage.sum()) for flaw in self.beliefs

@@ -2,6 +2,7 @@
 
 The evidence has many peaks. If that fit's spectrum falls as that of far sources does, the poles start few and
 faint. If not, they start with the whole field, and the harmonics keep only their low degrees.
+If that leaves a small job noisy, harmonics with large flaws are tried too, and the evidence chooses.
 """
 
 from collections.abc import Sequence
@@ -79,6 +80,10 @@ def infer(
         near = Inference(
             problem, model(_LOW_ORDER).with_layers(poles), replace(smooth.estimate, flaws={})
         ).run()
+        if values <= _VALUES and not near.is_quiet:
+            # What spoilt the quick fit may be a large flaw, and no detail at all.
+            for _ in range(2 * _ROUNDS):
+                smooth.advance(list(smooth.beliefs), weigh=True)
         if values > _VALUES or near.log_evidence > smooth.log_evidence - _CLEARLY:
             return near
     noise_uT = smooth.noise.variance**0.5
