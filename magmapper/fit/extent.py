@@ -95,24 +95,24 @@ class Extent:
         """The part of `volume` that the points pin down."""
         if len(self.across):
             return self._near(volume, self.outline(), self.spacing_mm)
-        if self.hollow is None and (coverage := Coverage.of(volume, self.points)).is_whole:
-            if self.planned or self._gap_to(volume) < _LOOSE * max(
-                self.spacing_mm, np.cbrt(volume.content_mm3 / len(self.points))
-            ):
+        if self.hollow is None:
+            coverage = Coverage.of(volume, self.points)
+            if not coverage.is_whole or self.planned or self._fits_closely(volume):
                 return coverage
-        elif self.hollow is None:
-            return coverage
-        return self._near(volume, self.points, _THINNEST * self.spacing_mm, _THINNEST * self.spacing_mm)
+        return self._near(volume, self.points, margin_mm=_THINNEST * self.spacing_mm)
 
-    def _gap_to(self, volume: Volume) -> float:
-        """How far the volume's surface stands out from the points' hull."""
+    def _fits_closely(self, volume: Volume) -> bool:
+        """Whether the volume's surface stays near the points' hull."""
         from scipy.spatial import ConvexHull
 
         planes = ConvexHull(self.points).equations
-        return float((volume.surface_points(_RIM_POINTS) @ planes[:, :3].T + planes[:, 3]).max())
+        gap_mm = (volume.surface_points(_RIM_POINTS) @ planes[:, :3].T + planes[:, 3]).max()
+        return bool(gap_mm < _LOOSE * max(self.spacing_mm, np.cbrt(volume.content_mm3 / len(self.points))))
 
-    def _near(self, volume: Volume, outline: Array, thickness_mm: float, margin_mm: float = 0.0) -> Coverage:
-        """The hull of `outline` with a margin. Of a hollow body, only what is within `thickness_mm`."""
+    def _near(
+        self, volume: Volume, outline: Array, thickness_mm: float = 0.0, margin_mm: float = 0.0
+    ) -> Coverage:
+        """The hull of `outline` with a margin, less any bend or hole. `thickness_mm` is that of a slab."""
         coverage = Coverage.near(volume, outline, max(margin_mm, 1e-3 * self.spacing_mm))
         if (body := self.hollow) is None:
             return coverage
@@ -120,9 +120,9 @@ class Extent:
             thickened = replace(self, points=body.points).outline(thickness_mm)
             body = HollowBody(np.r_[body.points, thickened], max(body.radius_mm, 2 * thickness_mm))
         inner = body.points[thinned(body.points, _INNER_GAP * body.radius_mm)]
-        margin_mm = max(_THINNEST * self.spacing_mm, _DENT * body.radius_mm)
+        dent_mm = max(_THINNEST * self.spacing_mm, _DENT * body.radius_mm)
         return replace(
-            coverage, hollow=Hollow(inner, body.ball_centers(body.radius_mm), body.radius_mm, margin_mm)
+            coverage, hollow=Hollow(inner, body.ball_centers(body.radius_mm), body.radius_mm, dent_mm)
         )
 
     def body(self, volume: Volume) -> Body:
