@@ -20,6 +20,7 @@ from magmapper.fit.analysis.results import Curve, Result, Table, cells, figures_
 from magmapper.fit.maps.field_map import FieldMap
 from magmapper.physics.arrays import Array, spread_sample, unit_vectors
 from magmapper.physics.fields.bases import Harmonics
+from magmapper.physics.fields.coils import dipole_fields
 from magmapper.physics.measurement.placement import Placement
 from magmapper.physics.units import field_text, field_unit
 from magmapper.progress import each, pulse, stage
@@ -39,8 +40,6 @@ _GAIN_CHANGE = 0.01
 """By how much the gain, or the whole field, may differ between two maps."""
 _UNEXPLAINED = 2.0
 """χ² per degree of freedom."""
-_MU0_OVER_4PI = 1e8
-"""In µT·mm³ per A·m²."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,10 +118,9 @@ class _Rows(NamedTuple):
 
     def of_dipoles(self, places: Array) -> Array:
         """(n, 3 k): the values for a unit moment along each axis, at each of the (k, 3) places."""
-        away = self.points[:, None] - places
-        squares = np.sum(away**2, axis=2, keepdims=True)
-        fields = 3 * away * (away @ self.directions[:, :, None]) / squares - self.directions[:, None]
-        return (_MU0_OVER_4PI * fields / (squares * np.sqrt(squares))).reshape(len(away), -1)
+        # By reciprocity, that is the field of a unit moment along what is measured.
+        fields = dipole_fields(places, self.directions, self.points)
+        return fields.transpose(1, 0, 2).reshape(len(self.points), -1)
 
 
 @stage("Looking for dipoles")

@@ -13,21 +13,11 @@ import numpy as np
 
 from magmapper.errors import InputError
 from magmapper.physics.arrays import AXES, Array, chunks, rotation_matrix, unit_vectors
+from magmapper.physics.fields.coils import MU0_OVER_4PI, dipole_fields
 from magmapper.progress import pulse
 
-_MU0_OVER_4PI = 1e8
-"""In µT·mm³ for each A·m²."""
 _PAIRS_AT_ONCE = 100_000
 _MOST_STEPS = 72
-
-
-def dipole_fields(positions_mm: Array, moments_Am2: Array, points: Array) -> Array:
-    """(k, n, 3) in µT, at (n, 3) points, of k dipoles. The moments are (k, 1, 3), or one for each point."""
-    away = points - positions_mm[:, None]
-    squares = np.vecdot(away, away)[..., None]
-    return (3 * np.vecdot(away, moments_Am2)[..., None] / squares * away - moments_Am2) * (
-        _MU0_OVER_4PI / (squares * np.sqrt(squares))
-    )
 
 
 @dataclass(frozen=True)
@@ -80,7 +70,7 @@ class Piece:
             dimension=size, polarization=(0, 0, 1)
         )
         local = (points - positions_mm[:, None]) @ frames
-        polarisations_uT = 4 * np.pi * _MU0_OVER_4PI * np.linalg.norm(moments_Am2, axis=1) / content_mm3
+        polarisations_uT = 4 * np.pi * MU0_OVER_4PI * np.linalg.norm(moments_Am2, axis=1) / content_mm3
         return polarisations_uT[:, None, None] * body.getB(local).reshape(local.shape) @ frames.mT
 
 

@@ -24,13 +24,14 @@ from magmapper.fit.analysis.posterior import (
 from magmapper.fit.analysis.regions import Region, region_in, region_text
 from magmapper.fit.analysis.slot_choice import Trays, best_placement
 from magmapper.fit.analysis.slot_faults import FAULTS, find_faults
-from magmapper.fit.analysis.slot_pieces import Piece, Scatter, dipole_fields, options_of
+from magmapper.fit.analysis.slot_pieces import Piece, Scatter, options_of
 from magmapper.fit.analysis.slot_result import Misplaced, SlotShim, WithPieces, ring_axis
 from magmapper.fit.analysis.slot_search import Limit
 from magmapper.fit.maps.field_map import load_map
 from magmapper.physics.arrays import AXES, Array, Indices, unit_vectors
 from magmapper.physics.cores import one_blas_thread
 from magmapper.physics.differences import central_gradient
+from magmapper.physics.fields.coils import dipole_fields
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.progress import stage
 from magmapper.remedies import Remedy

@@ -9,6 +9,8 @@ import numpy as np
 from magmapper.physics.arrays import AXES, Array, Vector, as_triple, rotation_matrix
 
 MU0_uT_mm_PER_A = 400 * np.pi
+MU0_OVER_4PI = 1e8
+"""For dipoles: in µT·mm³ per A·m²."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,15 @@ def dipole_field(points: Array, position_mm: Vector, moment_Am2: Vector) -> Arra
 
     moments_A_mm2 = np.broadcast_to(1e6 * np.array(moment_Am2), points.shape)
     return MU0_uT_mm_PER_A * dipole_Hfield(observers=points - position_mm, moments=moments_A_mm2)
+
+
+def dipole_fields(positions_mm: Array, moments_Am2: Array, points: Array) -> Array:
+    """(k, n, 3) in µT, at (n, 3) points, of k dipoles. The moments are (k, 1, 3), or one for each point."""
+    away = points - positions_mm[:, None]
+    squares = np.vecdot(away, away)[..., None]
+    return (3 * np.vecdot(away, moments_Am2)[..., None] / squares * away - moments_Am2) * (
+        MU0_OVER_4PI / (squares * np.sqrt(squares))
+    )
 
 
 def _circle(points: Array, radius: float) -> Array:
