@@ -17,7 +17,7 @@ from scipy.spatial.transform import Rotation
 import magmapper as mm
 from magmapper.acquire.rigs.rig_file import load_rig
 from magmapper.acquire.rigs.simulation import true_rig
-from magmapper.fit.analysis.zero import NoMinimumError
+from magmapper.analysis.zero import NoMinimumError
 from magmapper.physics.arrays import Array
 
 EXAMPLES = Path(__file__).parents[1]

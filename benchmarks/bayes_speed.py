@@ -8,7 +8,7 @@ import numpy as np
 import magmapper as mm
 from benchmarks.deepxde_baseline import run_deepxde
 from benchmarks.metering import seconds
-from magmapper.fit.design.adaptive import next_step
+from magmapper.design.adaptive import next_step
 from magmapper.physics.arrays import Array
 from magmapper.studies.simulated import cases
 

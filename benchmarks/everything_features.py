@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import magmapper as mm
 from benchmarks.everything_inputs import Inputs
 from magmapper.acquire.calibrate.sensor import calibrate_sensor_from
+from magmapper.analysis.catalogue import ANALYSES
 from magmapper.files.exports.formats import FORMATS, MULTIPOLES, Format
-from magmapper.fit.analysis.catalogue import ANALYSES
 from magmapper.progress import pulse
 
 if TYPE_CHECKING:

@@ -15,10 +15,10 @@ import numpy as np
 from PySide6.QtCore import QEventLoop, QSettings, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
-from magmapper.fit.maps.field_map import FieldMap
 from magmapper.gui.background import jobs
 from magmapper.gui.background.recipes import Recipe
 from magmapper.gui.pages.rig_form import InstrumentForm
+from magmapper.maps.field_map import FieldMap
 
 if TYPE_CHECKING:
     from magmapper.gui.pages.rig_page import RigPage

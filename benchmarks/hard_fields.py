@@ -14,7 +14,7 @@ import magmapper as mm
 from benchmarks.families import FAMILIES, blind, second_blind
 from benchmarks.references import SHARED, reference
 from benchmarks.seeds import on_all_cores
-from magmapper.fit.maps.summary import rms_length
+from magmapper.maps.summary import rms_length
 from magmapper.physics.arrays import rotation_matrix
 from magmapper.physics.measurement.probe import Probe, Tolerances
 

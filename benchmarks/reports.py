@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.metering import seconds
-from magmapper.fit.analysis.comparison import compare
-from magmapper.fit.maps.field_map import load_map
+from magmapper.analysis.comparison import compare
 from magmapper.fit.slices import Cut, plane
+from magmapper.maps.field_map import load_map
 from magmapper.report.page import write_report
 from magmapper.report.pictures import save_picture
 

@@ -5,7 +5,7 @@ import argparse
 import magmapper as mm
 from benchmarks.hard_fields import readings_of
 from benchmarks.references import SHARED, reference
-from magmapper.fit.maps.summary import rms_length
+from magmapper.maps.summary import rms_length
 
 
 def main() -> None:

@@ -30,7 +30,7 @@ def test_no_imports_run_in_a_circle():
     graph = grimp.build_graph("magmapper", "drivers", exclude_type_checking_imports=True, cache_dir=None)
     imports = {
         module: graph.find_modules_directly_imported_by(module)
-        - {"magmapper.report.notebook", "magmapper.fit.maps.labelled"}
+        - {"magmapper.report.notebook", "magmapper.maps.labelled"}
         for module in graph.modules
     }
 

@@ -237,9 +237,9 @@ def cell(request, made, tmp_path_factory, monkeypatch):
     monkeypatch.setattr("magmapper.acquire.shimming.coil_maps", shared_fit)
     monkeypatch.setattr("typer.main.get_command", _get_command)
     monkeypatch.setattr("magmapper.report.figures.data_address", lambda figure: "")
-    monkeypatch.setattr("magmapper.fit.analysis.slot_shim._SEARCH_POINTS", 100)
-    monkeypatch.setattr("magmapper.fit.analysis.slot_shim._JUDGING_POINTS", 400)
-    monkeypatch.setattr("magmapper.fit.analysis.comparison._JUDGED_POINTS", 150)
+    monkeypatch.setattr("magmapper.analysis.slot_shim._SEARCH_POINTS", 100)
+    monkeypatch.setattr("magmapper.analysis.slot_shim._JUDGING_POINTS", 400)
+    monkeypatch.setattr("magmapper.analysis.comparison._JUDGED_POINTS", 150)
     return own
 
 

@@ -10,14 +10,14 @@ from pydantic import Field
 from magmapper.acquire.quantities import Name, Number
 from magmapper.acquire.rigs.rig_file import load_rig
 from magmapper.acquire.rigs.rig_schema import PairGeometry
+from magmapper.analysis.coil_fields import currents_of
+from magmapper.analysis.design import DrivenCoils
 from magmapper.errors import InputError
 from magmapper.files.calibration_file import MAX_COILS
 from magmapper.files.data import read
 from magmapper.files.outputs import Content, content_of
 from magmapper.files.yaml_file import Document, FileModel
-from magmapper.fit.analysis.coil_fields import currents_of
-from magmapper.fit.analysis.design import DrivenCoils
-from magmapper.fit.maps.field_map import FieldMap, load_map
+from magmapper.maps.field_map import FieldMap, load_map
 from magmapper.physics.readings import Readings
 from magmapper.remedies import Remedy
 

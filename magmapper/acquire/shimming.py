@@ -18,20 +18,20 @@ from magmapper.acquire.rig import Rig
 from magmapper.acquire.rigs.coil_bank import supply_limits_A
 from magmapper.acquire.rigs.rig_file import RigSetup, load_rig
 from magmapper.acquire.scanning import Scan, default_output
+from magmapper.analysis.coil_fields import CoilFields, CoilMap, currents_of
+from magmapper.analysis.regions import Region, largest_sphere
+from magmapper.analysis.shim_goal import Goal
+from magmapper.analysis.shimming import Shim, ShimProblem, ShimRound, best_currents
 from magmapper.errors import InputError
 from magmapper.files.outputs import Content, content_of
 from magmapper.files.scan_file import read_record
 from magmapper.files.tables.regions import region_text
 from magmapper.files.yaml_file import Document, to_yaml
-from magmapper.fit.analysis.coil_fields import CoilFields, CoilMap, currents_of
-from magmapper.fit.analysis.regions import Region, largest_sphere
-from magmapper.fit.analysis.shim_goal import Goal
-from magmapper.fit.analysis.shimming import Shim, ShimProblem, ShimRound, best_currents
 from magmapper.fit.coil_maps import CoilMaps, coil_maps
 from magmapper.fit.extent import Extent
-from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.reconstruction import reconstruct
 from magmapper.fit.slices import Source
+from magmapper.maps.field_map import FieldMap
 from magmapper.physics.arrays import Array, Mask
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.measurement.probe import Tolerances

@@ -8,8 +8,8 @@ import typer
 from magmapper.cli.console import note, print_json
 
 if TYPE_CHECKING:
-    from magmapper.fit.analysis.results import Result
-    from magmapper.fit.maps.field_map import FieldMap
+    from magmapper.analysis.results import Result
+    from magmapper.maps.field_map import FieldMap
 
 
 def _known_unit(unit: str | None) -> str | None:

@@ -14,9 +14,9 @@ from magmapper.files.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from magmapper.acquire.shimming import Limits
-    from magmapper.fit.analysis.coil_fields import CoilMap
-    from magmapper.fit.analysis.shimming import Shim
-    from magmapper.fit.maps.field_map import FieldMap
+    from magmapper.analysis.coil_fields import CoilMap
+    from magmapper.analysis.shimming import Shim
+    from magmapper.maps.field_map import FieldMap
     from magmapper.physics.readings import Readings
 
 READING_OPTIONS = tuple(option.name for option in fields(ReadOptions) if option.name != "region")
@@ -91,7 +91,7 @@ def parse_limits(items: list[str]) -> "Limits":
 
 def load_coil_maps(items: list[str]) -> dict[str, "CoilMap"]:
     """From `x=x.h5` or `x=x.h5@1.5`."""
-    from magmapper.fit.maps.field_map import load_map
+    from magmapper.maps.field_map import load_map
 
     maps: dict[str, CoilMap] = {}
     for name, text in _pairs(items, "--coil").items():

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from magmapper.analysis.coil_fields import CoilFields
+from magmapper.analysis.regions import averaging_points
+from magmapper.analysis.shim_goal import Goal
+from magmapper.analysis.shimming import Shim, ShimProblem, best_currents
 from magmapper.errors import InputError
-from magmapper.fit.analysis.coil_fields import CoilFields
-from magmapper.fit.analysis.regions import averaging_points
-from magmapper.fit.analysis.shim_goal import Goal
-from magmapper.fit.analysis.shimming import Shim, ShimProblem, best_currents
 from magmapper.fit.bayes.fitting import BayesOptions, fit_together
 from magmapper.fit.bayes.result import BayesFit
 from magmapper.fit.checks.checking import check_wiring, stop_at_faults
@@ -20,9 +20,6 @@ from magmapper.fit.checks.diagnosis import fit_findings
 from magmapper.fit.checks.findings import Finding
 from magmapper.fit.extent import Extent
 from magmapper.fit.flaws.catalogue import FLAWS
-from magmapper.fit.maps.field_map import FieldMap
-from magmapper.fit.maps.summarising import summarise_bayes
-from magmapper.fit.maps.summary import rms_length
 from magmapper.fit.reconstruction import accepted_kinds, as_direction, with_summary
 from magmapper.fit.saturation import BRANCHES, Saturation, find_saturation, ways_of
 from magmapper.fit.selecting import (
@@ -34,6 +31,9 @@ from magmapper.fit.selecting import (
     with_statements,
     without_repeats,
 )
+from magmapper.maps.field_map import FieldMap
+from magmapper.maps.summarising import summarise_bayes
+from magmapper.maps.summary import rms_length
 from magmapper.physics.arrays import Array
 from magmapper.physics.cores import one_blas_thread
 from magmapper.physics.geometry.volumes import Volume

@@ -18,10 +18,10 @@ from magmapper.files.exports.multipoles import write_multipoles
 from magmapper.files.outputs import Content, require_output
 from magmapper.files.tables.regions import parse_region
 from magmapper.files.tables.writing import SIMULATED_TITLE
-from magmapper.fit.maps.field_map import FieldMap
-from magmapper.fit.maps.interpolation import Interpolation, interpolation_error
-from magmapper.fit.maps.sampling import GridSampler, MaskedMap
 from magmapper.fit.projection import DEFAULT_ORDER, multipoles
+from magmapper.maps.field_map import FieldMap
+from magmapper.maps.interpolation import Interpolation, interpolation_error
+from magmapper.maps.sampling import GridSampler, MaskedMap
 from magmapper.physics.arrays import Array, nodes_of
 from magmapper.physics.geometry.volumes import Sphere, Volume
 from magmapper.physics.labels.units import PROTON_HZ_PER_uT

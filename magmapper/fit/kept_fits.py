@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from magmapper.fit.coil_maps import CoilMaps, coil_maps
-from magmapper.fit.maps.field_map import FieldMap
+from magmapper.maps.field_map import FieldMap
 from magmapper.physics.readings import PER_ROW, Readings
 from magmapper.version import VERSION
 

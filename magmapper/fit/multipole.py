@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 
 from magmapper.errors import InputError
-from magmapper.fit.maps.models import Expansion
+from magmapper.maps.models import Expansion
 from magmapper.physics.arrays import Array, chunks, spread_sample
 from magmapper.physics.fields.bases import Harmonics
 from magmapper.physics.fields.harmonics import degrees_and_orders

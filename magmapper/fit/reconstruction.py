@@ -21,10 +21,6 @@ from magmapper.fit.checks.diagnosis import (
 from magmapper.fit.checks.findings import KINDS, Finding
 from magmapper.fit.flaws.catalogue import FLAWS
 from magmapper.fit.flaws.flaw import FlawMaker
-from magmapper.fit.maps.field_map import FieldMap
-from magmapper.fit.maps.instrument_summary import summarise_instrument
-from magmapper.fit.maps.summarising import summarise, summarise_bayes
-from magmapper.fit.maps.summary_types import Summary
 from magmapper.fit.multipole import HIGHEST_ORDER
 from magmapper.fit.pinn.settings import PinnSettings, Progress
 from magmapper.fit.second_opinions import distrust, require_whole_vectors, with_multipole, with_network
@@ -38,6 +34,10 @@ from magmapper.fit.selecting import (
     with_statements,
     without_repeats,
 )
+from magmapper.maps.field_map import FieldMap
+from magmapper.maps.instrument_summary import summarise_instrument
+from magmapper.maps.summarising import summarise, summarise_bayes
+from magmapper.maps.summary_types import Summary
 from magmapper.physics.arrays import AXES, Vector, as_triple, as_vectors
 from magmapper.physics.cores import one_blas_thread
 from magmapper.physics.fields.bases import Basis

@@ -15,7 +15,7 @@ import numpy as np
 from magmapper.errors import InputError
 from magmapper.fit.bayes.fitting import BayesOptions, fit_together
 from magmapper.fit.excitation_curve import strength_at
-from magmapper.fit.maps.field_map import FieldMap
+from magmapper.maps.field_map import FieldMap
 from magmapper.physics.arrays import Array, Indices, spread_sample
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.measurement.model import channel_values

@@ -9,11 +9,11 @@ from magmapper.errors import InputError
 from magmapper.fit.bayes.result import BayesFit
 from magmapper.fit.bayes.uncertainty import SAMPLING
 from magmapper.fit.checks.findings import Finding
-from magmapper.fit.maps.field_map import FieldMap
-from magmapper.fit.maps.summary import rms_length
-from magmapper.fit.maps.summary_types import Summary
 from magmapper.fit.multipole import fit_multipole
 from magmapper.fit.pinn.settings import PinnSettings, Progress
+from magmapper.maps.field_map import FieldMap
+from magmapper.maps.summary import rms_length
+from magmapper.maps.summary_types import Summary
 from magmapper.physics.readings import Readings
 from magmapper.physics.units import field_text
 from magmapper.remedies import Remedy

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from magmapper.errors import InputError
-from magmapper.fit.maps.models import FieldModel
-from magmapper.fit.maps.tabulation import Table, tabulate
+from magmapper.maps.models import FieldModel
+from magmapper.maps.tabulation import Table, tabulate
 from magmapper.physics.arrays import AXES, Array, FieldFunction, Mask, as_vectors, nodes_of, unit_vectors
 from magmapper.physics.geometry.volumes import Volume
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from magmapper.fit.maps import summary
+from magmapper.maps import summary
 from magmapper.physics.arrays import AXES
 from magmapper.physics.fields.symmetry import Symmetry
 from magmapper.physics.readings import Readings

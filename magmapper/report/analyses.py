@@ -7,23 +7,23 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
+from magmapper.analysis.beam import beam_multipoles
+from magmapper.analysis.beam_path import is_curved
+from magmapper.analysis.beam_result import BeamMultipoles
+from magmapper.analysis.beam_track import Track
+from magmapper.analysis.comparison import Comparison
+from magmapper.analysis.dipoles import Dipoles
+from magmapper.analysis.excitation import Excitation
+from magmapper.analysis.harmonic_terms import HarmonicTerms, harmonics
+from magmapper.analysis.homogeneity import Homogeneity, homogeneity
+from magmapper.analysis.posterior import measured_component, origin_of
+from magmapper.analysis.results import Curve, Result, Table
+from magmapper.analysis.shimming import Shim
+from magmapper.analysis.slot_result import SlotShim
+from magmapper.analysis.undulator_result import Undulator
+from magmapper.analysis.zero import FieldZero, field_zero
 from magmapper.errors import MagmapperError
-from magmapper.fit.analysis.beam import beam_multipoles
-from magmapper.fit.analysis.beam_path import is_curved
-from magmapper.fit.analysis.beam_result import BeamMultipoles
-from magmapper.fit.analysis.beam_track import Track
-from magmapper.fit.analysis.comparison import Comparison
-from magmapper.fit.analysis.dipoles import Dipoles
-from magmapper.fit.analysis.excitation import Excitation
-from magmapper.fit.analysis.harmonic_terms import HarmonicTerms, harmonics
-from magmapper.fit.analysis.homogeneity import Homogeneity, homogeneity
-from magmapper.fit.analysis.posterior import measured_component, origin_of
-from magmapper.fit.analysis.results import Curve, Result, Table
-from magmapper.fit.analysis.shimming import Shim
-from magmapper.fit.analysis.slot_result import SlotShim
-from magmapper.fit.analysis.undulator_result import Undulator
-from magmapper.fit.analysis.zero import FieldZero, field_zero
-from magmapper.fit.maps.field_map import FieldMap
+from magmapper.maps.field_map import FieldMap
 from magmapper.physics.arrays import AXES
 from magmapper.physics.units import field_unit
 from magmapper.report import figures

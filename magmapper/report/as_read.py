@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from magmapper.fit.maps.summary import CHANNEL_NAMES
+from magmapper.maps.summary import CHANNEL_NAMES
 from magmapper.physics.arrays import AXES, Array
 from magmapper.physics.measurement.model import MAGNITUDE, channel_values, measured_channels
 from magmapper.physics.readings import Readings

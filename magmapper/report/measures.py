@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from magmapper.fit.analysis.derived import gradient_at
-from magmapper.fit.analysis.posterior import (
+from magmapper.analysis.derived import gradient_at
+from magmapper.analysis.posterior import (
     ROUNDING,
     Estimate,
     above,
     chosen_component,
 )
-from magmapper.fit.maps.field_map import FieldMap
-from magmapper.fit.maps.summary import open_above_uT, rms_length
 from magmapper.fit.slices import middle_mm
+from magmapper.maps.field_map import FieldMap
+from magmapper.maps.summary import open_above_uT, rms_length
 from magmapper.physics.arrays import AXES, Array, spread_sample
 from magmapper.physics.fields.misalignment import TYPICAL_TURN
 from magmapper.physics.units import left_open

@@ -12,11 +12,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from magmapper.analysis.results import Table
 from magmapper.errors import InputError
-from magmapper.fit.analysis.results import Table
-from magmapper.fit.maps.field_map import FieldMap
-from magmapper.fit.maps.summary import details, headline, warning_lines
 from magmapper.fit.slices import colour_range
+from magmapper.maps.field_map import FieldMap
+from magmapper.maps.summary import details, headline, warning_lines
 from magmapper.physics.arrays import AXES, Array, spread_sample
 from magmapper.physics.readings import Readings
 from magmapper.physics.units import lengths_text

@@ -12,18 +12,18 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from magmapper.analysis.homogeneity import Homogeneity
+from magmapper.analysis.misfit import groupings, misfit
+from magmapper.analysis.posterior import component_name
+from magmapper.analysis.results import Result
 from magmapper.errors import InputError
 from magmapper.files.atomic import replacing
 from magmapper.files.checksum import sha256_if_readable
 from magmapper.files.outputs import Content, require_output
 from magmapper.files.sources import files_of
-from magmapper.fit.analysis.homogeneity import Homogeneity
-from magmapper.fit.analysis.misfit import groupings, misfit
-from magmapper.fit.analysis.posterior import component_name
-from magmapper.fit.analysis.results import Result
 from magmapper.fit.extent import Extent
-from magmapper.fit.maps.field_map import FieldMap
-from magmapper.fit.maps.summary import error_budget_uT, map_error_uT, measured_part
+from magmapper.maps.field_map import FieldMap
+from magmapper.maps.summary import error_budget_uT, map_error_uT, measured_part
 from magmapper.physics.arrays import AXES
 from magmapper.physics.units import field_text, field_unit, share_unit, size_text, value_text
 from magmapper.progress import each, pulse, stage

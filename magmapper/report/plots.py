@@ -10,8 +10,8 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from magmapper.fit.maps.field_map import FieldMap
-from magmapper.fit.maps.summary import CHANNEL_NAMES
+from magmapper.maps.field_map import FieldMap
+from magmapper.maps.summary import CHANNEL_NAMES
 from magmapper.physics.arrays import AXES, Array
 from magmapper.physics.measurement.model import measured_channels
 from magmapper.physics.units import field_unit

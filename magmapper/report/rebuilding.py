@@ -11,8 +11,8 @@ from magmapper.errors import MagmapperError
 from magmapper.files.checksum import sha256_if_readable
 from magmapper.files.data import read
 from magmapper.files.sources import files_of
-from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.selecting import at_setting
+from magmapper.maps.field_map import FieldMap
 from magmapper.physics.readings import PER_ROW, Readings
 from magmapper.shell import quoted
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from magmapper.fit.maps.field_map import FieldMap
+from magmapper.maps.field_map import FieldMap
 from magmapper.physics.arrays import Array, Indices, spread_sample
 from magmapper.physics.readings import Readings
 

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
 from matplotlib.figure import Figure
 
-from magmapper.fit.analysis.slot_result import SlotShim, ring_axis
+from magmapper.analysis.slot_result import SlotShim, ring_axis
 from magmapper.physics.arrays import AXES, Indices, chunks, unit_vectors
 from magmapper.report import figures
 

@@ -10,11 +10,11 @@ import numpy as np
 from magmapper.acquire.plans.plan_file import preset_plan
 from magmapper.acquire.scanning import scan
 from magmapper.acquire.wording import duration_text
+from magmapper.analysis.comparison import compare
 from magmapper.errors import InputError, MissingExtraError
 from magmapper.files.yaml_file import write_yaml
-from magmapper.fit.analysis.comparison import compare
-from magmapper.fit.maps.field_map import FieldMap
 from magmapper.fit.reconstruction import reconstruct
+from magmapper.maps.field_map import FieldMap
 from magmapper.physics.readings import Readings
 from magmapper.report.page import write_report
 from magmapper.report.pictures import save_picture

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import magmapper as mm
+from magmapper.design import sweep_rounds
 from magmapper.files.scan_file import read_record
-from magmapper.fit.design import sweep_rounds
 from magmapper.fit.flaws import stage, surroundings
 from magmapper.fit.flaws.flaw import CERTAIN, Setup
 from magmapper.physics.measurement.placement import Placement

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import magmapper as mm
-from magmapper.fit.analysis.catalogue import ANALYSES
+from magmapper.analysis.catalogue import ANALYSES
 from tests.analysis.fields import fitted, formula
 
 TRAP = formula(lambda x, y, z: (-1000 * (x - 2), -1000 * y, 2000 * z))

@@ -8,8 +8,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import magmapper as mm
+from magmapper.analysis.slot_pieces import Piece
 from magmapper.files.slots import Slots, load_slots
-from magmapper.fit.analysis.slot_pieces import Piece
 from magmapper.report.rings import rings_figures
 from tests.analysis.fields import Exact, dipole, fitted, formula
 
@@ -38,8 +38,8 @@ def built(moments, rng):
 
 @pytest.fixture(autouse=True)
 def _few_points(monkeypatch):
-    monkeypatch.setattr("magmapper.fit.analysis.slot_shim._SEARCH_POINTS", 250)
-    monkeypatch.setattr("magmapper.fit.analysis.slot_shim._JUDGING_POINTS", 1200)
+    monkeypatch.setattr("magmapper.analysis.slot_shim._SEARCH_POINTS", 250)
+    monkeypatch.setattr("magmapper.analysis.slot_shim._JUDGING_POINTS", 1200)
 
 
 def test_the_prediction_holds_for_perfect_and_for_real_pieces():

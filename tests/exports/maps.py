@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from magmapper.fit.maps.field_map import FieldMap
-from magmapper.fit.maps.models import Expansion
+from magmapper.maps.field_map import FieldMap
+from magmapper.maps.models import Expansion
 from magmapper.physics.fields.bases import Harmonics
 from magmapper.physics.geometry.outline import Coverage
 from magmapper.physics.geometry.volumes import Box

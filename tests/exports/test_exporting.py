@@ -15,10 +15,10 @@ from magmapper.errors import InputError
 from magmapper.files.data import read
 from magmapper.files.exports.grid import Grid
 from magmapper.fit.exporting import export, to_magpylib
-from magmapper.fit.maps.error_bars import ErrorBars
-from magmapper.fit.maps.field_map import FieldMap
-from magmapper.fit.maps.tabulation import tabulate
 from magmapper.fit.projection import multipoles
+from magmapper.maps.error_bars import ErrorBars
+from magmapper.maps.field_map import FieldMap
+from magmapper.maps.tabulation import tabulate
 from magmapper.physics.arrays import nodes_of
 from magmapper.physics.fields.coils import dipole_field
 from magmapper.physics.geometry.outline import Coverage

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import magmapper as mm
-from magmapper.fit.design.optimal_points import Design, predicted_error_uT
+from magmapper.design.optimal_points import Design, predicted_error_uT
 from magmapper.studies.simulated import cases
 from magmapper.studies.simulated.designs import measure
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import magmapper as mm
-from magmapper.fit.maps.error_bars import TOLERANCE
-from magmapper.fit.maps.error_modes import ErrorModes
-from magmapper.fit.maps.field_map import FieldMap
-from magmapper.fit.maps.models import Expansion
+from magmapper.maps.error_bars import TOLERANCE
+from magmapper.maps.error_modes import ErrorModes
+from magmapper.maps.field_map import FieldMap
+from magmapper.maps.models import Expansion
 from magmapper.physics.arrays import unit_vectors
 from magmapper.physics.fields.bases import Harmonics
 from magmapper.physics.fields.poles import PointSources

@@ -6,7 +6,7 @@ import pytest
 
 import magmapper as mm
 from magmapper.files.tables.writing import write_table
-from magmapper.fit.maps.summary import summary_lines
+from magmapper.maps.summary import summary_lines
 from magmapper.physics.geometry import patterns
 from magmapper.physics.measurement.repairs import with_axes
 from magmapper.studies.simulated import cases

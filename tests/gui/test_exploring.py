@@ -6,9 +6,9 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 import magmapper as mm
-from magmapper.fit.maps.preview import RoughPlane
 from magmapper.gui.theme import theme
 from magmapper.gui.widgets.plots import ARROW_PX
+from magmapper.maps.preview import RoughPlane
 from tests.gui.fields import true_field
 from tests.gui.hands import LEFT, count_of, microtesla, pixel_of, pixels, value_drawn
 

@@ -10,9 +10,9 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QLabel
 
 import magmapper as mm
-from magmapper.fit.analysis.catalogue import ANALYSES
-from magmapper.fit.analysis.dipoles import Dipole, Dipoles
-from magmapper.fit.analysis.results import Table
+from magmapper.analysis.catalogue import ANALYSES
+from magmapper.analysis.dipoles import Dipole, Dipoles
+from magmapper.analysis.results import Table
 from magmapper.gui.theme import theme
 from magmapper.gui.widgets.result_view import TableView
 from tests.analysis.fields import Exact, formula

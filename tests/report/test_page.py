@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import magmapper as mm
-from magmapper.fit.maps.models import Expansion
+from magmapper.maps.models import Expansion
 from magmapper.physics.readings import Setting
 from magmapper.report.measures import maxwell_residuals
 from magmapper.report.residuals import MOST_PER_GROUP

@@ -12,10 +12,10 @@ from magmapper.acquire.plans.sweep_plan import stretch_s
 from magmapper.acquire.running.agenda import Agenda
 from magmapper.acquire.running.sweep_agenda import SweepAgenda
 from magmapper.acquire.wording import duration_text
+from magmapper.design.adaptive import CONFIRMING_POINTS
+from magmapper.design.optimal_points import predicted_error_uT
+from magmapper.design.sweep_rounds import MARGIN
 from magmapper.errors import InputError
-from magmapper.fit.design.adaptive import CONFIRMING_POINTS
-from magmapper.fit.design.optimal_points import predicted_error_uT
-from magmapper.fit.design.sweep_rounds import MARGIN
 from magmapper.physics.arrays import Array
 from magmapper.physics.geometry.outline import require_enough_points, spread_of
 from magmapper.progress import stage

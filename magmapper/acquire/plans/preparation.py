@@ -163,7 +163,7 @@ class PreparedScan:
         return candidates(self.source, self.motion)
 
     def optimal_points(self, offered: Array, count: int) -> Array:
-        from magmapper.fit.design.optimal_points import optimal_points
+        from magmapper.design.optimal_points import optimal_points
 
         return offered[optimal_points(self.context, offered, count, **self.expectations)]
 

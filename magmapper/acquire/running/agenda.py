@@ -79,7 +79,7 @@ class Agenda:
         return Layout(by_number["commanded_mm"], by_number["role"] == ROLES.index("check"), np.sort(rows))
 
     def _choose(self, record: ScanRecord) -> Step | None:
-        from magmapper.fit.design.adaptive import next_step
+        from magmapper.design.adaptive import next_step
 
         plan, layout = self._prepared.source.plan, self._layout(record)
         assert plan.target_uT is not None and self._candidates is not None

@@ -130,7 +130,7 @@ class SweepScheduler(Scheduler[SweepAgenda]):
         self.recorder.check_room()
 
     def _sweep_to_target(self) -> None:
-        from magmapper.fit.design.sweep_rounds import Rounds
+        from magmapper.design.sweep_rounds import Rounds
 
         plan, agenda = self.prepared.source.plan, self.agenda
         assert plan.target_uT is not None

@@ -41,9 +41,9 @@ def evaluate(
     from magmapper.files.outputs import Content, require_output
     from magmapper.files.tables.writing import write_table
     from magmapper.fit.checks.findings import Finding
-    from magmapper.fit.maps.evaluation import as_probe_at, field_at
-    from magmapper.fit.maps.field_map import load_map
-    from magmapper.fit.maps.summary import finding_line
+    from magmapper.maps.evaluation import as_probe_at, field_at
+    from magmapper.maps.field_map import load_map
+    from magmapper.maps.summary import finding_line
 
     if output.suffix.casefold() in NOT_TABLES:
         raise InputError(f"The output is a CSV table, so its name should end in .csv, unlike {output}.")

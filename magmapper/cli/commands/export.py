@@ -52,7 +52,7 @@ def export(
     """Write a map as a grid or multipoles, for another program."""
     from magmapper.files.outputs import Content, require_output
     from magmapper.fit import exporting
-    from magmapper.fit.maps.field_map import load_map
+    from magmapper.maps.field_map import load_map
 
     field_map = load_map(map_file)
     source = field_map.readings.context.source

@@ -94,7 +94,7 @@ def reconstruct(
     from magmapper.files.map_file import default_map_path
     from magmapper.files.outputs import Content, require_output
     from magmapper.fit.checks.findings import Finding
-    from magmapper.fit.maps.summary import summary_lines
+    from magmapper.maps.summary import summary_lines
 
     method = method.casefold()
     combinations = (currents is not None) + (per_ampere is not None) + ambient

@@ -11,7 +11,7 @@ from magmapper.fit.bayes.validation import Validation, validate
 from magmapper.fit.extent import Extent
 from magmapper.fit.flaws.catalogue import flaw_jacobian
 from magmapper.fit.flaws.flaw import Flaw
-from magmapper.fit.maps.models import Expansion
+from magmapper.maps.models import Expansion
 from magmapper.physics.arrays import Array, Indices, Mask, spread_sample, unit_vectors
 from magmapper.physics.geometry.outline import Coverage
 from magmapper.physics.geometry.volumes import Volume

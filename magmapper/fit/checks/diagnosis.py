@@ -9,7 +9,7 @@ from magmapper.fit.bayes.result import BayesFit, FittedFlaw
 from magmapper.fit.checks.findings import Finding
 from magmapper.fit.checks.inner_sources import inner_source_odds
 from magmapper.fit.flaws.probe import gain_percent
-from magmapper.fit.maps.summary import rms_length
+from magmapper.maps.summary import rms_length
 from magmapper.physics.arrays import AXES, Vector, spread_sample
 from magmapper.physics.measurement.model import MAGNITUDE
 from magmapper.physics.priors import FieldScale

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from magmapper.errors import MagmapperError
-from magmapper.fit.maps.summary_types import Severity, StoredFinding
+from magmapper.maps.summary_types import Severity, StoredFinding
 from magmapper.remedies import Remedy
 
 KINDS = (

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from magmapper.fit.maps.blocks import in_blocks
 from magmapper.fit.pinn import network
+from magmapper.maps.blocks import in_blocks
 from magmapper.physics.arrays import Array
 
 _VALUES_PER_CHUNK = 2**16  # small enough to stay in the processor's cache

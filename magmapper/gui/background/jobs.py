@@ -20,6 +20,9 @@ from magmapper.acquire.rigs.rig_diagnosis import diagnose_instruments
 from magmapper.acquire.rigs.rig_editing import checked_rig
 from magmapper.acquire.rigs.verdict import Diagnosis
 from magmapper.acquire.shimming import shim
+from magmapper.analysis.comparison import Comparison, compare
+from magmapper.analysis.excitation import Excitation, excitation
+from magmapper.analysis.shimming import Shim
 from magmapper.errors import MagmapperError
 from magmapper.files import hdf5
 from magmapper.files.checksum import sha256_if_readable
@@ -27,12 +30,8 @@ from magmapper.files.data import read
 from magmapper.files.scan_file import is_scan, read_record, scan_path
 from magmapper.files.scan_samples import samples_of
 from magmapper.files.sources import files_of, summary_of
-from magmapper.fit.analysis.comparison import Comparison, compare
-from magmapper.fit.analysis.excitation import Excitation, excitation
-from magmapper.fit.analysis.shimming import Shim
 from magmapper.fit.exporting import export
 from magmapper.fit.kept_fits import fingerprint, joint_fit, keep
-from magmapper.fit.maps.field_map import FieldMap, load_map
 from magmapper.fit.pinn.settings import Progress
 from magmapper.fit.reconstruction import reconstruct
 from magmapper.fit.selecting import setting_names, volume_of
@@ -40,6 +39,7 @@ from magmapper.fit.slices import BareField
 from magmapper.gui.background.channel import Tell, explained
 from magmapper.gui.background.recipes import FIT_KEYWORDS, Recipe
 from magmapper.gui.titles import symmetry_text
+from magmapper.maps.field_map import FieldMap, load_map
 from magmapper.physics.arrays import Array
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.measurement.model import channel_values

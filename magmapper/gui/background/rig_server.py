@@ -27,10 +27,10 @@ from magmapper.acquire.rig import Rig, open_rig
 from magmapper.acquire.rigs.rig_file import RigSetup, load_rig
 from magmapper.acquire.scanning import Scan
 from magmapper.acquire.shimming import refine_shim
+from magmapper.analysis.shimming import Shim
 from magmapper.errors import InputError
 from magmapper.files.calibration_file import write_calibration
 from magmapper.files.scan_file import read_record
-from magmapper.fit.analysis.shimming import Shim
 from magmapper.gui.background.channel import Outcome, explained, forward, received
 from magmapper.gui.background.jobs import Course, Snapshot
 from magmapper.gui.background.rig_messages import (

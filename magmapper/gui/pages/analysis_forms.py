@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from PySide6.QtWidgets import QBoxLayout
 
-from magmapper.fit.analysis.catalogue import ANALYSES
+from magmapper.analysis.catalogue import ANALYSES
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.widgets.basics import Button
 from magmapper.gui.widgets.dialogs import ask_to_open

@@ -7,9 +7,9 @@ from typing import Any
 
 from PySide6.QtWidgets import QTabBar
 
+from magmapper.analysis.catalogue import ANALYSES
+from magmapper.analysis.results import Result
 from magmapper.errors import InputError, MagmapperError
-from magmapper.fit.analysis.catalogue import ANALYSES
-from magmapper.fit.analysis.results import Result
 from magmapper.gui.background import jobs
 from magmapper.gui.background.children import Job
 from magmapper.gui.pages.analysis_forms import ABOUT, SAVINGS, analysis_forms

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from PySide6.QtGui import QShowEvent
 
+from magmapper.analysis.comparison import Compared, Comparison
+from magmapper.analysis.results import Table
 from magmapper.errors import MagmapperError
 from magmapper.files.tables.options import OptionNeeded
-from magmapper.fit.analysis.comparison import Compared, Comparison
-from magmapper.fit.analysis.results import Table
 from magmapper.gui.background import jobs
 from magmapper.gui.background.children import Job
 from magmapper.gui.background.recipes import Recipe

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from magmapper.acquire.wording import triple_text
+from magmapper.analysis.misfit import groupings
 from magmapper.errors import MagmapperError
 from magmapper.files.sources import files_of
-from magmapper.fit.analysis.misfit import groupings
 from magmapper.gui.background import jobs
 from magmapper.gui.background.children import Job
 from magmapper.gui.background.recipes import Recipe

@@ -6,9 +6,8 @@ from functools import partial
 import numpy as np
 from PySide6.QtGui import QShowEvent
 
+from magmapper.analysis.misfit import Misfit, groupings, misfit
 from magmapper.errors import MagmapperError
-from magmapper.fit.analysis.misfit import Misfit, groupings, misfit
-from magmapper.fit.maps.field_map import FieldMap
 from magmapper.gui.background.children import Job
 from magmapper.gui.background.recipes import Recipe
 from magmapper.gui.pages.reading_card import ReadingCard, value_names
@@ -28,6 +27,7 @@ from magmapper.gui.widgets.map_chooser import MapChooser
 from magmapper.gui.widgets.panes import EnlargeButton, across, down
 from magmapper.gui.widgets.picture_button import PictureButton, caption_of
 from magmapper.gui.widgets.result_view import ResultView
+from magmapper.maps.field_map import FieldMap
 from magmapper.physics.arrays import AXES, Array, Mask
 from magmapper.physics.measurement.model import channel_values
 from magmapper.physics.readings import Readings

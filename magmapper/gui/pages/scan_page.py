@@ -6,7 +6,6 @@ from PySide6.QtGui import QShowEvent
 from magmapper.acquire.running.agenda import point_numbers
 from magmapper.acquire.wording import duration_text
 from magmapper.fit.live_map import MOST_LIVE_READINGS
-from magmapper.fit.maps.field_map import FieldMap
 from magmapper.gui.background.jobs import Course
 from magmapper.gui.pages.plan_card import PlanCard
 from magmapper.gui.state.bench import Bench
@@ -32,6 +31,7 @@ from magmapper.gui.widgets.picture_button import PictureButton, caption_of
 from magmapper.gui.widgets.point_table import PointTable
 from magmapper.gui.widgets.slice_picture import Look, suits_one_scale
 from magmapper.gui.widgets.slice_trio import SliceTrio
+from magmapper.maps.field_map import FieldMap
 
 REDRAW_MS = 150
 STATUSES = {

@@ -9,10 +9,10 @@ from PySide6.QtCore import QObject, Signal
 
 from magmapper.acquire.rigs.rig_file import RigSetup
 from magmapper.acquire.rigs.rig_schema import RigConfig
+from magmapper.analysis.shimming import Shim
 from magmapper.errors import InputError
 from magmapper.files.sources import files_of
 from magmapper.files.yaml_file import Document
-from magmapper.fit.analysis.shimming import Shim
 from magmapper.gui.background import jobs
 from magmapper.gui.background.recipes import Recipe
 from magmapper.gui.pages.analysis_forms import COMPONENTS, REGION_HINT

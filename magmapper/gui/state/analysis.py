@@ -15,7 +15,6 @@ from magmapper.files.tables.options import OptionNeeded
 from magmapper.fit.checks.checking import check
 from magmapper.fit.checks.findings import DataFaultError, Finding
 from magmapper.fit.kept_fits import kept_fits
-from magmapper.fit.maps.field_map import FieldMap
 from magmapper.gui.background import jobs
 from magmapper.gui.background.channel import Unexpected
 from magmapper.gui.background.children import Job
@@ -25,6 +24,7 @@ from magmapper.gui.state.origin import Made, Origin, stamps
 from magmapper.gui.state.preferences import Preferences
 from magmapper.gui.state.work import Work
 from magmapper.gui.titles import Action, remedy_actions
+from magmapper.maps.field_map import FieldMap
 from magmapper.remedies import Remedy
 
 SEVERITIES = {"fault": ("Fault", "error"), "warning": ("Warning", "warning"), "info": ("Corrected", "info")}

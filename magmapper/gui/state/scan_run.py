@@ -14,11 +14,10 @@ from magmapper.acquire import events
 from magmapper.acquire.faults import Stopped
 from magmapper.acquire.plans.plan_file import PlanFile, parse_plan
 from magmapper.acquire.wording import triple_text
+from magmapper.analysis.shimming import Shim
 from magmapper.errors import InputError, MagmapperError
 from magmapper.files.scan_file import is_scan
-from magmapper.fit.analysis.shimming import Shim
 from magmapper.fit.live_map import live_map
-from magmapper.fit.maps.field_map import FieldMap
 from magmapper.gui.background import jobs
 from magmapper.gui.background.children import Job, Worker
 from magmapper.gui.background.rig_messages import Order
@@ -28,6 +27,7 @@ from magmapper.gui.state.origin import Made
 from magmapper.gui.state.preferences import Preferences
 from magmapper.gui.state.rig_link import RigJob, RigLink, source_of
 from magmapper.gui.titles import Action, currents_text
+from magmapper.maps.field_map import FieldMap
 from magmapper.physics.arrays import Array
 from magmapper.physics.measurement.model import channel_values
 

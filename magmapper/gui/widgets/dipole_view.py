@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PySide6.QtCore import QPointF
 
-from magmapper.fit.analysis.dipoles import Dipole
+from magmapper.analysis.dipoles import Dipole
 from magmapper.gui.theme import theme
 from magmapper.gui.widgets.turntable import Key, Scene, Turntable, outline
 from magmapper.physics.arrays import Array

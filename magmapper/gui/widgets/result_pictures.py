@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
 
-from magmapper.fit.analysis.dipoles import Dipoles
-from magmapper.fit.analysis.results import Curve, Result
-from magmapper.fit.analysis.shimming import Shim
-from magmapper.fit.analysis.slot_result import SlotShim
+from magmapper.analysis.dipoles import Dipoles
+from magmapper.analysis.results import Curve, Result
+from magmapper.analysis.shimming import Shim
+from magmapper.analysis.slot_result import SlotShim
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.widgets.basics import Card, row
 from magmapper.gui.widgets.charts import Curves

@@ -8,7 +8,7 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QKeyEvent, QKeySequence, QResizeEvent, QWheelEvent
 from PySide6.QtWidgets import QApplication, QBoxLayout, QHeaderView, QTableWidget, QTableWidgetItem, QWidget
 
-from magmapper.fit.analysis.results import Result, Table
+from magmapper.analysis.results import Result, Table
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.titles import Action
 from magmapper.gui.widgets.basics import (

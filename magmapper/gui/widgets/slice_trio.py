@@ -7,10 +7,8 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QSlider, QWidget
 
+from magmapper.analysis.field_lines import field_lines
 from magmapper.errors import InputError
-from magmapper.fit.analysis.field_lines import field_lines
-from magmapper.fit.maps.field_map import FieldMap
-from magmapper.fit.maps.preview import Preview
 from magmapper.fit.slices import middle_mm
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.state.origin import Origin
@@ -21,6 +19,8 @@ from magmapper.gui.widgets.slice_picture import Look, Painter, Picture, Wish
 from magmapper.gui.widgets.slice_view import Overlays, SliceView
 from magmapper.gui.widgets.veil import WORKING, Veil
 from magmapper.gui.widgets.volume_view import VolumeView
+from magmapper.maps.field_map import FieldMap
+from magmapper.maps.preview import Preview
 from magmapper.physics.arrays import AXES, Array
 
 LAYOUTS = {"three": "Three slices", "z": "x–y slice", "y": "x–z slice", "x": "y–z slice", "3d": "3D"}

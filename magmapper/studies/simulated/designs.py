@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 import magmapper as mm
-from magmapper.fit.design.optimal_points import optimal_points
+from magmapper.design.optimal_points import optimal_points
 from magmapper.physics.arrays import Array
 from magmapper.physics.fields.coils import Coil
 from magmapper.physics.fields.paper_rig import NOMINAL_COILS, TURNS

@@ -1,0 +1,335 @@
+"""The few magnetic dipoles that explain a map, or the difference of two.
+
+A map's prior smooths a near source away, so the data are its readings, cleared of the fitted flaws. They are
+
+    d = Σ (µ₀/4π) (3 (m·r̂) r̂ − m) / r³ + background + error
+
+The background is a sum of solid harmonics. Its order and the number of dipoles are those with the least
+χ² + (parameters) ln(values), which is Schwarz's criterion. Moments and background are linear, so only the
+places are searched for.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from magmapper.analysis.posterior import origin_of
+from magmapper.analysis.results import Curve, Result, Table, cells, figures_table
+from magmapper.errors import InputError
+from magmapper.maps.field_map import FieldMap
+from magmapper.physics.arrays import Array, spread_sample, unit_vectors
+from magmapper.physics.fields.bases import Harmonics
+from magmapper.physics.fields.coils import dipole_fields
+from magmapper.physics.measurement.placement import Placement
+from magmapper.physics.units import field_text, field_unit
+from magmapper.progress import each, pulse, stage
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+MOST_DIPOLES = 8
+_MOST_READINGS, _TRIAL_PLACES, _HIGHEST_ORDER = 800, 1500, 9
+_REACH = 3.0
+"""In the volume's longest half sides from its readings. What lies further off is background."""
+_WILD = 6.0
+"""In standard errors."""
+_LEAST_GAIN = 30.0
+"""In χ². Noise alone gives one of the many places tried about 15."""
+_GAIN_CHANGE = 0.01
+"""By how much the gain, or the whole field, may differ between two maps."""
+_UNEXPLAINED = 2.0
+"""χ² per degree of freedom."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dipole:
+    """One compact source, in the map's frame."""
+
+    position_mm: Array
+    std_position_mm: Array
+    moment_Am2: Array
+    std_moment_Am2: Array
+    size_Am2: float
+    std_size_Am2: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dipoles(Result):
+    """What `find_dipoles` gives."""
+
+    dipoles: tuple[Dipole, ...]
+    """The strongest first."""
+    background_order: int
+    """1 is a uniform field."""
+    remainders_uT: Array
+    """The rms that is left of the readings with no dipole, with one, and so on."""
+    noise_uT: float
+
+    def tables(self, unit: str | None = None) -> list[Table]:
+        """The dipoles, and how well they fit."""
+        rows = [
+            row
+            for number, one in enumerate(self.dipoles, 1)
+            for row in (
+                (f"{number}: place (mm)", *cells(one.position_mm, one.std_position_mm), ""),
+                (
+                    f"{number}: moment (A·m²)",
+                    *cells(np.r_[one.moment_Am2, one.size_Am2], np.r_[one.std_moment_Am2, one.std_size_Am2]),
+                ),
+            )
+        ]
+        found = Table(f"Dipoles found: {len(self.dipoles)}", ("", "x", "y", "z", "Size"), rows)
+        if not rows:
+            found = figures_table(
+                "No dipole stands out from the noise and the background", ("Dipoles", 0, None)
+            )
+        sizes = {"Left by the background alone": self.remainders_uT[0]}
+        sizes |= {"Left with the dipoles": self.remainders_uT[-1], "Noise": self.noise_uT}
+        fit = [(label, field_text(size, None, unit, 3)) for label, size in sizes.items()]
+        note = f"Rms at the readings. The background has harmonics to degree {self.background_order}."
+        return [found, Table("The fit", ("", ""), fit, note)]
+
+    def to_dataframe(self) -> "DataFrame":
+        """A row for each dipole."""
+        from pandas import DataFrame
+
+        return DataFrame([vars(one) for one in self.dipoles])
+
+    def curves(self, unit: str | None = None) -> list[Curve]:
+        """What each further dipole leaves."""
+        shown, counts = field_unit(self.remainders_uT, unit), np.arange(len(self.remainders_uT))
+        series = {"Left": self.remainders_uT, "Noise": np.full(len(counts), self.noise_uT)}
+        scaled = {name: (shown.of(values), None) for name, values in series.items()}
+        return [Curve("What the dipoles leave", "Dipoles", counts, f"{shown.symbol} rms", scaled, True)]
+
+
+class _Rows(NamedTuple):
+    """n values, each of the field along a direction at a point."""
+
+    points: Array
+    directions: Array
+    values_uT: Array
+    noise_uT: Array
+
+    def along(self, fields: Array) -> Array:
+        """(n, ...) from (n, 3, ...)."""
+        return np.einsum("ni,ni...->n...", self.directions, fields)
+
+    def of_dipoles(self, places: Array) -> Array:
+        """(n, 3 k): the values for a unit moment along each axis, at each of the (k, 3) places."""
+        # By reciprocity, that is the field of a unit moment along what is measured.
+        fields = dipole_fields(places, self.directions, self.points)
+        return fields.transpose(1, 0, 2).reshape(len(self.points), -1)
+
+
+@stage("Looking for dipoles")
+def find_dipoles(field_map: FieldMap, minus: FieldMap | None = None, *, most: int = 3) -> Dipoles:
+    """The places and moments of up to `most` dipoles, beside a smooth background; or that there is none.
+
+    Args:
+        minus: A map of the same volume without the sources, which is subtracted.
+    """
+    if most not in range(1, MOST_DIPOLES + 1):
+        raise InputError(f"The most dipoles to look for must be from 1 to {MOST_DIPOLES}, not {most}.")
+    if not (field_map.has_std and (minus is None or minus.has_std)):
+        raise InputError("Telling a dipole from noise needs error bars. The bayes method gives them.")
+    rows, shared_errors = _data(field_map, minus)
+    search = _Search(rows, shared_errors, field_map)
+    orders = [
+        order
+        for order in range(1, _HIGHEST_ORDER + 1)
+        if order == 1 or 2 * order * (order + 2) < len(rows.points)
+    ]
+    order, places = min(
+        ((order, search.places(order, most)) for order in each(orders, "Trying backgrounds")),
+        key=lambda found: search.score(*found),
+    )
+    # A rich background is never used up, and no dipole may stand in for the rest of it.
+    if order > 1:
+        order += 1
+        places = search.places(order, most)
+    moments, covariance, misfit = search.solved(order, places)
+    errors, found = np.sqrt(covariance.diagonal()).reshape(2, -1, 3), []
+    for k in np.argsort(-np.linalg.norm(moments, axis=1)):
+        own, along = slice(places.size + 3 * k, places.size + 3 * k + 3), unit_vectors(moments)[k]
+        size = float(along @ moments[k]), float(np.sqrt(along @ covariance[own, own] @ along))
+        found.append(Dipole(places[k], errors[0, k], moments[k], errors[1, k], *size))
+    noise_uT = float(np.sqrt(np.mean(rows.noise_uT**2)))
+    left = [
+        search.misfit(order, np.reshape([one.position_mm for one in found[:k]], (-1, 3)))
+        for k in range(len(found) + 1)
+    ]
+    warning = (
+        f"What is left is {misfit**0.5:.2g} times the noise. The sources are more, or not compact. "
+        "Allow more dipoles, or subtract a map made without them."
+    )
+    origins = [origin_of(one) for one in (field_map, minus) if one]
+    return Dipoles(
+        dipoles=tuple(found),
+        background_order=order,
+        remainders_uT=noise_uT * np.sqrt(np.array(left) / len(rows.points)),
+        noise_uT=noise_uT,
+        simulated=any(origin["simulated"] for origin in origins),
+        warnings=(
+            *[warning] * (misfit > _UNEXPLAINED),
+            *dict.fromkeys(w for own in origins for w in own["warnings"]),
+        ),
+    )
+
+
+def _corrected(field_map: FieldMap) -> _Rows:
+    """What a perfect probe would have read. Wild readings are left out."""
+    readings = field_map.readings
+    readings = readings.select(field_map.covers(readings.positions_mm))
+    readings = readings.select(spread_sample(len(readings), _MOST_READINGS))
+    points, where = readings.positions_mm, Placement.of(readings)
+    fields, misses = field_map.field(points), field_map.misses(readings)
+    axes = (
+        np.tile(np.eye(3), (len(points), 1, 1)) if readings.orientation is None else readings.orientation.mT
+    )
+    directions = np.concatenate([axes, unit_vectors(fields)[:, None]], axis=1)
+    total, own = (field_map.std_expected(where, with_noise=noisy) ** 2 for noisy in (True, False))
+    total[:, :3], own[:, :3] = (np.einsum("nci,ni->nc", axes**2, one[:, :3]) for one in (total, own))
+    used = np.nonzero(misses**2 < _WILD**2 * total)
+    values = np.einsum("nci,ni->nc", directions, fields) + misses
+    return _Rows(points[used[0]], directions[used], values[used], np.sqrt(total - own)[used])
+
+
+def _data(field_map: FieldMap, minus: FieldMap | None) -> tuple[_Rows, Array]:
+    """The rows, and the (n, m) modes of the errors that they share."""
+    from scipy.spatial import KDTree
+
+    def beyond_noise(source: FieldMap, rows: _Rows) -> Array:
+        """Noise alone gives no mode above one standard error. The excess is doubt about the instrument."""
+        modes = rows.along(source.error_modes(rows.points)) / rows.noise_uT[:, None]
+        shapes, sizes, _ = np.linalg.svd(modes, full_matrices=False)
+        return rows.noise_uT[:, None] * shapes[:, sizes > 1] * np.sqrt(sizes[sizes > 1] ** 2 - 1)
+
+    rows = _corrected(field_map)
+    if minus is None:
+        return rows, beyond_noise(field_map, rows)
+    if (is_shared := minus.covers(rows.points)).mean() < 0.5:
+        raise InputError(
+            f"The map to subtract covers too little of the other. It is a {minus.volume.describe()}."
+        )
+    other, size = _corrected(minus), field_map.volume.half_size_mm.max()
+    gaps, twins = KDTree(np.c_[other.points / size, other.directions]).query(
+        np.c_[rows.points / size, rows.directions]
+    )
+    is_paired = gaps < 1e-3
+    # Where both were read at the same points, the other's own readings say more than its map.
+    kept = is_shared & is_paired if is_paired.mean() > 0.9 else is_shared
+    rows, twin = _Rows(*(one[kept] for one in rows)), _Rows(*(one[twins[kept]] for one in other))
+    known, errors = rows.along(minus.field(rows.points)), beyond_noise(field_map, rows)
+    if is_paired.mean() > 0.9:
+        known = known + twin.values_uT - twin.along(minus.field(twin.points))
+        errors, noise = np.c_[errors, beyond_noise(minus, twin)], np.hypot(rows.noise_uT, twin.noise_uT)
+    else:
+        errors, noise = np.c_[errors, rows.along(minus.error_modes(rows.points))], rows.noise_uT
+    return rows._replace(values_uT=rows.values_uT - known, noise_uT=noise), np.c_[
+        errors, _GAIN_CHANGE * known
+    ]
+
+
+class _Search:
+    """Least squares in units of the errors, with the background projected out."""
+
+    def __init__(self, rows: _Rows, shared_errors: Array, field_map: FieldMap) -> None:
+        from scipy.spatial import KDTree
+
+        self._rows, self._volume = rows, field_map.volume
+        self._shapes, sizes, _ = np.linalg.svd(shared_errors / rows.noise_uT[:, None], full_matrices=False)
+        self._shrinking = 1 - 1 / np.hypot(1, sizes)
+        self._backgrounds: dict[int, Array] = {}
+        self._tree, self._reach_mm = KDTree(rows.points), _REACH * self._volume.half_size_mm.max()
+        rng = np.random.default_rng(0)
+        lengths = self._reach_mm * np.geomspace(0.02, 1, _TRIAL_PLACES)[:, None]
+        self._trials = rng.choice(rows.points, _TRIAL_PLACES) + lengths * unit_vectors(
+            rng.normal(size=(_TRIAL_PLACES, 3))
+        )
+        self._trial_fields = self._whitened(rows.of_dipoles(self._trials))
+        self._values = self._whitened(rows.values_uT[:, None])
+
+    def places(self, order: int, most: int) -> Array:
+        """(k, 3). Each new dipole starts at the best trial place, and all are then moved together."""
+        best = places = np.empty((0, 3))
+        for _ in range(most):
+            places = self._with_one_more(order, places)
+            # An earlier dipole may have stood for two.
+            for k in range(len(places) - 1):
+                if self.misfit(order, places) > len(self._values) + _LEAST_GAIN:
+                    again = self._with_one_more(order, np.delete(places, k, axis=0))
+                    places = min(places, again, key=lambda own: self.misfit(order, own))
+            if self.score(order, places) >= self.score(order, best):
+                break
+            if self._tree.query(places)[0].max() < self._reach_mm:
+                best = places
+        return best
+
+    def misfit(self, order: int, places: Array) -> float:
+        """χ²."""
+        return float(np.sum(self._left(order, places) ** 2))
+
+    def score(self, order: int, places: Array) -> float:
+        """Schwarz's criterion. A misfit beyond the noise counts as more noise."""
+        count, per_parameter = len(self._values), np.log(len(self._values))
+        ratio = self.misfit(order, places) / count
+        fit = count * (ratio if ratio < 1 else 1 + np.log(ratio))
+        return (
+            fit
+            + per_parameter * self._background(order).shape[1]
+            + len(places) * max(6 * per_parameter, _LEAST_GAIN)
+        )
+
+    def solved(self, order: int, places: Array) -> tuple[Array, Array, float]:
+        """The moments, the covariance of all places and then all moments, and χ² per degree of freedom."""
+        design = self._design(order, places)
+        moments, step_mm = np.linalg.lstsq(design, self._values)[0], 1e-6 * self._reach_mm
+        steps = step_mm * np.eye(places.size).reshape(places.size, *places.shape)
+        moves = [(self._design(order, places + step) - design) @ moments / step_mm for step in steps]
+        jacobian = np.hstack([*moves, design])
+        freedom = len(design) - self._background(order).shape[1] - jacobian.shape[1]
+        misfit, sizes = self.misfit(order, places) / max(freedom, 1), np.linalg.norm(jacobian, axis=0)
+        inverse = np.linalg.pinv(jacobian / sizes) / sizes[:, None]
+        return np.asarray(moments, float).reshape(-1, 3), max(misfit, 1) * inverse @ inverse.T, misfit
+
+    def _with_one_more(self, order: int, places: Array) -> Array:
+        from scipy.optimize import least_squares
+
+        pulse()
+        taken = np.c_[self._background(order), np.linalg.qr(self._design(order, places))[0]]
+        fields = (self._trial_fields - taken @ (taken.T @ self._trial_fields)).T.reshape(_TRIAL_PLACES, 3, -1)
+        pulls = fields @ self._left(order, places)
+        gains = np.einsum("ti,tij,tj->t", pulls, np.linalg.pinv(fields @ fields.mT, hermitian=True), pulls)
+        start = np.r_[places.ravel(), self._trials[gains.argmax()]]
+        found = least_squares(
+            lambda flat: self._left(order, flat.reshape(-1, 3)),
+            start,
+            x_scale=self._reach_mm,
+            ftol=1e-5,
+            max_nfev=40,
+        )
+        return found.x.reshape(-1, 3)
+
+    def _whitened(self, columns: Array) -> Array:
+        scaled = columns / self._rows.noise_uT[:, None]
+        return scaled - self._shapes @ (self._shrinking[:, None] * (self._shapes.T @ scaled))
+
+    def _background(self, order: int) -> Array:
+        """Orthonormal columns."""
+        from scipy.linalg import orth
+
+        if order not in self._backgrounds:
+            harmonics = self._rows.along(Harmonics.around(self._volume, order).fields(self._rows.points))
+            self._backgrounds[order] = orth(self._whitened(harmonics), rcond=1e-12)
+        return self._backgrounds[order]
+
+    def _design(self, order: int, places: Array) -> Array:
+        columns, background = self._whitened(self._rows.of_dipoles(places)), self._background(order)
+        return columns - background @ (background.T @ columns)
+
+    def _left(self, order: int, places: Array) -> Array:
+        design, background = self._design(order, places), self._background(order)
+        values = self._values - background @ (background.T @ self._values)
+        return (values - design @ np.linalg.lstsq(design, values)[0])[:, 0]
