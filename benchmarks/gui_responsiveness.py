@@ -19,10 +19,10 @@ from PySide6.QtWidgets import QApplication
 from benchmarks.gui_driving import SIZE, benchmark_window, run_until, scan_to_the_end
 from magmapper.acquire.faults import Stopped
 from magmapper.files.tables.writing import write_table
-from magmapper.fit.slices import QUANTITIES
 from magmapper.gui.background.rig_messages import Order
 from magmapper.gui.background.rig_server import RigServer
 from magmapper.gui.state.rig_link import RigJob
+from magmapper.maps.slices import QUANTITIES
 
 if TYPE_CHECKING:
     from magmapper.gui.window import Window

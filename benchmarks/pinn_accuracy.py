@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 import magmapper as mm
-from magmapper.fit.pinn.network_model import NetworkModel
 from magmapper.fit.pinn.settings import PinnSettings
 from magmapper.fit.pinn.training import load_trainer, train
+from magmapper.maps.network_model import NetworkModel
 from magmapper.physics.fields.loop_fields import UNIT_CUBE, eight_loops
 from magmapper.physics.geometry import patterns
 from magmapper.physics.geometry.volumes import Box

@@ -12,8 +12,8 @@ import numpy as np
 
 from benchmarks.metering import seconds
 from magmapper.analysis.comparison import compare
-from magmapper.fit.slices import Cut, plane
 from magmapper.maps.field_map import load_map
+from magmapper.maps.slices import Cut, plane
 from magmapper.report.page import write_report
 from magmapper.report.pictures import save_picture
 

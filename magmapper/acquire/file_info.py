@@ -146,7 +146,7 @@ def _currents_text(currents_A: dict[str, float] | None) -> str:
 
 
 def _map(stored: "StoredMap") -> FileInfo:
-    from magmapper.maps.summary import summary_lines
+    from magmapper.analysis.summary_text import summary_lines
 
     description, readings = stored.description, stored.readings
     facts = {

@@ -30,8 +30,8 @@ from magmapper.files.yaml_file import Document, to_yaml
 from magmapper.fit.coil_maps import CoilMaps, coil_maps
 from magmapper.fit.extent import Extent
 from magmapper.fit.reconstruction import reconstruct
-from magmapper.fit.slices import Source
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.slices import Source
 from magmapper.physics.arrays import Array, Mask
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.measurement.probe import Tolerances

@@ -17,7 +17,7 @@ import numpy as np
 
 from magmapper.analysis.posterior import Uncertain
 from magmapper.errors import InputError
-from magmapper.fit.slices import middle_mm
+from magmapper.maps.slices import middle_mm
 from magmapper.physics.arrays import Array, unit_vectors
 from magmapper.physics.differences import central_gradient
 from magmapper.progress import pulse

@@ -9,7 +9,7 @@ from magmapper.analysis.beam_path import is_curved
 from magmapper.analysis.posterior import Uncertain
 from magmapper.analysis.regions import largest_radius
 from magmapper.errors import InputError
-from magmapper.fit.slices import middle_mm
+from magmapper.maps.slices import middle_mm
 from magmapper.physics.arrays import AXES, Array
 from magmapper.remedies import Remedy
 

@@ -7,7 +7,7 @@ rule, and ends where the map does, or after a fixed length: a closed line is not
 
 import numpy as np
 
-from magmapper.fit.slices import Source
+from magmapper.maps.slices import Source
 from magmapper.physics.arrays import Array
 
 STEP = 0.025

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from magmapper.errors import InputError
-from magmapper.fit.slices import Source
+from magmapper.maps.slices import Source
 from magmapper.physics.arrays import AXES, Array
 from magmapper.progress import pulse
 

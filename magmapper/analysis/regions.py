@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from magmapper.errors import InputError
 from magmapper.files.tables.regions import parse_region
 from magmapper.files.tables.regions import region_text as spelt
-from magmapper.fit.slices import Source, middle_mm
+from magmapper.maps.slices import Source, middle_mm
 from magmapper.physics.arrays import AXES, Array, as_triple, as_vectors
 from magmapper.physics.geometry.volumes import Box, Cylinder, Sphere, Volume
 from magmapper.remedies import Remedy

@@ -27,8 +27,8 @@ from magmapper.analysis.regions import Region, averaging_points, region_in, regi
 from magmapper.analysis.results import NOT_IN_JSON, Result, Table, cells
 from magmapper.analysis.shim_goal import Goal
 from magmapper.errors import InputError
-from magmapper.fit.slices import Source
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.slices import Source
 from magmapper.physics.arrays import Array, Mask
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.units import field_text, field_vector_text, size_text, vector_text

@@ -15,7 +15,7 @@ from magmapper.errors import InputError
 from magmapper.files.outputs import Content, require_output
 from magmapper.files.slots import Slots, write_slots
 from magmapper.files.tables.writing import SIMULATED_COLUMN
-from magmapper.fit.slices import Source
+from magmapper.maps.slices import Source
 from magmapper.physics.arrays import AXES, Array, Mask, chunks
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.units import field_text, size_text

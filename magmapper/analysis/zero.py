@@ -27,7 +27,7 @@ from magmapper.analysis.results import (
     si_unit,
 )
 from magmapper.errors import InputError, MagmapperError
-from magmapper.fit.slices import Cut, middle_mm
+from magmapper.maps.slices import Cut, middle_mm
 from magmapper.maps.summary import open_above_uT
 from magmapper.maps.summary_types import Summary
 from magmapper.physics.arrays import AXES, Array, as_vectors, nodes_of

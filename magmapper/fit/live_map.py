@@ -4,8 +4,8 @@ from magmapper.errors import InputError
 from magmapper.fit.checks.findings import KINDS
 from magmapper.fit.reconstruction import reconstruct
 from magmapper.fit.selecting import at_setting, setting_names
-from magmapper.fit.slices import middle_mm
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.slices import middle_mm
 from magmapper.physics.arrays import spread_sample
 from magmapper.physics.readings import Readings
 

@@ -21,8 +21,9 @@ from magmapper.fit.checks.diagnosis import (
 from magmapper.fit.checks.findings import KINDS, Finding
 from magmapper.fit.flaws.catalogue import FLAWS
 from magmapper.fit.flaws.flaw import FlawMaker
+from magmapper.fit.instrument_summary import summarise_instrument
 from magmapper.fit.multipole import HIGHEST_ORDER
-from magmapper.fit.pinn.settings import PinnSettings, Progress
+from magmapper.fit.pinn.settings import PinnSettings, TrainingStep
 from magmapper.fit.second_opinions import distrust, require_whole_vectors, with_multipole, with_network
 from magmapper.fit.selecting import (
     as_texts,
@@ -35,7 +36,6 @@ from magmapper.fit.selecting import (
     without_repeats,
 )
 from magmapper.maps.field_map import FieldMap
-from magmapper.maps.instrument_summary import summarise_instrument
 from magmapper.maps.summarising import summarise, summarise_bayes
 from magmapper.maps.summary_types import Summary
 from magmapper.physics.arrays import AXES, Vector, as_triple, as_vectors
@@ -67,7 +67,7 @@ def reconstruct(
     recipe: str = "fast",
     seed: int = 0,
     device: str = "auto",
-    progress: Callable[[Progress], None] | None = None,
+    progress: Callable[[TrainingStep], None] | None = None,
 ) -> FieldMap:
     """Fit all readings but the check points.
 

@@ -10,7 +10,7 @@ from magmapper.fit.bayes.result import BayesFit
 from magmapper.fit.bayes.uncertainty import SAMPLING
 from magmapper.fit.checks.findings import Finding
 from magmapper.fit.multipole import fit_multipole
-from magmapper.fit.pinn.settings import PinnSettings, Progress
+from magmapper.fit.pinn.settings import PinnSettings, TrainingStep
 from magmapper.maps.field_map import FieldMap
 from magmapper.maps.summary import rms_length
 from magmapper.maps.summary_types import Summary
@@ -49,7 +49,7 @@ def with_network(
     field_map: FieldMap,
     readings: Readings,
     settings: PinnSettings,
-    progress: Callable[[Progress], None] | None,
+    progress: Callable[[TrainingStep], None] | None,
 ) -> tuple[FieldMap, Summary]:
     """The same with a network."""
     from magmapper.fit.pinn.training import train

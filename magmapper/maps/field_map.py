@@ -14,6 +14,7 @@ from magmapper.errors import InputError
 from magmapper.maps.error_bars import ErrorBars
 from magmapper.maps.error_modes import ErrorModes
 from magmapper.maps.models import Expansion, FieldModel
+from magmapper.maps.network_model import NetworkModel
 from magmapper.maps.summary_types import Summary
 from magmapper.physics.arguments import as_seconds, in_axis_order
 from magmapper.physics.arrays import Array, Mask, as_vectors, chunks, transformed, unit_vectors
@@ -378,8 +379,6 @@ def load_map(path: str | PathLike[str]) -> FieldMap:
 
 
 def _rebuild(stored: "StoredMap") -> FieldMap:
-    from magmapper.fit.pinn.network_model import NetworkModel
-
     description, groups = stored.description, stored.groups
     models: dict[str, type[FieldModel]] = {Expansion.kind: Expansion, NetworkModel.kind: NetworkModel}
     return FieldMap(

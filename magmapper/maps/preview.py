@@ -5,8 +5,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from magmapper.fit.slices import Plane, Source, plane
-from magmapper.maps.tabulation import Axis, Table
+from magmapper.maps.slices import Plane, Source, plane
+from magmapper.maps.tabulation import Axis, Interpolant
 from magmapper.physics.arrays import Array
 
 _NODES_PER_SIDE = 17
@@ -37,14 +37,14 @@ class Preview:
         return RoughPlane(**{part.name: getattr(exact, part.name) for part in fields(Plane)}, preview=self)
 
     @cached_property
-    def field_uT(self) -> Table:
-        return Table(partial(self.source.field, extrapolate=True), self._axes())
+    def field_uT(self) -> Interpolant:
+        return Interpolant(partial(self.source.field, extrapolate=True), self._axes())
 
     @cached_property
-    def log_std(self) -> Table:
+    def log_std(self) -> Interpolant:
         """The logarithm, since errors grow by orders of magnitude in corners that the map does not cover."""
         std = partial(self.source.std, extrapolate=True)
-        return Table(lambda points: np.log(np.maximum(std(points), _SMALLEST_STD_uT)), self._axes())
+        return Interpolant(lambda points: np.log(np.maximum(std(points), _SMALLEST_STD_uT)), self._axes())
 
     def _axes(self) -> list[Axis]:
         scaled = np.sin(np.linspace(-_CROWDING_RAD, _CROWDING_RAD, _NODES_PER_SIDE)) / np.sin(_CROWDING_RAD)

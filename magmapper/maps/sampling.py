@@ -9,7 +9,7 @@ from magmapper.errors import InputError
 from magmapper.files.exports.grid import Grid
 from magmapper.maps.error_bars import TOLERANCE
 from magmapper.maps.field_map import FieldMap
-from magmapper.maps.tabulation import Table, tabulate
+from magmapper.maps.tabulation import Interpolant, tabulate
 from magmapper.physics.arrays import Array, FieldFunction, Mask
 from magmapper.physics.geometry.volumes import Volume
 
@@ -82,7 +82,7 @@ class GridSampler:
         table = tabulate(where_it_holds, self._ticks_mm, self.source.wanted, tolerance, cost)
         return function if table is None else partial(self._read_block, table)
 
-    def _read_block(self, table: Table, nodes: Array) -> Array:
+    def _read_block(self, table: Interpolant, nodes: Array) -> Array:
         """Nodes that lie close together are picked from the small grid that spans them."""
         origin, step = np.c_[list(self._grid.origin_mm)], np.c_[list(self._grid.step_mm)]
         indices = np.rint((nodes.T - origin) / step).astype(np.intp)

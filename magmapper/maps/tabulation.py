@@ -66,7 +66,7 @@ class Axis:
         return cls(ticks_mm, lambda at: np.eye(len(ticks_mm))[np.abs(at[:, None] - ticks_mm).argmin(axis=1)])
 
 
-class Table:
+class Interpolant:
     """`function`, from (n, 3) points in mm to (n, 3) values, evaluated on the lattice of three axes."""
 
     def __init__(self, function: FieldFunction, axes: Sequence[Axis]) -> None:
@@ -97,7 +97,7 @@ def tabulate(
     wanted: Callable[[Array], Mask],
     tolerance: Callable[[Array], Array | float],
     node_cost: float = 1.0,
-) -> Table | None:
+) -> Interpolant | None:
     """A table that can stand in for `function` on a grid, or None if none is both good enough and quicker.
 
     Args:
@@ -119,7 +119,7 @@ def tabulate(
         if saving < _LEAST_SAVING * node_cost or not len(checked):
             break
         with np.errstate(all="ignore"):  # the box may reach out to a source
-            table = Table(function, axes)
+            table = Interpolant(function, axes)
             exact = function(checked) if exact is None else exact
             if (np.abs(table.at(checked) - exact) <= _MARGIN * tolerance(exact)).all():
                 return table

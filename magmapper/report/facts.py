@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from magmapper.acquire.wording import duration_text
+from magmapper.analysis.summary_text import symmetry_text
 from magmapper.files.sources import files_of
 from magmapper.maps.field_map import FieldMap
-from magmapper.maps.summary import symmetry_text
 from magmapper.physics.measurement.probe import Tolerances
 from magmapper.physics.readings import Readings
 from magmapper.physics.units import field_text

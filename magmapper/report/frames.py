@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from magmapper.analysis.summary_text import warning_lines
 from magmapper.files.exports.grid import Grid, GridField
 from magmapper.files.tables.regions import parse_region
 from magmapper.files.tables.writing import FIELD_NAMES, POSITION_NAMES, SIGMA_NAMES, SIMULATED_COLUMN
 from magmapper.maps.evaluation import Values, field_at
 from magmapper.maps.field_map import FieldMap
 from magmapper.maps.sampling import GridSampler, MaskedMap
-from magmapper.maps.summary import warning_lines
 from magmapper.physics.arguments import as_numbers
 from magmapper.physics.arrays import AXES, Array, Mask, as_triple
 from magmapper.physics.geometry.volumes import Volume

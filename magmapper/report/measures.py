@@ -11,8 +11,8 @@ from magmapper.analysis.posterior import (
     above,
     chosen_component,
 )
-from magmapper.fit.slices import middle_mm
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.slices import middle_mm
 from magmapper.maps.summary import open_above_uT, rms_length
 from magmapper.physics.arrays import AXES, Array, spread_sample
 from magmapper.physics.fields.misalignment import TYPICAL_TURN

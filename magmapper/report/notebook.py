@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from magmapper.analysis.results import Table
+from magmapper.analysis.summary_text import details, headline, warning_lines
 from magmapper.errors import InputError
-from magmapper.fit.slices import colour_range
 from magmapper.maps.field_map import FieldMap
-from magmapper.maps.summary import details, headline, warning_lines
+from magmapper.maps.slices import colour_range
 from magmapper.physics.arrays import AXES, Array, spread_sample
 from magmapper.physics.readings import Readings
 from magmapper.physics.units import lengths_text

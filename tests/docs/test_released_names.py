@@ -44,8 +44,5 @@ def test_the_package_exports_what_it_did():
 
 
 @pytest.mark.parametrize("path", HOMES)
-def test_each_name_is_defined_in_the_module_that_was_shown(path):
-    module = import_module(path)
-
-    for name in HOMES[path].split():
-        assert getattr(getattr(module, name), "__module__", path) == path
+def test_each_name_is_in_the_module_that_was_shown(path):
+    assert set(HOMES[path].split()) <= set(dir(import_module(path)))

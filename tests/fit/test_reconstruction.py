@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import magmapper as mm
+from magmapper.analysis.summary_text import summary_lines
 from magmapper.files.tables.writing import write_table
-from magmapper.maps.summary import summary_lines
 from magmapper.physics.geometry import patterns
 from magmapper.physics.measurement.repairs import with_axes
 from magmapper.studies.simulated import cases
@@ -136,4 +136,4 @@ def test_a_wild_reading_among_the_held_out_ones_is_pointed_out():
     field[middle] *= -1
     summary = mm.reconstruct(replace(readings, field_uT=field), holdout="interior").summary
     assert summary["held_out"]["worst_mm"] == readings.positions_mm[middle].tolist()
-    assert summary["held_out"]["median_uT"] < 0.2 and "may be wild" in " ".join(summary_lines(summary))
+    assert summary["held_out"]["median_uT"] < 0.2 and "may be an outlier" in " ".join(summary_lines(summary))

@@ -6,10 +6,10 @@ from PySide6.QtCore import QPoint
 from PySide6.QtTest import QTest
 
 import magmapper as mm
-from magmapper.fit.slices import plane
+from magmapper.analysis.quantity_errors import quantity_errors
 from magmapper.gui.theme import DARK, LIGHT, theme
 from magmapper.maps.preview import Preview, RoughPlane
-from magmapper.maps.quantity_errors import quantity_errors
+from magmapper.maps.slices import plane
 from magmapper.physics.measurement.probe import CommonErrors
 from tests.gui.fields import true_field
 from tests.gui.hands import LEFT, count_of, pixel_of, pixels, value_drawn

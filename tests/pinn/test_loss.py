@@ -6,10 +6,10 @@ import torch
 
 from magmapper.fit.pinn import dense, fast_recipe, waves
 from magmapper.fit.pinn.loss import Loss, evaluate
-from magmapper.fit.pinn.network_model import NetworkModel
 from magmapper.fit.pinn.normalisation import Normalisation
 from magmapper.fit.pinn.output_layer import OutputEquations
 from magmapper.fit.pinn.trunk_step import TrunkEquations, trunk_jacobian
+from magmapper.maps.network_model import NetworkModel
 from magmapper.physics.geometry.volumes import Box
 from magmapper.studies.simulated import cases
 from tests.pinn.fields import pole, readings_of

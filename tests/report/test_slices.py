@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import magmapper as mm
-from magmapper.fit.slices import (
+from magmapper.maps.slices import (
     BareField,
     colour_range,
     line,

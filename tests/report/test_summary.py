@@ -8,7 +8,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import magmapper as mm
-from magmapper.maps.summary import details, headline, summary_lines, symmetry_text
+from magmapper.analysis.summary_text import details, headline, summary_lines, symmetry_text
 from tests.analysis.fields import Exact, formula
 
 SUMMARY = {

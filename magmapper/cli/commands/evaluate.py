@@ -38,12 +38,12 @@ def evaluate(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Write a map's field and error bars at given points."""
+    from magmapper.analysis.summary_text import finding_line
     from magmapper.files.outputs import Content, require_output
     from magmapper.files.tables.writing import write_table
     from magmapper.fit.checks.findings import Finding
     from magmapper.maps.evaluation import as_probe_at, field_at
     from magmapper.maps.field_map import load_map
-    from magmapper.maps.summary import finding_line
 
     if output.suffix.casefold() in NOT_TABLES:
         raise InputError(f"The output is a CSV table, so its name should end in .csv, unlike {output}.")

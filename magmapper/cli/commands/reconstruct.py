@@ -91,10 +91,10 @@ def reconstruct(
 ) -> None:
     """Fit a field map to a scan or table, or to several runs of one field."""
     import magmapper as mm
+    from magmapper.analysis.summary_text import summary_lines
     from magmapper.files.map_file import default_map_path
     from magmapper.files.outputs import Content, require_output
     from magmapper.fit.checks.findings import Finding
-    from magmapper.maps.summary import summary_lines
 
     method = method.casefold()
     combinations = (currents is not None) + (per_ampere is not None) + ambient

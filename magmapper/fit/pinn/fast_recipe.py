@@ -29,13 +29,13 @@ from dataclasses import replace
 import numpy as np
 
 from magmapper.errors import MagmapperError
-from magmapper.fit.pinn import network
 from magmapper.fit.pinn.history import NO_DESCENT, STEP_LIMIT, History
 from magmapper.fit.pinn.loss import Batch, Loss
-from magmapper.fit.pinn.network import Layer
 from magmapper.fit.pinn.output_layer import OutputEquations, Solution
 from magmapper.fit.pinn.settings import PinnSettings
 from magmapper.fit.pinn.trunk_step import TrunkEquations
+from magmapper.maps import network
+from magmapper.maps.network import Layer
 from magmapper.physics.arrays import Array
 from magmapper.physics.geometry.volumes import Sphere, Volume
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from magmapper.fit.pinn.loss import Batch, evaluate
-from magmapper.fit.pinn.network import Layer
 from magmapper.fit.pinn.normalisation import Normalisation
-from magmapper.fit.pinn.settings import Progress
+from magmapper.fit.pinn.settings import TrainingStep
+from magmapper.maps.network import Layer
 from magmapper.physics.arrays import Array
 from magmapper.progress import pulse
 
@@ -20,7 +20,7 @@ class History:
     """The losses against the step, stage by stage. It also tells `progress` of each record."""
 
     def __init__(
-        self, units: Normalisation, held_out: Sequence[Batch], progress: Callable[[Progress], None] | None
+        self, units: Normalisation, held_out: Sequence[Batch], progress: Callable[[TrainingStep], None] | None
     ) -> None:
         self.stages: list[dict[str, Any]] = []
         self._units, self._held_out, self._progress = units, held_out, progress
@@ -39,7 +39,9 @@ class History:
         self._rows.append({"step": step, "stage": len(self.stages) - 1, **losses})
         pulse()
         if self._progress is not None:
-            self._progress(Progress(step, self.stages[-1]["name"], losses, lambda: self._units.model(copy)))
+            self._progress(
+                TrainingStep(step, self.stages[-1]["name"], losses, lambda: self._units.model(copy))
+            )
 
     def end(self, reason: str) -> None:
         self.stages[-1]["reason"] = reason

@@ -21,9 +21,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from magmapper.fit.pinn import network
-from magmapper.fit.pinn.network import Layer
 from magmapper.fit.pinn.normalisation import Normalisation
+from magmapper.maps import network
+from magmapper.maps.network import Layer
 from magmapper.physics.arrays import Array, chunks, cross_matrix
 from magmapper.physics.readings import Readings
 

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from magmapper.fit.pinn.network import Layer
-from magmapper.fit.pinn.network_model import NetworkModel
+from magmapper.maps.network import Layer
+from magmapper.maps.network_model import NetworkModel
 from magmapper.physics.arrays import Array
 from magmapper.physics.geometry.volumes import Volume
 

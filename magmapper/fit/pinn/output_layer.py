@@ -30,8 +30,8 @@ from torch import Tensor
 
 from magmapper.fit.pinn.dense import cholesky, gram
 from magmapper.fit.pinn.loss import MAXWELL, Batch, DataBatch, terms_of
-from magmapper.fit.pinn.network import Layer
 from magmapper.fit.pinn.waves import AllWaves, Waves
+from magmapper.maps.network import Layer
 
 _UPPER_BLOCKS = list(combinations_with_replacement(range(3), 2))
 _LEAST_OBJECTIVE = 1e-300

@@ -20,8 +20,8 @@ from torch import Tensor
 from magmapper.errors import MagmapperError
 from magmapper.fit.pinn.history import NO_DESCENT, STEP_LIMIT, History
 from magmapper.fit.pinn.loss import Loss, evaluate
-from magmapper.fit.pinn.network import Layer
 from magmapper.fit.pinn.settings import PaperSizes, PinnSettings
+from magmapper.maps.network import Layer
 from magmapper.physics.arrays import Array, chunks
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.progress import each

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from magmapper.errors import InputError
-from magmapper.fit.pinn.network_model import NetworkModel
+from magmapper.maps.network_model import NetworkModel
 from magmapper.physics.arrays import Array
 
 RECIPES = ("fast", "paper")
@@ -65,7 +65,7 @@ ABLATIONS = {
 
 
 @dataclass(frozen=True)
-class Progress:
+class TrainingStep:
     """Where a training run stands."""
 
     step: int

@@ -9,7 +9,7 @@ import numpy as np
 
 from magmapper.errors import InputError, require_extra
 from magmapper.fit.pinn.normalisation import Normalisation
-from magmapper.fit.pinn.settings import PinnSettings, Progress, Trained
+from magmapper.fit.pinn.settings import PinnSettings, Trained, TrainingStep
 from magmapper.physics.cores import one_blas_thread
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.readings import Readings
@@ -36,7 +36,7 @@ def train(
     settings: PinnSettings = _DEFAULTS,
     *,
     held_out: Readings | None = None,
-    progress: Callable[[Progress], None] | None = None,
+    progress: Callable[[TrainingStep], None] | None = None,
 ) -> Trained:
     """Fit all of `readings`, with Maxwell's equations enforced throughout `volume`.
 

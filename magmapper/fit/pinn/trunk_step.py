@@ -25,9 +25,9 @@ from torch import Tensor
 
 from magmapper.fit.pinn.dense import gram
 from magmapper.fit.pinn.loss import MAXWELL, DataBatch
-from magmapper.fit.pinn.network import Layer, skips
 from magmapper.fit.pinn.output_layer import Solution, products_with_output
 from magmapper.fit.pinn.waves import Waves
+from magmapper.maps.network import Layer, skips
 
 
 class TrunkEquations:

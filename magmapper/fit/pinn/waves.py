@@ -6,9 +6,9 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from magmapper.fit.pinn import network
 from magmapper.fit.pinn.loss import Batch, DataBatch
-from magmapper.fit.pinn.network import Layer, LayerTrace
+from magmapper.maps import network
+from magmapper.maps.network import Layer, LayerTrace
 from magmapper.progress import pulse
 
 _MOST_POINTS_KEPT = 4000

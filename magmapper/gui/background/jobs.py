@@ -32,14 +32,14 @@ from magmapper.files.scan_samples import samples_of
 from magmapper.files.sources import files_of, summary_of
 from magmapper.fit.exporting import export
 from magmapper.fit.kept_fits import fingerprint, joint_fit, keep
-from magmapper.fit.pinn.settings import Progress
+from magmapper.fit.pinn.settings import TrainingStep
 from magmapper.fit.reconstruction import reconstruct
 from magmapper.fit.selecting import setting_names, volume_of
-from magmapper.fit.slices import BareField
 from magmapper.gui.background.channel import Tell, explained
 from magmapper.gui.background.recipes import FIT_KEYWORDS, Recipe
 from magmapper.gui.titles import symmetry_text
 from magmapper.maps.field_map import FieldMap, load_map
+from magmapper.maps.slices import BareField
 from magmapper.physics.arrays import Array
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.measurement.model import channel_values
@@ -264,7 +264,7 @@ class _TrainingNews:
         self._volume, self._tell, self._told_s = volume, tell, -np.inf
         self._rows: list[dict[str, float]] = []
 
-    def __call__(self, progress: Progress) -> None:
+    def __call__(self, progress: TrainingStep) -> None:
         self._rows.append({"step": progress.step, **progress.losses})
         if time.monotonic() - self._told_s >= TRAINING_NEWS_S:
             self._tell(Training(progress.stage, self._rows, BareField(progress.model(), self._volume)))

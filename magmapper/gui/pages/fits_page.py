@@ -8,7 +8,6 @@ import numpy as np
 from PySide6.QtCore import QTimer
 
 from magmapper.errors import InputError
-from magmapper.fit.slices import Source, colour_range, plane
 from magmapper.gui.background.jobs import Training
 from magmapper.gui.background.recipes import Recipe
 from magmapper.gui.pages.fit_card import FitCard
@@ -41,6 +40,7 @@ from magmapper.gui.widgets.remarks import Remarks
 from magmapper.gui.widgets.slice_picture import SLICE_POINTS, Sheet, suits_one_scale
 from magmapper.gui.widgets.slice_view import SliceView
 from magmapper.gui.widgets.veil import Veil
+from magmapper.maps.slices import Source, colour_range, plane
 from magmapper.physics.arrays import Array
 
 MOST_LOSS_POINTS = 400

@@ -5,7 +5,6 @@ from dataclasses import replace
 from PySide6.QtCore import QObject
 
 from magmapper.errors import InputError
-from magmapper.fit.slices import ColourRange, quantities_of
 from magmapper.gui.state.preferences import Preferences
 from magmapper.gui.theme import COLOUR_MAPS, theme
 from magmapper.gui.widgets.basics import STRETCH, Button, Choice, Label, holder, row
@@ -14,6 +13,7 @@ from magmapper.gui.widgets.plots import QUANTITY_TITLES
 from magmapper.gui.widgets.slice_picture import LIMITS, Look, suits_one_scale
 from magmapper.gui.widgets.slice_trio import LAYOUTS, SliceTrio, rounded
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.slices import ColourRange, quantities_of
 
 LIMIT_PX = 84
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from magmapper.acquire.wording import triple_text
+from magmapper.analysis.quantity_errors import quantity_errors
 from magmapper.files.sources import files_of
-from magmapper.fit.slices import QUANTITIES, Cut
 from magmapper.gui.background import jobs
 from magmapper.gui.pages.export_dialog import ExportDialog
 from magmapper.gui.pages.look_controls import LookControls
@@ -33,7 +33,7 @@ from magmapper.gui.widgets.plots import unit_for
 from magmapper.gui.widgets.remarks import Remarks
 from magmapper.gui.widgets.slice_trio import SliceTrio
 from magmapper.maps.field_map import FieldMap
-from magmapper.maps.quantity_errors import quantity_errors
+from magmapper.maps.slices import QUANTITIES, Cut
 from magmapper.maps.summary import open_above_uT
 from magmapper.physics.arrays import Array
 from magmapper.physics.units import field_vector_text, left_open

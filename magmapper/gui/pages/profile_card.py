@@ -9,8 +9,8 @@ from PySide6.QtWidgets import QApplication, QSizePolicy
 
 from magmapper.acquire.wording import triple_text
 from magmapper.analysis.derived import Estimate, line_integral
+from magmapper.analysis.quantity_errors import quantity_errors
 from magmapper.errors import InputError
-from magmapper.fit.slices import QUANTITIES, Line, line, line_along
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.state.origin import Origin
 from magmapper.gui.widgets.basics import STRETCH, Button, Card, Choice, Label, OneLine, Paragraph, holder, row
@@ -22,7 +22,7 @@ from magmapper.gui.widgets.plots import unit_for
 from magmapper.gui.widgets.slice_trio import SliceTrio, rounded
 from magmapper.gui.widgets.veil import WORKING, Veil
 from magmapper.maps.field_map import FieldMap
-from magmapper.maps.quantity_errors import quantity_errors
+from magmapper.maps.slices import QUANTITIES, Line, line, line_along
 from magmapper.maps.summary import open_above_uT
 from magmapper.physics.arrays import AXES, Array
 from magmapper.physics.units import NOT_MEASURED, entry_texts, field_unit, left_open

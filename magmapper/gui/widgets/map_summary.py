@@ -1,9 +1,9 @@
 """A map's few numbers, from the same tables as the command line's."""
 
+from magmapper.analysis.summary_text import details, headline, warning_lines
 from magmapper.gui.state.analysis import Entry
 from magmapper.gui.widgets.findings import add_findings
 from magmapper.gui.widgets.result_view import ResultView
-from magmapper.maps.summary import details, headline, warning_lines
 
 
 class MapSummary(ResultView):

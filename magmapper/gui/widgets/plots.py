@@ -13,9 +13,9 @@ from PySide6.QtCore import QPoint, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QApplication
 
-from magmapper.fit.slices import QUANTITIES, ColourRange
 from magmapper.gui.theme import COLOUR_MAPS, FONT_PX, theme
 from magmapper.gui.widgets.keyboard import paint_focus
+from magmapper.maps.slices import QUANTITIES, ColourRange
 from magmapper.physics.arrays import Array
 from magmapper.physics.units import Unit, field_text, field_unit
 

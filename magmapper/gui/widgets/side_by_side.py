@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 from PySide6.QtWidgets import QWidget
 
-from magmapper.fit.slices import QUANTITIES, Source, colour_range, middle_mm
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.state.origin import Origin
 from magmapper.gui.widgets.basics import Choice, Label, OneLine, column, holder, row, shared
@@ -17,6 +16,7 @@ from magmapper.gui.widgets.slice_trio import PlaneSlider
 from magmapper.gui.widgets.slice_view import SliceView
 from magmapper.gui.widgets.veil import WORKING, Veil
 from magmapper.maps.preview import Preview
+from magmapper.maps.slices import QUANTITIES, Source, colour_range, middle_mm
 from magmapper.physics.arrays import AXES
 from magmapper.physics.geometry.volumes import Volume
 

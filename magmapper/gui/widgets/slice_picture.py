@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from magmapper.fit.slices import QUANTITIES, ColourRange, Plane, colour_range, plane, throughout
 from magmapper.maps.field_map import FieldMap
 from magmapper.maps.preview import Preview, RoughPlane
+from magmapper.maps.slices import QUANTITIES, ColourRange, Plane, colour_range, plane, throughout
 from magmapper.physics.arrays import AXES, Array
 from magmapper.physics.geometry.volumes import Volume
 

@@ -9,7 +9,6 @@ from PySide6.QtWidgets import QSlider, QWidget
 
 from magmapper.analysis.field_lines import field_lines
 from magmapper.errors import InputError
-from magmapper.fit.slices import middle_mm
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.state.origin import Origin
 from magmapper.gui.widgets.basics import STRETCH, Label, column, holder, row, shared
@@ -21,6 +20,7 @@ from magmapper.gui.widgets.veil import WORKING, Veil
 from magmapper.gui.widgets.volume_view import VolumeView
 from magmapper.maps.field_map import FieldMap
 from magmapper.maps.preview import Preview
+from magmapper.maps.slices import middle_mm
 from magmapper.physics.arrays import AXES, Array
 
 LAYOUTS = {"three": "Three slices", "z": "x–y slice", "y": "x–z slice", "x": "y–z slice", "3d": "3D"}

@@ -7,11 +7,11 @@ import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QResizeEvent, QWheelEvent
 
-from magmapper.fit.slices import ColourRange
 from magmapper.gui.theme import theme
 from magmapper.gui.widgets.keyboard import navigation_of, wheel_zoom
 from magmapper.gui.widgets.plots import ARROW_PX, Plot, coloured
 from magmapper.gui.widgets.slice_picture import Sheet
+from magmapper.maps.slices import ColourRange
 from magmapper.physics.arrays import AXES, Array, spread_sample
 
 MOST_ARROWS_PER_SIDE = 20

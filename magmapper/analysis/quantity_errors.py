@@ -3,8 +3,8 @@
 import numpy as np
 
 from magmapper.analysis.posterior import drawn_component, sampled, summed_up
-from magmapper.fit.slices import middle_mm
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.slices import middle_mm
 from magmapper.physics.arrays import AXES, Array
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from magmapper.fit.pinn import network
+from magmapper.maps import network
 from magmapper.maps.blocks import in_blocks
 from magmapper.physics.arrays import Array
 
