@@ -32,7 +32,7 @@ MOST_DIPOLES = 8
 _MOST_READINGS, _TRIAL_PLACES, _HIGHEST_ORDER = 800, 1500, 9
 _REACH = 3.0
 """In the volume's longest half sides from its readings. What lies further off is background."""
-_WILD = 6.0
+_OUTLIER_SIGMAS = 6.0
 """In standard errors."""
 _LEAST_GAIN = 30.0
 """In χ². Noise alone gives one of the many places tried about 15."""
@@ -179,7 +179,7 @@ def find_dipoles(field_map: FieldMap, minus: FieldMap | None = None, *, most: in
 
 
 def _corrected(field_map: FieldMap) -> _Rows:
-    """What a perfect probe would have read. Wild readings are left out."""
+    """What a perfect probe would have read. Outliers are left out."""
     readings = field_map.readings
     readings = readings.select(field_map.covers(readings.positions_mm))
     readings = readings.select(spread_sample(len(readings), _MOST_READINGS))
@@ -191,7 +191,7 @@ def _corrected(field_map: FieldMap) -> _Rows:
     directions = np.concatenate([axes, unit_vectors(fields)[:, None]], axis=1)
     total, own = (field_map.std_expected(where, with_noise=noisy) ** 2 for noisy in (True, False))
     total[:, :3], own[:, :3] = (np.einsum("nci,ni->nc", axes**2, one[:, :3]) for one in (total, own))
-    used = np.nonzero(misses**2 < _WILD**2 * total)
+    used = np.nonzero(misses**2 < _OUTLIER_SIGMAS**2 * total)
     values = np.einsum("nci,ni->nc", directions, fields) + misses
     return _Rows(points[used[0]], directions[used], values[used], np.sqrt(total - own)[used])
 
@@ -214,17 +214,17 @@ def _data(field_map: FieldMap, minus: FieldMap | None) -> tuple[_Rows, Array]:
             f"The map to subtract covers too little of the other. It is a {minus.volume.describe()}."
         )
     other, size = _corrected(minus), field_map.volume.half_size_mm.max()
-    gaps, twins = KDTree(np.c_[other.points / size, other.directions]).query(
+    gaps, nearest = KDTree(np.c_[other.points / size, other.directions]).query(
         np.c_[rows.points / size, rows.directions]
     )
     is_paired = gaps < 1e-3
     # Where both were read at the same points, the other's own readings say more than its map.
     kept = is_shared & is_paired if is_paired.mean() > 0.9 else is_shared
-    rows, twin = _Rows(*(one[kept] for one in rows)), _Rows(*(one[twins[kept]] for one in other))
+    rows, paired = _Rows(*(one[kept] for one in rows)), _Rows(*(one[nearest[kept]] for one in other))
     known, errors = rows.along(minus.field(rows.points)), beyond_noise(field_map, rows)
     if is_paired.mean() > 0.9:
-        known = known + twin.values_uT - twin.along(minus.field(twin.points))
-        errors, noise = np.c_[errors, beyond_noise(minus, twin)], np.hypot(rows.noise_uT, twin.noise_uT)
+        known = known + paired.values_uT - paired.along(minus.field(paired.points))
+        errors, noise = np.c_[errors, beyond_noise(minus, paired)], np.hypot(rows.noise_uT, paired.noise_uT)
     else:
         errors, noise = np.c_[errors, rows.along(minus.error_modes(rows.points))], rows.noise_uT
     return rows._replace(values_uT=rows.values_uT - known, noise_uT=noise), np.c_[

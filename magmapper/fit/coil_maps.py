@@ -282,5 +282,5 @@ def coil_maps(
 
 def _predicts_as_well(simple: BayesFit, rich: BayesFit) -> bool:
     """Whether the readings that are left out miss it by no more than chance allows."""
-    squares = [np.sum(fit.misses_uT[~rich.is_wild] ** 2) for fit in (simple, rich)]
+    squares = [np.sum(fit.misses_uT[~rich.is_outlier] ** 2) for fit in (simple, rich)]
     return bool(squares[0] <= squares[1] * (1 + _BY_CHANCE / np.sqrt(rich.misses_uT.size)))

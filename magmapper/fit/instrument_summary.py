@@ -35,7 +35,7 @@ def _probe(fit: BayesFit, index: int) -> FittedProbe:
     instrument, sheets = fit.instrument, fit.readings.context.probes
     probe, residuals = (
         instrument.probe_of(index),
-        fit.residuals_uT[(fit.readings.probe == index) & ~fit.is_wild],
+        fit.residuals_uT[(fit.readings.probe == index) & ~fit.is_outlier],
     )
     matrix_modes, offset_modes = np.split(instrument.probe_errors(index), 2)
     matrix_modes, offset_modes = (

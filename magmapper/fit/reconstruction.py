@@ -132,7 +132,7 @@ def reconstruct(
         with stage("Estimating the errors"):
             particulars = summarise_bayes(fit, field_map)
     else:
-        used = training.select(~checked.is_wild) if self_calibration else training
+        used = training.select(~checked.is_outlier) if self_calibration else training
         if is_network:
             field_map, particulars = with_network(field_map, used, network, progress)
         else:

@@ -27,7 +27,7 @@ _FEWEST_LEVELS, _MOST_SHAPES, _MOST_POINTS = 3, 3, 2000
 _ABOVE_NOISE, _NEGLIGIBLE = 1.3, 1e-5
 """A shape counts above this many times the largest that noise gives, and this share of the field."""
 _LONE = 0.25
-"""One value that holds this share of a shape is a wild reading."""
+"""One value that holds this share of a shape is an outlier."""
 _SPLINE_DOUBT = 0.3
 """The error of a change of shape, as a share of the gap between the spline and a straight line."""
 
@@ -117,7 +117,7 @@ def find_saturation(
                 return None
         table = np.linalg.lstsq(design, values)[0][: len(states)]
         line = np.linalg.qr(np.vander(states[:, 0], 2))[0]
-        table, shapes, sizes = _without_wild(table, line)
+        table, shapes, sizes = _without_outliers(table, line)
         floor = max(_ABOVE_NOISE * noise_uT * np.sqrt(table.shape).sum(), _NEGLIGIBLE * np.linalg.norm(table))
         if sizes[0] > max(floor, best_size):
             shares, rise = shapes[:, sizes > floor][:, :_MOST_SHAPES], table[-1] - table[0]
@@ -167,7 +167,7 @@ def _on_common_points(
     )
     shape = FieldMap("bayes", fit.model(), fit.coverage, pilot).expected(where)
     # A residual is too small by the share by which the miss of a reading left out is too large.
-    products = (fit.residuals_uT * fit.misses_uT)[~fit.is_wild]
+    products = (fit.residuals_uT * fit.misses_uT)[~fit.is_outlier]
     size_mm = volume.half_size_mm.max()
     turns = (
         np.empty((len(values), 0)) if readings.orientation is None else readings.orientation.reshape(-1, 9)
@@ -181,7 +181,7 @@ def _on_common_points(
     return np.array(rows)[:, np.isfinite(rows).all(axis=0)], float(np.sqrt(np.abs(products).mean()))
 
 
-def _without_wild(table: Array, line: Array) -> tuple[Array, Array, Array]:
+def _without_outliers(table: Array, line: Array) -> tuple[Array, Array, Array]:
     """The columns that are kept, and the singular vectors and values of what `line` leaves of them."""
     fewest = max(0.9 * table.shape[1], 10 / _LONE)
     while True:

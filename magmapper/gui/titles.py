@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from magmapper.maps import summary
+from magmapper.analysis import summary_text
 from magmapper.physics.arrays import AXES
 from magmapper.physics.fields.symmetry import Symmetry
 from magmapper.physics.readings import Readings
@@ -59,7 +59,7 @@ def options_text(options: Mapping[str, Any]) -> str:
 def in_words(text: str) -> str:
     """A sentence of the library, with any symmetry said in words and not as it is typed."""
     typed = r"\b(?:(?:normal|tangential):[xyz]=-?\d+(?:\.\d+)?(?:e[-+]?\d\d?)?|axial:[xyz])\b"
-    return re.sub(typed, lambda found: f"“{summary.symmetry_text([found[0]])}”", text)
+    return re.sub(typed, lambda found: f"“{summary_text.symmetry_text([found[0]])}”", text)
 
 
 def symmetry_text(statements: Iterable[str]) -> str:

@@ -51,7 +51,7 @@ def summarise_bayes(fit: BayesFit, field_map: FieldMap) -> Summary:
     layers = [basis for basis in unmoved if isinstance(basis, PoleLayer)]
     # A position that was read twice is not left out by leaving out one reading.
     which, counts = np.unique(fit.readings.positions_mm, axis=0, return_inverse=True, return_counts=True)[1:]
-    alone = (counts[which] == 1) & ~fit.is_wild
+    alone = (counts[which] == 1) & ~fit.is_outlier
     return {
         "cross_validated_uT": rms_length(fit.misses_uT[alone]) if alone.any() else None,
         "self_test": None

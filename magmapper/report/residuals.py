@@ -36,7 +36,7 @@ def residual_groups(field_map: FieldMap) -> dict[str, Group]:
     is_map = readings.roles == "map"
     is_outlier = is_map & np.isin(readings.rows, named)
     if readings.context.runs and is_outlier.any():
-        # Each file has a row of that number, and the wild one is that which misses most.
+        # Each file has a row of that number, and the outlier is that which misses most.
         named_too = np.flatnonzero(is_outlier)
         sizes = np.nansum(field_map.misses(readings.select(named_too)) ** 2, axis=1)
         worst_first = named_too[np.argsort(-sizes)]

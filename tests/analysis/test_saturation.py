@@ -48,7 +48,7 @@ def test_the_strength_between_currents(curve):
         assert abs(value - curve(current / 300)) < min(2 * error, 2e-3 * value)
 
 
-def test_saturation_is_found_beside_a_trim_coil_and_a_wild_reading(tmp_path):
+def test_saturation_is_found_beside_a_trim_coil_and_an_outlier(tmp_path):
     def spoil(table):
         table.loc[40, "By_uT"] += 3e4
         return table.sample(frac=1, random_state=0)

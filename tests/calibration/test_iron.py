@@ -21,12 +21,12 @@ def tumble(count, seed=0, noise=0.03, offset=OFFSET):
 
 @pytest.mark.parametrize("offset", [OFFSET, 20 * OFFSET])
 def test_a_tumble_in_a_reference_field_gives_offset_matrix_and_gain(offset):
-    iron, wild = fit_tumble(tumble(300, offset=offset), Reference(STRENGTH, 0.05))
+    iron, outliers = fit_tumble(tumble(300, offset=offset), Reference(STRENGTH, 0.05))
     assert iron.offset_uT == pytest.approx(offset, abs=0.015)
     assert iron.matrix @ SOFT == pytest.approx(np.eye(3), abs=4e-4)
     assert iron.gain_error == pytest.approx(0.05 / STRENGTH, rel=0.02)
     assert iron.residual_uT == pytest.approx(0.03, rel=0.15)
-    assert iron.coverage > 0.99 and wild == 0
+    assert iron.coverage > 0.99 and outliers == 0
 
 
 def test_without_a_reference_the_gain_is_unknown_and_left_alone():
@@ -52,8 +52,8 @@ def test_the_covariance_is_honest(count):
 def test_spikes_are_left_out_and_counted(count, spikes, size_uT):
     readings = tumble(count)
     readings[:spikes] += size_uT * (readings[:spikes] - OFFSET) / STRENGTH
-    iron, wild = fit_tumble(readings)
-    assert wild == spikes
+    iron, outliers = fit_tumble(readings)
+    assert outliers == spikes
     assert iron.offset_uT == pytest.approx(OFFSET, abs=0.05)
 
 

@@ -65,7 +65,7 @@ def test_error_bars_are_about_the_size_of_the_errors(make, seeds):
     assert 0.6 < np.sqrt(np.mean(pooled**2)) < 1.4
 
 
-def test_wild_readings_do_not_bend_the_map():
+def test_outliers_do_not_bend_the_map():
     case = cases.rig(2)
     field = case.readings.field_uT.copy()
     field[[0, 40, 41, 77]] += [[3, 0, 0], [0, 500, 0], [20, 20, -20], [0, 0, -1]]

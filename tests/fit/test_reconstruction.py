@@ -129,7 +129,7 @@ def test_bad_options_name_their_cause(cli, table, words, cause):
     assert outcome.status == 2 and cause in outcome.err
 
 
-def test_a_wild_reading_among_the_held_out_ones_is_pointed_out():
+def test_an_outlier_among_the_held_out_ones_is_pointed_out():
     readings = cases.rig(0, cases.CUBE.random_points(150, np.random.default_rng(0))).readings
     middle = np.linalg.norm(readings.positions_mm, axis=1).argmin()
     field = readings.field_uT.copy()

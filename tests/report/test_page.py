@@ -22,7 +22,7 @@ def report_of(field_map, folder):
 
 @pytest.fixture(scope="module")
 def flawed_map():
-    """A tilted probe, a steady drift with revisits, one wild reading, and markup in every text."""
+    """A tilted probe, a steady drift with revisits, one outlier, and markup in every text."""
     plain = readings_in(count=100, checks=15)
     order = np.insert(np.random.default_rng(0).permutation(len(plain)), np.arange(0, len(plain), 8), -1)
     readings, t_s = plain.select(np.maximum(order, 0)), 10.0 * np.arange(len(order))

@@ -128,9 +128,9 @@ def check_steps(steps: Collection[str], reference: Reference | None) -> None:
 def _with_tumble(
     present: SensorCalibration, raw_uT: Array, reference: Reference | None, guide: Guide
 ) -> SensorCalibration:
-    iron, wild = fit_tumble(present.linearised(raw_uT), reference)
-    if wild:
-        guide.note(f"{wild} of the {len(raw_uT)} readings lay far off the ellipsoid and were left out.")
+    iron, outliers = fit_tumble(present.linearised(raw_uT), reference)
+    if outliers:
+        guide.note(f"{outliers} of the {len(raw_uT)} readings lay far off the ellipsoid and were left out.")
     if reference is not None and reference.error_uT is None:
         guide.note(
             f"The reference field's error was not stated, and is taken as {reference.relative_error:.0%}."

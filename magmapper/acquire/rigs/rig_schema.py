@@ -296,8 +296,8 @@ class RigConfig(FileModel):
             place = place_of(self.supplies[coil.supply].options) or coil.supply
             if (other := users.setdefault((place, coil.channel), name)) != name:
                 cause = f"coil {other} is already on this channel."
-                if (twin := self.coils[other].supply) != coil.supply:
-                    cause += f" The supplies {twin} and {coil.supply} have the same address."
+                if (alike := self.coils[other].supply) != coil.supply:
+                    cause += f" The supplies {alike} and {coil.supply} have the same address."
                 raise BadKey(["coils", name, "channel"], cause)
         taken = {"sensor", "stage", REFERENCE_SENSOR}
         for group, names in (("other_sensors", set(self.other_sensors)), ("supplies", set(self.supplies))):

@@ -15,7 +15,7 @@ app = typer.Typer()
 def check(data: Data, symmetry: SymmetryOption = None, as_json: JsonOption = False) -> None:
     """Look for faults in a scan or table.
 
-    These are wrong axes or units, lag, drift, probe flaws, wild readings and a field that no fit follows.
+    These are wrong axes or units, lag, drift, probe flaws, outliers and a field that no fit follows.
     The exit status is 1 if there is a fault that the fit cannot correct.
     """
     import magmapper as mm

@@ -54,10 +54,10 @@ class Noise:
     def white(cls, problem: Problem, extra_uT: float) -> "Noise":
         """A first guess, in which only absurd readings are outliers."""
         values, zeros = problem.values, np.zeros(problem.values.shape)
-        wildness = (
+        excess = (
             absurd_rows(values)[:, None] * np.nan_to_num(values - np.nanmedian(values, axis=0)) / extra_uT
         )
-        return cls(problem, extra_uT**2 * _WHITE, zeros, zeros[:, 0], 1 + (1e3 * wildness) ** 2)
+        return cls(problem, extra_uT**2 * _WHITE, zeros, zeros[:, 0], 1 + (1e3 * excess) ** 2)
 
     @cached_property
     def _position_mm2(self) -> float:

@@ -87,7 +87,7 @@ class BayesFit:
         return self.inference.noise.variance**0.5
 
     @property
-    def is_wild(self) -> Mask:
+    def is_outlier(self) -> Mask:
         """Which readings are outliers."""
         return self.inference.noise.is_outlier
 

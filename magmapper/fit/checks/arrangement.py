@@ -44,8 +44,8 @@ _SAMPLES = (_PATCH_POINTS, 8 * _PATCH_POINTS)
 _ORDERS, _TERMS_PER_POINT = (2, 7), 1.3
 """Under half of a patch's values go to its harmonics."""
 _FEWEST_FOR_TIME, _POINTS_PER_TREND = 24, 40
-_WILD_SHARE, _WILD_MISFIT, _MOST_WILD = 0.1, 12, 8
-"""The worst rows that do not count, a wild row's misfit against the median, and how many lose their pull."""
+_OUTLIER_SHARE, _OUTLIER_MISFIT, _MOST_OUTLIERS = 0.1, 12, 8
+"""The worst rows that do not count, an outlier's misfit against the median, and how many lose their pull."""
 _FEWEST_SPARE = 8
 _BETTER, _BETTER_STRETCHED, _PLAINLY_RIGHT = 1.4, 2.0, 2.0
 """How many times smaller a misfit must be. A stretch also changes what the harmonics can follow."""
@@ -183,15 +183,15 @@ def _misfits(
     candidates = candidates - np.median(candidates, axis=0)
     directions, strengths, _ = np.linalg.svd(design.reshape(3 * len(rows), -1), full_matrices=False)
     directions = directions[:, strengths > 1e-6 * strengths[0]]
-    kept = len(rows) - int(_WILD_SHARE * len(rows))
+    kept = len(rows) - int(_OUTLIER_SHARE * len(rows))
     per_row = directions.reshape(len(rows), 3, -1)
     undo_pull = np.linalg.inv(1.01 * np.eye(3) - per_row @ per_row.transpose(0, 2, 1))
-    for _ in range(_MOST_WILD):
+    for _ in range(_MOST_OUTLIERS):
         flat = candidates.reshape(3 * len(rows), -1)
         residuals = (flat - directions @ (directions.T @ flat)).reshape(candidates.shape)
         squares = np.sum(residuals**2, axis=1)
         # Moving the worst row onto the fit of the others takes away its pull.
-        is_worst = (squares == squares.max(axis=0)) & (squares > _WILD_MISFIT * np.median(squares, axis=0))
+        is_worst = (squares == squares.max(axis=0)) & (squares > _OUTLIER_MISFIT * np.median(squares, axis=0))
         if not is_worst.any():
             break
         candidates = candidates - undo_pull @ (residuals * is_worst[:, None])

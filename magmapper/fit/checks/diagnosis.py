@@ -1,4 +1,4 @@
-"""What a finished fit shows of the readings: flaws, wild readings, misfit and lack of resolution."""
+"""What a finished fit shows of the readings: flaws, outliers, misfit and lack of resolution."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -26,7 +26,7 @@ _PROOF = 50.0
 """Log odds."""
 _CANCELLING = 2.0
 """A flaw may vary by this many times as much as the readings do."""
-_TOO_MANY_WILD, _ALWAYS_ALLOWED_WILD, _MOST_LISTED = 0.15, 4, 12
+_TOO_MANY_OUTLIERS, _ALLOWED_OUTLIERS, _MOST_LISTED = 0.15, 4, 12
 _AS_BAD_AS_TRIVIAL, _NOT_UNIFORM = 0.8, 0.2
 """A map is unresolved if it misses by this share of what a uniform field does. That is a fault only if the
 readings vary by this share of the field. If less, the field is uniform but for its noise."""
@@ -48,7 +48,7 @@ def fit_findings(fit: BayesFit) -> list[Finding]:
         _gains,
         _excesses,
         _cancelling,
-        _wild,
+        _outliers,
         _source_inside,
         _unresolved,
         _unsettled,
@@ -159,25 +159,27 @@ def _cancelling(fit: BayesFit) -> Iterator[Finding]:
         yield Finding("unresolved", "fault", message)
 
 
-def _wild(fit: BayesFit) -> Iterator[Finding]:
-    if not fit.is_wild.any():
+def _outliers(fit: BayesFit) -> Iterator[Finding]:
+    if not fit.is_outlier.any():
         return
-    rows = tuple(sorted(set(fit.readings.rows[fit.is_wild].tolist())))
+    rows = tuple(sorted(set(fit.readings.rows[fit.is_outlier].tolist())))
     noun = {"table": "line", "scan": "point"}.get(fit.readings.context.source.get("kind", ""), "row")
     # Those of joined files are named as they are left out, with the file's place first.
     prefix = "{}:" if len(fit.readings.context.runs) > 1 else ""
-    each = np.unique(np.c_[fit.readings.run + 1, fit.readings.rows][fit.is_wild], axis=0)
+    each = np.unique(np.c_[fit.readings.run + 1, fit.readings.rows][fit.is_outlier], axis=0)
     listed = ", ".join(f"{prefix.format(run)}{row}" for run, row in each[:_MOST_LISTED])
     if len(each) > _MOST_LISTED:
         listed += f" and {len(each) - _MOST_LISTED} more"
-    worst = field_text(np.linalg.norm(fit.misses_uT[fit.is_wild], axis=1).max(), digits=3)
+    worst = field_text(np.linalg.norm(fit.misses_uT[fit.is_outlier], axis=1).max(), digits=3)
     message = (
         f"Readings that disagree with the rest, by up to {worst}, {LEFT_OUT} the fit: "
         f"{noun}{'s' if len(each) > 1 else ''} {listed}."
     )
     yield Finding("outlier", "warning", message, rows)
-    if (wild := int(fit.is_wild.sum())) > max(_TOO_MANY_WILD * len(fit.readings), _ALWAYS_ALLOWED_WILD):
-        message = f"{wild} of the {len(fit.readings)} readings fit no source-free field. {_CAUSES}"
+    if (outliers := int(fit.is_outlier.sum())) > max(
+        _TOO_MANY_OUTLIERS * len(fit.readings), _ALLOWED_OUTLIERS
+    ):
+        message = f"{outliers} of the {len(fit.readings)} readings fit no source-free field. {_CAUSES}"
         yield Finding("not-source-free", "fault", message, remedies=_KEEP_TO_A_PART)
 
 
@@ -259,5 +261,5 @@ def _flat(fit: BayesFit) -> Iterator[Finding]:
 
 
 def _variation_uT(fit: BayesFit) -> float:
-    values = fit.inference.problem.values[~fit.is_wild]
+    values = fit.inference.problem.values[~fit.is_outlier]
     return values.shape[1] ** 0.5 * FieldScale.of(values).variation

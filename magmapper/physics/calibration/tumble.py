@@ -17,11 +17,11 @@ MAX_SCATTER = 0.03
 MAX_UNCERTAINTY = 0.01
 """Of the offset and of each matrix term. Like MAX_SCATTER, it is a share of the field."""
 MAX_GAIN_RATIO = 2.0
-MAX_WILD_SHARE = 0.1
+MAX_OUTLIER_SHARE = 0.1
 FALSE_ALARM = 1e-3
-"""The chance, on each side, that a sound tumble loses a reading as wild."""
-WILD_PER_ROUND = 1.5
-"""A round drops only readings within this factor of the worst, which may have made the others look wild."""
+"""The chance, on each side, that a sound tumble loses a reading as an outlier."""
+DROPPED_PER_ROUND = 1.5
+"""A round drops only readings within this factor of the worst, which may have made the others look bad."""
 LEAST_TURN = 0.02
 """Of the readings' size. A smaller spread is noise or drift on a sensor that lies still."""
 READINGS_PER_SPIKE = 50
@@ -59,7 +59,7 @@ class Reference:
 
 
 def fit_tumble(linear_uT: Array, reference: Reference | None = None) -> tuple[Iron, int]:
-    """The iron correction from (n, 3) readings in the order taken, and how many wild ones were left out."""
+    """The iron correction from (n, 3) readings in the order taken, and how many outliers were left out."""
     readings = as_vectors(linear_uT, "The tumble's readings")
     _require_enough(len(readings))
     middle, size = _extent(readings)
@@ -69,14 +69,14 @@ def fit_tumble(linear_uT: Array, reference: Reference | None = None) -> tuple[Ir
         )
     points, members = _orientations((readings - middle) / size)
     kept = np.linalg.norm(points, axis=1) < 4
-    parameters, kept = _fit_without_wild(points, kept)
+    parameters, kept = _fit_without_outliers(points, kept)
     misfit, slopes = _misfit(parameters, points[kept])
     gains = np.linalg.eigvalsh(_matrix(parameters))
     if gains[0] * MAX_GAIN_RATIO < gains[-1]:
         raise _refusal("the readings do not lie on anything like a sphere")
     scatter = np.sqrt(misfit @ misfit / (len(misfit) - 9))
     radius = gains.prod() ** (-1 / 3)
-    if scatter > MAX_SCATTER * radius or kept.mean() < 1 - MAX_WILD_SHARE:
+    if scatter > MAX_SCATTER * radius or kept.mean() < 1 - MAX_OUTLIER_SHARE:
         raise _refusal(
             "the field's strength changed by too much from one reading to the next",
             "Keep the sensor in one place, away from steel, and turn it about all three axes.",
@@ -189,7 +189,7 @@ def _fit(points: Array) -> Array:
     raise _refusal("the readings do not lie on anything like a sphere")
 
 
-def _fit_without_wild(points: Array, kept: Mask) -> tuple[Array, Mask]:
+def _fit_without_outliers(points: Array, kept: Mask) -> tuple[Array, Mask]:
     from scipy.special import stdtrit
 
     kept = kept.copy()
@@ -197,14 +197,14 @@ def _fit_without_wild(points: Array, kept: Mask) -> tuple[Array, Mask]:
         parameters = _fit(points[kept])
         misfit, slopes = _misfit(parameters, points[kept])
         freedom = len(misfit) - 10
-        # Each reading is judged by the fit without it, since among few a wild one drags the fit along.
+        # Each reading is judged by the fit without it, since among few an outlier drags the fit along.
         leverage = np.sum(np.linalg.qr(slopes)[0] ** 2, axis=1)
         own = misfit**2 / np.maximum(1 - leverage, 1e-9)
         score = np.sqrt(own / np.maximum((misfit @ misfit - own) / freedom, 1e-14))
-        wild = score > max(-stdtrit(freedom, FALSE_ALARM / len(misfit)), score.max() / WILD_PER_ROUND)
-        if not wild.any() or kept.mean() < 1 - MAX_WILD_SHARE:
+        outliers = score > max(-stdtrit(freedom, FALSE_ALARM / len(misfit)), score.max() / DROPPED_PER_ROUND)
+        if not outliers.any() or kept.mean() < 1 - MAX_OUTLIER_SHARE:
             return parameters, kept
-        kept[np.flatnonzero(kept)[wild]] = False
+        kept[np.flatnonzero(kept)[outliers]] = False
 
 
 def _covariance(misfit: Array, slopes: Array) -> Array:

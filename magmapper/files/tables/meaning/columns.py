@@ -143,7 +143,7 @@ class Columns:
                     )
 
     def _typical(self, column: int) -> float:
-        """A size that a few wild cells do not change."""
+        """A size that a few outliers do not change."""
         values = np.abs(self.table.sample([column]))
         values = values[values < LARGEST]
         return float(np.quantile(values, 0.9, method="lower")) if values.size else 0.0

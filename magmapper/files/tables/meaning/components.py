@@ -66,8 +66,8 @@ class Components:
                 part is not None
                 and max(np.fmax.reduce(part, None), -np.fmin.reduce(part, None)) > STRONGEST_uT
             ):
-                is_wild = (np.abs(part) > STRONGEST_uT).reshape(len(part), -1).any(axis=1)
-                cells.mark(np.asarray(is_wild), "no static field is as strong as this row's.")
+                is_outlier = (np.abs(part) > STRONGEST_uT).reshape(len(part), -1).any(axis=1)
+                cells.mark(np.asarray(is_outlier), "no static field is as strong as this row's.")
         if self._sigmas:
             is_blank = np.isnan(values[:, [self.frame.index(quantity) for quantity in self._present]])
             field.sigma_uT = self._in_frame(cells.numbers(self._sigmas, may_be_blank=is_blank))
