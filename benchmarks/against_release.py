@@ -20,9 +20,9 @@ def run(job: str, seed: int) -> tuple[float, float]:
     import magmapper as mm
 
     try:
-        from magmapper.studies.simulated import cases
+        from tests.harness import cases
     except ImportError:
-        from benchmarks import cases
+        from magmapper.studies.simulated import cases
     mm.reconstruct(cases.rig(seed, 30).readings)  # so that imports are not timed
     if job == "four coil settings":
         scan = cases.coil_scan(seed, np.r_[np.zeros((1, 3)), np.eye(3)], cases.paper_points(98), flawed=True)

@@ -13,7 +13,7 @@ import magmapper as mm
 from benchmarks.references import SHARED, reference
 from magmapper.physics.arrays import AXES, nodes_of
 from magmapper.physics.geometry import patterns
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 
 def rms(values):

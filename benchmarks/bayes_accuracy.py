@@ -18,8 +18,8 @@ from magmapper.fit.probe_calibration import fit_probe
 from magmapper.physics.fields.loop_fields import UNIT_CUBE, eight_loops
 from magmapper.physics.geometry import patterns
 from magmapper.physics.geometry.volumes import Box, Cylinder
-from magmapper.studies.simulated import cases
-from magmapper.studies.simulated.cases import Case
+from tests.harness import cases
+from tests.harness.cases import Case
 from tests.harness.scans import write_plan
 
 

@@ -10,7 +10,7 @@ from benchmarks.deepxde_baseline import run_deepxde
 from benchmarks.metering import seconds
 from magmapper.design.adaptive import next_step
 from magmapper.physics.arrays import Array
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 
 def magpylib_rig_seconds(points_mm: Array) -> float:

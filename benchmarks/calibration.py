@@ -22,7 +22,7 @@ from magmapper.acquire.rigs.simulation import true_rig
 from magmapper.acquire.scanning import scan
 from magmapper.physics.arrays import Array
 from magmapper.physics.calibration.sensor_calibration import SensorCalibration
-from magmapper.studies.simulated.cases import CUBE
+from tests.harness.cases import CUBE
 from tests.harness.sensors import (
     CUBIC,
     ORIGIN,

@@ -6,8 +6,8 @@ import numpy as np
 
 import magmapper as mm
 from benchmarks.seeds import over_seeds, parse_options
-from magmapper.studies.simulated import cases
-from magmapper.studies.simulated.designs import DESCRIPTIONS, described, measure
+from tests.harness import cases
+from tests.harness.designs import DESCRIPTIONS, described, measure
 
 
 def predict(seed: int) -> tuple[float, float]:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from magmapper.physics.arrays import Array
-from magmapper.studies.simulated.cases import Case
+from tests.harness.cases import Case
 
 STEPS = 3000
 SCORE_EVERY = 100

@@ -13,7 +13,7 @@ import numpy as np
 import magmapper as mm
 from benchmarks.seeds import over_seeds, parse_options
 from magmapper.physics.fields.coils import dipole_field
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 
 def trial(seed: int, count: int, is_flawed: bool) -> tuple[float, ...]:

@@ -12,7 +12,7 @@ from magmapper.files.tables.writing import write_table
 from magmapper.physics.arrays import Array
 from magmapper.physics.geometry import patterns
 from magmapper.physics.geometry.volumes import Volume
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 PLAN = "rig: rig.yaml\nvolume: {{size_mm: {size_mm}}}\npoints: {points}\nfield: {field}\n"
 ONE_SETTING = "{currents_A: {x: 0.5, z: -0.3}}"

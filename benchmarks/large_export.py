@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.metering import run_python
 from magmapper.fit.reconstruction import reconstruct
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 TARGET_MB = 1000
 USUAL_FORMATS = ("nexus", "vti", "csv")

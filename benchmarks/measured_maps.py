@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from magmapper.studies.measured import percent_error
+from tests.harness.measured import percent_error
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from magmapper.maps.network_model import NetworkModel
 from magmapper.physics.fields.loop_fields import UNIT_CUBE, eight_loops
 from magmapper.physics.geometry import patterns
 from magmapper.physics.geometry.volumes import Box
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 MEASURED = Path(__file__).parents[2] / "shared" / "data" / "sabr_bore"
 

@@ -10,7 +10,7 @@ import magmapper as mm
 from benchmarks.deepxde_baseline import Run, Stopwatch, run_deepxde
 from magmapper.fit.pinn.settings import PinnSettings
 from magmapper.fit.pinn.training import load_trainer, train
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 
 def run_pinn(case: cases.Case, seed: int = 0, clock: Callable[[], float] = time.perf_counter) -> Run:

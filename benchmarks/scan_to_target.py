@@ -15,7 +15,7 @@ from magmapper.acquire.rigs.simulation import true_rig
 from magmapper.acquire.scanning import Scan
 from magmapper.files.calibration_file import write_calibration
 from magmapper.fit.reconstruction import reconstruct
-from magmapper.studies.simulated.cases import CUBE
+from tests.harness.cases import CUBE
 from tests.harness.scans import write_plan
 
 PAPER: dict[str, Any] = {"field": {"center_uT": [231, 231, 231]}, "dwell_s": 10, "steady_limit_s": None}

@@ -21,7 +21,7 @@ from magmapper.acquire.scanning import Scan
 from magmapper.fit.live_map import live_map
 from magmapper.physics.arrays import Array, FieldFunction
 from magmapper.physics.fields.paper_rig import BuiltRig
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 from tests.harness.scans import write_plan
 
 TENTH_S = 220

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from magmapper.studies.simulated.beam_magnets import Charges, dipole, on_arc
+from magmapper.studies.beam_magnets import Charges, dipole, on_arc
 
 NOISE_T = 2e-5
 

@@ -25,16 +25,7 @@ from magmapper.fit.instrument_summary import summarise_instrument
 from magmapper.fit.multipole import HIGHEST_ORDER
 from magmapper.fit.pinn.settings import PinnSettings, TrainingStep
 from magmapper.fit.second_opinions import distrust, require_whole_vectors, with_multipole, with_network
-from magmapper.fit.selecting import (
-    as_texts,
-    at_setting,
-    training_part,
-    volume_of,
-    with_holdout,
-    with_motion,
-    with_statements,
-    without_repeats,
-)
+from magmapper.fit.selecting import as_texts, select
 from magmapper.maps.field_map import FieldMap
 from magmapper.maps.summarising import summarise, summarise_bayes
 from magmapper.maps.summary_types import Summary
@@ -97,7 +88,7 @@ def reconstruct(
     _require_suitable_options(method, order, recipe)
     network = PinnSettings(recipe, seed, device, physics=method != "nn")
     stated = as_texts(symmetry)
-    readings = with_statements(readings, stated, tolerances)
+    readings, training, distinct, volume = select(readings, stated, tolerances, setting, holdout)
     if method != "bayes":
         require_whole_vectors(readings, method)
     if is_network:
@@ -106,33 +97,28 @@ def reconstruct(
         require_trainable(readings)
         with stage("Loading PyTorch"):
             load_trainer()
-    started, volume = perf_counter(), volume_of(readings)
-    readings = with_motion(with_holdout(at_setting(readings, setting), volume, holdout))
-    training = training_part(readings)
+    started = perf_counter()
     if order is not None and order <= HIGHEST_ORDER and (order + 1) ** 2 - 1 > 3 * len(training):
         raise InputError(
             f"A multipole of order {order} has more terms than {len(training)} readings can fix."
         )
     findings = check_wiring(training)
     stop_at_faults(findings, accepted)
-    training, fitting = (
-        without_repeats(training),
-        BayesOptions((*FLAWS, *flaws), bases, as_direction(direction)),
-    )
-    fit = fit_bayes(training, volume, fitting)
+    fitting = BayesOptions((*FLAWS, *flaws), bases, as_direction(direction))
+    fit = fit_bayes(distinct, volume, fitting)
     with stage("Checking the data"):
         findings += [*fit_findings(fit), *direction_findings(fit, fitting.direction)]
     stop_at_faults(findings, accepted)
     checked = fit
     if not self_calibration:
         findings = [_uncorrected(finding, method) for finding in findings]
-        fit = fit_bayes(training, volume, replace(fitting, flaws=()))
+        fit = fit_bayes(distinct, volume, replace(fitting, flaws=()))
     field_map = FieldMap(method, fit.model(), fit.coverage, readings, fit.instrument)
     if method == "bayes":
         with stage("Estimating the errors"):
             particulars = summarise_bayes(fit, field_map)
     else:
-        used = training.select(~checked.is_outlier) if self_calibration else training
+        used = distinct.select(~checked.is_outlier) if self_calibration else distinct
         if is_network:
             field_map, particulars = with_network(field_map, used, network, progress)
         else:

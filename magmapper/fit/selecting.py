@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,33 @@ _CREEP = 0.02
 """A share of the greatest speed, below which an axis's motion is the scatter of its positions."""
 _LAYER, _DEEPEST_LAYER, _MOST_FOR_SPACING = 0.75, 0.3, 2000
 """The outermost layer is this many spacings thick, and at most this share of the least half side."""
+
+
+class Selection(NamedTuple):
+    """What a fit works with."""
+
+    readings: Readings
+    """All of one coil setting. Those that are held out have the role `check`."""
+    training: Readings
+    """The others, row by row, as the check of the wiring needs them."""
+    distinct: Readings
+    """The same `without_repeats`, as a fit needs them."""
+    volume: Volume
+
+
+def select(
+    readings: Readings,
+    symmetry: Iterable[str] = (),
+    tolerances: Tolerances | None = None,
+    setting: str | None = None,
+    holdout: str | None = None,
+) -> Selection:
+    """The first step of a fit. The options are those of `reconstruct`."""
+    readings = with_statements(readings, symmetry, tolerances)
+    volume = volume_of(readings)
+    readings = with_motion(with_holdout(at_setting(readings, setting), volume, holdout))
+    training = training_part(readings)
+    return Selection(readings, training, without_repeats(training), volume)
 
 
 def volume_of(readings: Readings) -> Volume:
@@ -70,7 +97,7 @@ def without_repeats(readings: Readings) -> Readings:
     """Rows copied whole count once, and successive samples at one position become their mean.
 
     Such rows share their error of position and of the moment, so as separate readings they would claim too
-    much. A probe that is parked for longer than a usual stay gives one mean for each such stretch of time.
+    much. A parked probe gives one mean for each 1.5 median times between positions.
     """
     values, count = channel_values(readings), len(readings)
     turns = np.empty((count, 0)) if readings.orientation is None else readings.orientation.reshape(count, 9)
@@ -88,7 +115,7 @@ def without_repeats(readings: Readings) -> Readings:
 
 
 def _stretches(t_s: Array, starts: Indices) -> Array:
-    """(n,) how many usual stays have passed since the probe came to each reading's place."""
+    """(n,) how many of those periods have passed since the probe came to each reading's place."""
     stay_s = _LONG_STAY * np.median(np.abs(np.diff(t_s[starts]))) if len(starts) > 1 else 0.0
     since_s = t_s - np.repeat(t_s[starts], np.diff(starts, append=len(t_s)))
     return since_s // (stay_s or np.inf)

@@ -93,11 +93,6 @@ def share_unit(ppm: float) -> Unit:
     return Unit("%", 1e4) if abs(ppm) >= 1e5 else Unit("ppm", 1.0)
 
 
-def share_text(ppm: float, error_ppm: float | None = None, digits: int = 3) -> str:
-    """One value in its own `share_unit`."""
-    return share_unit(ppm).text(ppm, error_ppm, digits)
-
-
 def lengths_text(lengths_mm: Iterable[float], size_mm: float, between: str = ", ") -> str:
     """Coordinates or sides in mm, with no unit, to the fourth digit of the size of what they describe."""
     places = max(3 - floor(log10(size_mm if size_mm > 0 else 1)), 0)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import magmapper as mm
-from magmapper.studies.simulated import beam_magnets
+from magmapper.studies import beam_magnets
 from tests.analysis.fields import Exact, formula
 from tests.analysis.test_beam import BORE, magnet
 

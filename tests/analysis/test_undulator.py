@@ -5,7 +5,7 @@ import pytest
 from scipy import constants
 
 import magmapper as mm
-from magmapper.studies.simulated import beam_magnets
+from magmapper.studies import beam_magnets
 from tests.analysis.fields import Exact, formula
 from tests.analysis.test_track import Scanned
 

@@ -15,7 +15,7 @@ import magmapper as mm
 from magmapper.acquire.rigs.rig_file import load_rig
 from magmapper.acquire.rigs.simulation import true_rig
 from magmapper.analysis.coil_fields import currents_of
-from magmapper.studies.simulated import beam_magnets
+from magmapper.studies import beam_magnets
 from tests.analysis.fields import Exact
 from tests.docs.pages import FENCE, ROOT, page_text
 

@@ -10,7 +10,7 @@ import magmapper as mm
 from magmapper.physics.arrays import nodes_of, rotation_matrix
 from magmapper.physics.fields.poles import PointSources, PoleLines, PoleRings
 from magmapper.physics.measurement.probe import ProbeSheet
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 RIG, SURFACE, INSIDE = cases.rig_field(0), cases.paper_points(98), cases.CUBE.even_points(200)
 COIL = [magpylib.current.Circle((0, 0, z), diameter=0.3, current=100) for z in (-0.06, 0.06)]

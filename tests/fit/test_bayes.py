@@ -10,8 +10,8 @@ from magmapper.fit.probe_calibration import fit_probe
 from magmapper.physics.fields.coils import dipole_field
 from magmapper.physics.fields.loop_fields import UNIT_CUBE, eight_loops
 from magmapper.physics.geometry import patterns
-from magmapper.studies.measured import percent_error
-from magmapper.studies.simulated import cases
+from tests.harness import cases
+from tests.harness.measured import percent_error
 
 
 def pulls(case, field_map):

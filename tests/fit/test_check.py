@@ -11,7 +11,7 @@ from magmapper.physics.arrays import nodes_of, rotation_matrix
 from magmapper.physics.fields.coils import dipole_field
 from magmapper.physics.measurement.probe import Probe
 from magmapper.physics.measurement.repairs import with_axes, with_lag
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 
 def by_kind(readings):

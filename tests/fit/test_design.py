@@ -7,8 +7,8 @@ import pytest
 
 import magmapper as mm
 from magmapper.design.optimal_points import Design, predicted_error_uT
-from magmapper.studies.simulated import cases
-from magmapper.studies.simulated.designs import measure
+from tests.harness import cases
+from tests.harness.designs import measure
 
 
 def test_the_search_finds_what_trying_every_pair_finds():

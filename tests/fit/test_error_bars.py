@@ -10,7 +10,7 @@ from magmapper.fit.bayes import uncertainty
 from magmapper.fit.bayes.fitting import fit_bayes
 from magmapper.physics.arrays import nodes_of
 from magmapper.physics.fields.coils import dipole_field
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 POINTS = cases.CUBE.even_points(100)
 

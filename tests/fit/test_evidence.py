@@ -18,7 +18,7 @@ from magmapper.physics.fields.poles import PointSources
 from magmapper.physics.measurement.model import ALL_CHANNELS, COMPONENTS
 from magmapper.physics.measurement.placement import Placement
 from magmapper.physics.priors import Prior
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 
 def summed(rows):

@@ -14,7 +14,7 @@ from magmapper.physics.fields.misalignment import Moved
 from magmapper.physics.fields.poles import PointSources
 from magmapper.physics.geometry import patterns
 from magmapper.physics.measurement.probe import CommonErrors
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 POINTS = np.array([[0.0, 0, 0], [50, -70, 20], [80, 80, -80]])
 

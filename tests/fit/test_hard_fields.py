@@ -9,7 +9,7 @@ import pytest
 import magmapper as mm
 from magmapper.physics.arrays import absurd_rows, rotation_matrix
 from magmapper.physics.measurement.probe import Probe
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 EARTH = np.array([20.0, 3.0, -45.0])
 SURFACE = cases.paper_points(98)

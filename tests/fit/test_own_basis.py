@@ -7,7 +7,7 @@ import numpy as np
 import magmapper as mm
 from magmapper.physics.fields.bases import Basis
 from magmapper.physics.priors import Prior
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 
 @dataclass(frozen=True)

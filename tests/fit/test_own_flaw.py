@@ -8,7 +8,7 @@ import pytest
 import magmapper as mm
 from magmapper.fit.flaws.flaw import EXPECTED, Flaw, at_least
 from magmapper.physics.measurement.regressors import Logged
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 
 def sag(setup):

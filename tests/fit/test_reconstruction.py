@@ -9,7 +9,7 @@ from magmapper.analysis.summary_text import summary_lines
 from magmapper.files.tables.writing import write_table
 from magmapper.physics.geometry import patterns
 from magmapper.physics.measurement.repairs import with_axes
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 GRID = patterns.grid(cases.CUBE, (5, 5, 5))
 

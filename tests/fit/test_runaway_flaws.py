@@ -7,7 +7,7 @@ import pytest
 import magmapper as mm
 from magmapper.fit.bayes.fitting import fit_bayes
 from magmapper.fit.selecting import volume_of
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 POLES = [
     magpylib.magnet.Cuboid(polarization=(0, 1, 0), dimension=(0.06, 0.02, 0.08), position=(0, y, 0))

@@ -6,7 +6,7 @@ import pytest
 
 import magmapper as mm
 from magmapper.physics.arrays import nodes_of
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 
 def field_of(*sources):

@@ -6,7 +6,7 @@ from magmapper.physics.geometry import patterns
 from magmapper.physics.geometry.outline import Coverage, outlined_volume
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.measurement.repairs import axes_matrix, axes_text, with_axes, with_lag
-from magmapper.studies.simulated.cases import CUBE, paper_points
+from tests.harness.cases import CUBE, paper_points
 
 SHAPES = [mm.Box((1, 2, 3), (10, 20, 50)), mm.Cylinder((1, 2, 3), 10, 50, "y"), mm.Sphere((1, 2, 3), 10)]
 

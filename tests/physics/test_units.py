@@ -9,7 +9,6 @@ from magmapper.physics.units import (
     left_open,
     lengths_text,
     named_unit,
-    share_text,
     size_text,
     value_text,
 )
@@ -64,7 +63,6 @@ def test_tiny_and_huge_numbers_take_an_exponent():
 
 def test_each_number_has_its_own_unit_and_digits():
     assert field_text(2.0025e-6, 4.2e-9, length_power=-1) == "2.0025 ± 0.0042 nT/m"
-    assert (share_text(6360, 81), share_text(123_456)) == ("6360 ± 81 ppm", "12.3 %")
     assert lengths_text([15.0333, -1e-9, 120], 15) == "15.03, 0, 120"
 
 

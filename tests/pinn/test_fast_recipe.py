@@ -11,7 +11,7 @@ from magmapper.fit.pinn.settings import PinnSettings
 from magmapper.fit.pinn.training import choose_device, train
 from magmapper.physics.geometry.volumes import Box, Cylinder, Sphere
 from magmapper.physics.readings import Readings
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 from tests.pinn.fields import CUBE, error_of, pole, readings_of
 
 NOISE = 1e-3

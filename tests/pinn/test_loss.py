@@ -11,7 +11,7 @@ from magmapper.fit.pinn.output_layer import OutputEquations
 from magmapper.fit.pinn.trunk_step import TrunkEquations, trunk_jacobian
 from magmapper.maps.network_model import NetworkModel
 from magmapper.physics.geometry.volumes import Box
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 from tests.pinn.fields import pole, readings_of
 
 VOLUME = Box((30.0, 0.0, -10.0), (40.0, 60.0, 120.0))

@@ -57,10 +57,6 @@ def scan(
     else:
         print(last_words)
         if job.record.legs:
-            from magmapper.fit.checks.motion import motion_verdict
-
-            note("Testing the moving readings against the still ones. The scan is stored, so Ctrl-C is safe.")
-            for sentence in motion_verdict(job.readings()):
-                print(sentence)
+            note("`magmapper reconstruct` tests the moving readings against the still ones.")
     if (target := job.record.header["target"]) and not target["met"]:
         raise typer.Exit(1)

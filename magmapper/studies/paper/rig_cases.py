@@ -23,10 +23,11 @@ from magmapper.fit.pinn.settings import ABLATIONS, PaperSizes, PinnSettings
 from magmapper.fit.pinn.training import train
 from magmapper.fit.reconstruction import reconstruct
 from magmapper.physics.geometry import patterns
+from magmapper.physics.geometry.volumes import Box
 from magmapper.physics.readings import Readings
 from magmapper.studies.paper.methods import HINDSIGHT, Row, compare_methods, errors, multipole_in_hindsight
-from magmapper.studies.simulated.cases import CUBE
 
+CUBE = Box((0.0, 0.0, 0.0), (160.0, 160.0, 160.0))
 SPARSE_POINTS, DENSE_POINTS = 30, 98
 """The paper's two sets: five points on each face, and the whole surface of the grid."""
 SELF_CALIBRATED = "bayes, self-calibrated"

@@ -10,7 +10,7 @@ from magmapper.design.optimal_points import optimal_points
 from magmapper.physics.arrays import Array
 from magmapper.physics.fields.coils import Coil
 from magmapper.physics.fields.paper_rig import NOMINAL_COILS, TURNS
-from magmapper.studies.simulated import cases
+from tests.harness import cases
 
 DESCRIPTIONS = {
     "no coils": (),
