@@ -1,10 +1,9 @@
 """The analyses on a quadrupole, a measured trap, a shim and a moved model, and their speed.
 
-python -m benchmarks.analysis_cases ../shared [CASE ...]
+python -m benchmarks.analysis_cases [CASE ...]
 """
 
 import argparse
-import runpy
 import tempfile
 import time
 from pathlib import Path
@@ -15,18 +14,20 @@ from scipy.optimize import lsq_linear
 from scipy.spatial.transform import Rotation
 
 import magmapper as mm
+from benchmarks.families import reference
 from magmapper.acquire.rigs.rig_file import load_rig
 from magmapper.acquire.rigs.simulation import true_rig
 from magmapper.analysis.zero import NoMinimumError
 from magmapper.physics.arrays import Array
+from tests.harness.public_data import PUBLIC_DATA
 
 EXAMPLES = Path(__file__).parents[1]
 
 
-def hard_case(shared: Path, name: str, seed: int):
+def hard_case(name: str, seed: int):
     """The case, and a function that maps any field on its points with its noise."""
     rng = np.random.default_rng(seed)
-    case = runpy.run_path(str(shared / "hard_fields.py"))[name](rng)
+    case = getattr(reference, name)(rng)
 
     def mapped(field) -> mm.FieldMap:
         noise = rng.normal(0, case.noise_uT, case.points.shape)
@@ -35,10 +36,10 @@ def hard_case(shared: Path, name: str, seed: int):
     return case, mapped
 
 
-def beam(shared: Path, seeds: int) -> None:
+def beam(seeds: int) -> None:
     for name, radius_mm in (("block_quadrupole", 12), ("gap_dipole", 8)):
         for seed in range(seeds):
-            case, mapped = hard_case(shared, name, seed)
+            case, mapped = hard_case(name, seed)
             field_map, started = mapped(case.field), time.process_time()
             found, seconds = mm.beam_multipoles(field_map, radius_mm), time.process_time() - started
             z, circle = np.linspace(*found.range_mm, 601), np.exp(2j * np.pi * np.arange(64) / 64)
@@ -57,8 +58,8 @@ def beam(shared: Path, seeds: int) -> None:
             )
 
 
-def trap(shared: Path, seeds: int) -> None:
-    readings = mm.read(shared / "data" / "mpi_tdesign" / "surface_36.csv")
+def trap(seeds: int) -> None:
+    readings = mm.read(PUBLIC_DATA / "mpi_tdesign" / "surface_36.csv")
     plain = np.linalg.lstsq(np.c_[readings.positions_mm, np.ones(len(readings))], readings.field_uT)[0]
     print(f"linear fit: {np.diag(plain[:3]) / 1e3} T/m, zero at {np.linalg.solve(plain[:3].T, -plain[3])} mm")
     zero = mm.field_zero(mm.reconstruct(readings))
@@ -67,7 +68,7 @@ def trap(shared: Path, seeds: int) -> None:
     print(f"zero at {zero.position_mm} ± {zero.std_position_mm} mm")
 
 
-def shim(shared: Path, seeds: int) -> None:
+def shim(seeds: int) -> None:
     text = (EXAMPLES / "calibration" / "shim-rig.yaml").read_text(encoding="utf-8")
     points = mm.Box((0, 0, 0), (100, 100, 100)).even_points(50_000)
     for seed in range(seeds):
@@ -91,10 +92,10 @@ def shim(shared: Path, seeds: int) -> None:
             )
 
 
-def align(shared: Path, seeds: int) -> None:
+def align(seeds: int) -> None:
     for name in ("halbach", "quadrupole_end", "cable"):
         for seed in range(seeds):
-            case, mapped = hard_case(shared, name, seed)
+            case, mapped = hard_case(name, seed)
             ways = np.random.default_rng([seed, 1]).normal(size=(2, 3))
             shift, rotation = ways / np.linalg.norm(ways, axis=1, keepdims=True) * [[3], [1]]
             turn = Rotation.from_rotvec(rotation, degrees=True)
@@ -115,10 +116,10 @@ def align(shared: Path, seeds: int) -> None:
             )
 
 
-def room(shared: Path, seeds: int) -> None:
+def room(seeds: int) -> None:
     verdicts = {1.0: [], 1.05: [], 1.2: []}
     for seed in range(10 * seeds):
-        case, mapped = hard_case(shared, "room", seed)
+        case, mapped = hard_case("room", seed)
         before, central = mapped(case.field), case.field(np.zeros((1, 3)))
         for growth, own in verdicts.items():
             after = mapped(lambda at, c=case, b=central, g=growth: b + g * (c.field(at) - b))
@@ -127,11 +128,11 @@ def room(shared: Path, seeds: int) -> None:
         print(f"room, variation × {growth}: {sum(own)} of {len(own)} agree")
 
 
-def speed(shared: Path, seeds: int) -> None:
+def speed(seeds: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         maps = {"rig": mm.reconstruct(mm.scan(EXAMPLES / "scans" / "flawed.yaml", Path(folder, "scan.h5")))}
     for name in ("halbach", "quadrupole_end"):
-        case, mapped = hard_case(shared, name, 0)
+        case, mapped = hard_case(name, 0)
         maps[name] = mapped(case.field)
     analyses = {
         "homogeneity": lambda one: mm.homogeneity(one, tolerance_ppm=1000),
@@ -154,13 +155,12 @@ CASES = {case.__name__: case for case in (beam, trap, shim, align, room, speed)}
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path, help="holds hard_fields.py and data/mpi_tdesign")
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; by default all")
     parser.add_argument("--seeds", type=int, default=3)
     given = parser.parse_args()
     np.set_printoptions(precision=4, suppress=True)
     for name in given.cases or CASES:
-        CASES[name](given.shared, given.seeds)
+        CASES[name](given.seeds)
 
 
 if __name__ == "__main__":

@@ -3,17 +3,18 @@
 import argparse
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from time import process_time
 
 import magpylib
 import numpy as np
 
 import magmapper as mm
-from benchmarks.references import SHARED, reference
+from benchmarks.families import reference
+from benchmarks.pole_layer import fit_poles
 from magmapper.physics.arrays import AXES, nodes_of
 from magmapper.physics.geometry import patterns
 from tests.harness import cases
+from tests.harness.public_data import PUBLIC_DATA
 
 
 def rms(values):
@@ -24,10 +25,9 @@ def only(values, axis):
     return np.where(np.eye(3)[axis], values, np.nan)
 
 
-def one_axis(shared: Path, seeds: int) -> None:
+def one_axis(seeds: int) -> None:
     """Simulated: Bz alone on the four cubes."""
-    baseline = reference(shared, "pole_layer")
-    for make in reference(shared, "hard_fields").CASES[:4]:
+    for make in reference.ON_THE_CUBE:
         figures = []
         for seed in range(seeds):
             case = make(rng := np.random.default_rng(seed))
@@ -38,7 +38,7 @@ def one_axis(shared: Path, seeds: int) -> None:
             field_map = mm.reconstruct(mm.Readings(case.points, values))
             errors, theirs = (
                 field_map.field(case.inside) - truth,
-                baseline.fit(case.points, values)(case.inside)[0],
+                fit_poles(case.points, values).field(case.inside),
             )
             beyond = np.mean(np.abs(errors) > 3 * field_map.std(case.inside))
             figures.append((rms(errors[:, 2]), rms((theirs - truth)[:, 2]), 100 * beyond))
@@ -49,7 +49,7 @@ def one_axis(shared: Path, seeds: int) -> None:
         )
 
 
-def magnitude(_: Path, seeds: int) -> None:
+def magnitude(seeds: int) -> None:
     """Simulated: |B| alone at 218 points on the rig's surface."""
     for seed in range(seeds):
         truth, points = cases.rig_field(seed), patterns.grid_surface(cases.CUBE, (7, 7, 7))
@@ -66,23 +66,23 @@ def magnitude(_: Path, seeds: int) -> None:
         )
 
 
-def measured_axes(shared: Path, _: int) -> None:
+def measured_axes(_: int) -> None:
     """Measured: sabr_bore from each component alone."""
     surface, interior = (
-        mm.read(shared / f"data/sabr_bore/{name}.csv") for name in ("surface_98", "interior")
+        mm.read(PUBLIC_DATA / f"sabr_bore/{name}.csv") for name in ("surface_98", "interior")
     )
     for axis, name in enumerate(AXES):
         values, wanted = only(surface.field_uT, axis), interior.field_uT[:, axis]
         ours = mm.reconstruct(replace(surface, values_uT=values)).as_probe(interior.positions_mm)
-        theirs = reference(shared, "pole_layer").fit(surface.positions_mm, values)(interior.positions_mm)[0]
+        theirs = fit_poles(surface.positions_mm, values).field(interior.positions_mm)
         shares = [100 * rms(field[:, axis] - wanted) / wanted.std() for field in (ours, theirs)]
         print("B{}: {:.3f} % of its variation, baseline {:.3f} %".format(name, *shares))
 
 
-def midplane(shared: Path, seeds: int) -> None:
+def midplane(seeds: int) -> None:
     """Simulated: gap_dipole from By on its midplane in steps of 5 mm, out to ±5 mm."""
     for seed in range(seeds):
-        case = reference(shared, "hard_fields").gap_dipole(rng := np.random.default_rng(seed))
+        case = reference.gap_dipole(rng := np.random.default_rng(seed))
         points = nodes_of([np.arange(-30.0, 31, 5), np.zeros(1), np.arange(-300.0, 301, 5)])
         readings = mm.Readings(points, only(rng.normal(case.field(points), case.noise_uT), 1))
         field_map, inside = mm.reconstruct(readings, symmetry="normal:y=0"), case.inside * [1, 0.5, 1]
@@ -94,7 +94,7 @@ def midplane(shared: Path, seeds: int) -> None:
         )
 
 
-def solenoid(_: Path, seeds: int) -> None:
+def solenoid(seeds: int) -> None:
     """Simulated: a thick solenoid from Br and Bz on the edge of an r–z table, with 10 µT of noise."""
     turns = [
         magpylib.current.Circle((0, 0, z), diameter=2 * r, current=500)
@@ -119,9 +119,9 @@ def solenoid(_: Path, seeds: int) -> None:
         )
 
 
-def probe_array(shared: Path, _: int) -> None:
+def probe_array(_: int) -> None:
     """Measured: mice_bore as published, with a fifth of the rows held out."""
-    readings = mm.read(shared / "data/mice_bore/original.dat")
+    readings = mm.read(PUBLIC_DATA / "mice_bore/original.dat")
     is_check = np.random.default_rng(0).random(len(readings)) < 0.2
     summary = mm.reconstruct(replace(readings, roles=np.where(is_check, "check", "map"))).summary
     print(
@@ -130,9 +130,9 @@ def probe_array(shared: Path, _: int) -> None:
     )
 
 
-def planes(shared: Path, _: int) -> None:
+def planes(_: int) -> None:
     """Measured: cmfx_planes from all six files, and without each inner plane."""
-    readings = mm.read(sorted((shared / "data/cmfx_planes").glob("*.csv")), length_unit="cm", field_unit="T")
+    readings = mm.read(sorted((PUBLIC_DATA / "cmfx_planes").glob("*.csv")), length_unit="cm", field_unit="T")
     whole = mm.reconstruct(readings)
     print(
         repr(whole), *(f"{one['severity']}: {one['message']}" for one in whole.summary["findings"]), sep="\n"
@@ -159,9 +159,9 @@ def planes(shared: Path, _: int) -> None:
         )
 
 
-def noisy_axis(shared: Path, _: int) -> None:
+def noisy_axis(_: int) -> None:
     """Measured: imr_one_axis, whose one number per point is taken for Bz."""
-    path = shared / "data/imr_one_axis/original.npy"
+    path = PUBLIC_DATA / "imr_one_axis/original.npy"
     field_map = mm.reconstruct(
         readings := mm.read(path, columns="x,y,z,Bz", length_unit="mm", field_unit="mT")
     )
@@ -171,7 +171,7 @@ def noisy_axis(shared: Path, _: int) -> None:
     print(*(f"{one['severity']}: {one['message']}" for one in field_map.summary["findings"]), sep="\n")
 
 
-CASES: list[Callable[[Path, int], None]] = [
+CASES: list[Callable[[int], None]] = [
     *(one_axis, magnitude, measured_axes, midplane, solenoid, probe_array, planes, noisy_axis)
 ]
 
@@ -179,14 +179,15 @@ CASES: list[Callable[[Path, int], None]] = [
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help=", ".join(case.__name__ for case in CASES))
-    parser.add_argument("--shared", type=Path, default=SHARED, help="holds the reference cases and data")
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     for case in CASES:
-        if not options.only or case.__name__ in options.only:
+        if case.__doc__.startswith("Measured") and not PUBLIC_DATA.is_dir():
+            print(f"{case.__name__} needs the public data in {PUBLIC_DATA}.")
+        elif not options.only or case.__name__ in options.only:
             print(case.__doc__, flush=True)
             started = process_time()
-            case(options.shared, options.seeds)
+            case(options.seeds)
             print(f"({process_time() - started:.0f} s of CPU)\n", flush=True)
 
 

@@ -11,8 +11,8 @@ from time import process_time
 import numpy as np
 
 import magmapper as mm
-from benchmarks.families import FAMILIES, blind, second_blind
-from benchmarks.references import SHARED, reference
+from benchmarks.families import FAMILIES, blind, reference, second_blind
+from benchmarks.pole_layer import fit_poles
 from benchmarks.seeds import on_all_cores
 from magmapper.maps.summary import rms_length
 from magmapper.physics.arrays import rotation_matrix
@@ -32,6 +32,12 @@ BLAME = {
 }
 POINTS_FOR_COVER = 400
 ASKEW_RAD = 0.012
+SETS = {
+    "reference": reference.FAMILIES,
+    "families": FAMILIES,
+    "blind": blind.FAMILIES,
+    "second-blind": second_blind.FAMILIES,
+}
 
 
 def turned_askew(case, seed: int):
@@ -55,29 +61,20 @@ def readings_of(make, seed: int, flawed: bool, askew: bool = False):
     return case, probe.read(case.field, rng.normal(case.points, usual.position_mm * scale)) + noise
 
 
-def sets_of(shared: Path) -> dict:
-    return {
-        "reference": reference(shared, "hard_fields").CASES,
-        "families": FAMILIES,
-        "blind": blind.FAMILIES,
-        "second-blind": second_blind.FAMILIES,
-    }
-
-
 def kept_or_measured(options: argparse.Namespace, job: tuple[str, int, int]) -> dict:
     """A kept file may hold the baseline's error alone, or everything."""
     name, index, seed = job
-    make = sets_of(options.shared)[name][index]
+    make = SETS[name][index]
     kept = options.keep and options.keep / f"{make.__name__}-{seed}-{options.flawed + 2 * options.askew}.json"
     figures = json.loads(kept.read_text()) if kept and kept.exists() else {}
     if "error" not in figures:
-        figures = measure(*readings_of(make, seed, options.flawed, options.askew), options.shared, figures)
+        figures = measure(*readings_of(make, seed, options.flawed, options.askew), figures)
         if kept:
             kept.write_text(json.dumps(figures))
     return figures
 
 
-def measure(case, values, shared: Path, known: dict) -> dict:
+def measure(case, values, known: dict) -> dict:
     truth, started = case.field(case.inside), process_time()
     try:
         field_map, is_refused = mm.reconstruct(mm.Readings(case.points, values)), False
@@ -87,7 +84,7 @@ def measure(case, values, shared: Path, known: dict) -> dict:
     seconds, errors = process_time() - started, field_map.field(case.inside, extrapolate=True) - truth
     sigma = field_map.std(case.inside[:POINTS_FOR_COVER], extrapolate=True)
     if "baseline" not in known:
-        theirs = reference(shared, "pole_layer").fit(case.points, values)(case.inside)[0]
+        theirs = fit_poles(case.points, values).field(case.inside)
         known = {"baseline": rms_length(theirs - truth)}
     return known | {
         "error": rms_length(errors),
@@ -101,19 +98,17 @@ def measure(case, values, shared: Path, known: dict) -> dict:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="+", choices=["reference", "families", "blind", "second-blind"])
+    parser.add_argument("sets", nargs="+", choices=list(SETS))
     parser.add_argument("--flawed", action="store_true", help="read with a flawed probe")
     parser.add_argument("--askew", action="store_true", help="turn and shift the sources a little")
     parser.add_argument("--only", default="", help="a regular expression for the cases' names")
     parser.add_argument("--seeds", type=int, help="by default 10 for the reference cases and 3 for the rest")
     parser.add_argument("--keep", type=Path, help="a folder in which each run's figures are kept, to resume")
-    parser.add_argument("--shared", type=Path, default=SHARED, help="holds the reference cases and baseline")
     options = parser.parse_args()
-    sets = sets_of(options.shared)
     jobs = [
         (name, index, seed)
         for name in options.sets
-        for index, make in enumerate(sets[name])
+        for index, make in enumerate(SETS[name])
         if re.search(options.only, make.__name__)
         for seed in range(options.seeds or (10 if name == "reference" else 3))
     ]
@@ -124,7 +119,7 @@ def main() -> None:
     table = []
     done = zip(jobs, on_all_cores(partial(kept_or_measured, options), jobs), strict=True)
     for (name, index), own in groupby(done, lambda pair: pair[0][:2]):
-        make, runs = sets[name][index], [figures for _, figures in own]
+        make, runs = SETS[name][index], [figures for _, figures in own]
         mean = {key: np.mean([run[key] for run in runs]) for key in runs[0]}
         blamed, refused = (sum(run[key] for run in runs) for key in ("blamed", "refused"))
         table.append((mean["error"] / mean["baseline"], mean["cover"], blamed, refused, len(runs)))

@@ -4,11 +4,18 @@ import argparse
 from pathlib import Path
 
 from tests.harness.measured import percent_error
+from tests.harness.public_data import PUBLIC_DATA
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds sabr_bore, mri4all_drift and mice_bore")
+    parser.add_argument(
+        "folder",
+        type=Path,
+        nargs="?",
+        default=PUBLIC_DATA,
+        help="of the public data",
+    )
     parser.add_argument("--bayes-only", action="store_true")
     options = parser.parse_args()
     folder = options.folder

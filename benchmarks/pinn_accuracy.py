@@ -4,7 +4,6 @@ import argparse
 import time
 import tracemalloc
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
@@ -16,8 +15,9 @@ from magmapper.physics.fields.loop_fields import UNIT_CUBE, eight_loops
 from magmapper.physics.geometry import patterns
 from magmapper.physics.geometry.volumes import Box
 from tests.harness import cases
+from tests.harness.public_data import PUBLIC_DATA
 
-MEASURED = Path(__file__).parents[2] / "shared" / "data" / "sabr_bore"
+MEASURED = PUBLIC_DATA / "sabr_bore"
 
 
 def loops(seed: int) -> cases.Case:
@@ -47,7 +47,7 @@ def simulated(name: str, make: Callable[[int], cases.Case], target: float, seeds
 
 def measured(seeds: int) -> None:
     if not MEASURED.is_dir():
-        print("sabr_bore: skipped, since the public measured maps are not in ../shared/data")
+        print(f"sabr_bore: skipped, since the public measured maps are not in {PUBLIC_DATA}")
         return
     surface, inside = mm.read(MEASURED / "surface_98.csv"), mm.read(MEASURED / "interior.csv")
     variation = np.linalg.norm(inside.field_uT - inside.field_uT.mean(axis=0))

@@ -3,8 +3,9 @@
 import argparse
 
 import magmapper as mm
+from benchmarks.families.reference import ON_THE_CUBE
 from benchmarks.hard_fields import readings_of
-from benchmarks.references import SHARED, reference
+from benchmarks.pole_layer import fit_poles
 from magmapper.maps.summary import rms_length
 
 
@@ -14,7 +15,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     print("Simulated. Each error as a multiple of the baseline's; * marks a map that says not to trust it.")
-    for make in reference(SHARED, "hard_fields").CASES[:4]:
+    for make in ON_THE_CUBE:
         for method in options.methods:
             cells = []
             for seed in range(options.seeds):
@@ -23,7 +24,7 @@ def main() -> None:
                     mm.reconstruct(mm.Readings(case.points, values), method),
                     case.field(case.inside),
                 )
-                theirs = reference(SHARED, "pole_layer").fit(case.points, values)(case.inside)[0]
+                theirs = fit_poles(case.points, values).field(case.inside)
                 mark = "*" if any(one["kind"] == "method" for one in field_map.summary["findings"]) else ""
                 ratio = rms_length(field_map.field(case.inside) - truth) / rms_length(theirs - truth)
                 cells.append(f"{ratio:.2f}{mark}")

@@ -13,7 +13,7 @@ from unittest.mock import patch
 import numpy as np
 
 import magmapper as mm
-from benchmarks.references import SHARED, reference
+from benchmarks.families import reference
 from benchmarks.seeds import over_seeds, parse_options
 from magmapper.acquire import events
 from magmapper.acquire.rigs.simulation import true_rig
@@ -75,19 +75,11 @@ def staged(trial: Trial, seed: int) -> Iterator[tuple[Scan, FieldFunction | None
         rig["tolerances"] = None
     if trial.hard:
         rig |= {"coils": None, "supplies": None}
-        room, _, points, _ = getattr(reference(SHARED, "hard_fields"), trial.hard)(
-            np.random.default_rng(seed)
-        )
-        room = partial(_of_rows, room)
+        room, _, points, _ = getattr(reference, trial.hard)(np.random.default_rng(seed))
     in_room = patch.object(BuiltRig, "ambient", staticmethod(room)) if room else nullcontext()
     with TemporaryDirectory() as folder, in_room:
         plan = {"field": None if room else AT_400, "dwell_s": 10, "steady_limit_s": None}
         yield Scan(write_plan(Path(folder), rig, **plan, **trial.points)), room, points
-
-
-def _of_rows(field_uT: FieldFunction, points: Array) -> Array:
-    """Magpylib drops the first axis for a single point."""
-    return np.reshape(field_uT(points), (-1, 3))
 
 
 def measure(name: str, seed: int) -> tuple[float, ...]:

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.harness.public_data import PUBLIC_DATA
+
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 # Parallel workers, and the processes that they start, would starve each other with spinning threads.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
-
-PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,7 +26,7 @@ def no_coils_left_on(own_marks_of_coils):
 @pytest.fixture(scope="session")
 def public_data():
     if not PUBLIC_DATA.is_dir():
-        pytest.skip("the public measured maps are not in ../shared/data")
+        pytest.skip(f"the public measured maps are not in {PUBLIC_DATA}; see docs/benchmarks.md")
     return PUBLIC_DATA
 
 

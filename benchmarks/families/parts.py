@@ -30,9 +30,11 @@ def case(rng: np.random.Generator, sources: Sequence[Field], points: Array, nois
     while len(inside) < INSIDE_COUNT:
         tried = rng.uniform(points.min(axis=0), points.max(axis=0), (INSIDE_COUNT, 3))
         inside = np.vstack([inside, tried[(tried @ faces[:, :3].T + faces[:, 3] < 0).all(axis=1)]])
-    return Case(
-        lambda at: np.sum([source(at) for source in sources], axis=0), points, inside[:INSIDE_COUNT], noise_uT
-    )
+    return Case(total(sources), points, inside[:INSIDE_COUNT], noise_uT)
+
+
+def total(sources: Sequence[Field]) -> Field:
+    return lambda at: np.sum([source(at) for source in sources], axis=0)
 
 
 def moved(original: Case, turn: Rotation, shift: ArrayLike = 0.0) -> Case:
@@ -102,9 +104,13 @@ def block(
 ) -> Field:
     """A magnet turned about z, with errors of 1 % in strength, 10 mrad in direction and 50 µm in place."""
     actual_T = rng.normal(polarization_T, 0.01 * np.linalg.norm(polarization_T))
-    magnet = magpylib.magnet.Cuboid(
-        rng.normal(center, 0.05) / 1e3, Rotation.from_rotvec([0, 0, angle]), np.divide(size, 1e3), actual_T
-    )
+    return cuboid(rng.normal(center, 0.05), size, actual_T, angle)
+
+
+def cuboid(center: ArrayLike, size: ArrayLike, polarization_T: ArrayLike, angle: float = 0) -> Field:
+    """The same with no errors. The polarization turns with the magnet."""
+    turn = Rotation.from_rotvec([0, 0, angle])
+    magnet = magpylib.magnet.Cuboid(np.divide(center, 1e3), turn, np.divide(size, 1e3), polarization_T)
     return _magpylib_field([magnet])
 
 

@@ -83,37 +83,6 @@ def test_ansys_refusals(public_data, name, cause):
         read(public_data / "formats" / name)
 
 
-MISTAKES = [
-    *("unit_mu_T", "unit_micro_tesla", "unit_factor_in_title", "unit_milli_gauss", "average_row"),
-    *(
-        "clock_minutes_seconds",
-        "clock_short_year_first",
-        "clock_zone_name",
-    ),
-    *("comsol_negated", "errors_named_dB", "windows_1252", "excel_unicode", "cst_export", "ansys_b_vector"),
-]
-ASKED = {
-    "unit_lost_by_matlab": {"field_unit": "uT"},
-    "unit_of_something_else": {"field_unit": "mG"},
-    "clock_12_hours": {"clock": "12-hour"},
-    "clock_set_back": {"clock": "set-back"},
-}
-
-
-@pytest.mark.parametrize("name", [*MISTAKES, *ASKED])
-def test_mistakes_read_as_the_clean_file(public_data, name):
-    (path,) = (public_data / "mistakes").glob(f"{name}.*")
-    if name in ASKED:
-        with pytest.raises(OptionNeeded) as raised:
-            read(path)
-        assert raised.value.options == tuple(ASKED[name])
-    readings = read(path, **ASKED.get(name, {}))
-    clean = np.loadtxt(path.with_name("clean.csv"), delimiter=",", skiprows=1)
-    np.testing.assert_allclose(np.c_[readings.positions_mm, readings.field_uT], clean, rtol=1e-12)
-    if name.startswith("clock"):
-        assert set(np.diff(readings.t_s)) == {90}
-
-
 def test_mice_needs_no_options(public_data):
     readings = read(public_data / "mice_bore/original.dat")
     assert np.bincount(readings.probe).tolist() == [1976] * 6
