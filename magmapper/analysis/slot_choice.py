@@ -2,7 +2,8 @@
 
 A placement is judged by max(e + 2σ) − min(e − 2σ), where e is the field that it leaves at each point, and σ
 the error there from the map and from the pieces' scatter. Weights on the points, raised where that bound is
-reached, turn least squares towards least peaks (Lawson's method).
+reached, turn least squares towards least peaks (Lawson's method). Round by round, the slots that are
+hardest to make up for are settled, and the rest are chosen again.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,9 +17,12 @@ from magmapper.physics.arrays import Array, Indices
 _MARGIN = 2.0
 _SPREADS = 0.2 * 0.5 ** np.arange(6)
 """In units of a typical piece's rms field. They are tried in turn, for as long as the result improves."""
-_NARROW, _WIDE, _JUDGED = 100, 3000, 300
-"""The beam's width in trials and at the end, and how many of its placements are judged point by point."""
-_REWEIGHTINGS = 5
+_WIDTH = 100
+"""Of the beam. More rounds gain more than a wider beam does."""
+_OPEN_SHARES = np.repeat([1.0, 0.8, 0.65, 0.5, 0.35], 5)
+"""Of the slots, in each round. The others keep the best placement so far."""
+_PEAK_POWER, _REWEIGHTING = 6, 0.07
+"""Each round adds this share to the weights, in proportion to this power of what is left."""
 _ASTRAY = 1.3
 """Times the best span. At too small a spread, the last slots cannot make up for the first."""
 _NEARLY_AS_GOOD = 1.1
@@ -45,8 +49,10 @@ class Trays(NamedTuple):
 class _Trial(NamedTuple):
     span: float
     placement: Indices
-    left: Array
-    """(n,): the departure from the middle of the span, with its margin."""
+    order: Indices
+    """The slots, as the search decided them."""
+    peaks: Array
+    """(n,): where the beam's placements come near to the ends of their spans."""
     spread: float
     weights: Array
 
@@ -62,18 +68,15 @@ def best_placement(trays: Trays, *, fewest_changes: bool) -> Indices:
         elif trial.span > _ASTRAY * best.span or trial.spread < best.spread / 2:
             break
     last, spread = best, best.spread
-    for _ in range(_REWEIGHTINGS):
+    for share in _OPEN_SHARES:
         search.bend = trays.bend(best.placement)
-        weights = last.weights * (last.left + last.left.mean())
-        if (trial := search.trial(spread, weights / weights.sum())).span > _ASTRAY * best.span:
-            spread *= 1.5
-        else:
-            last, best = trial, min(best, trial, key=_span)
-    best = min(best, search.trial(spread, best.weights, _WIDE), key=_span)
+        weights = last.weights * (1 + _REWEIGHTING * last.peaks / (last.weights @ last.peaks))
+        last = search.trial(spread, weights / weights.sum(), start=best, open_share=share)
+        best = min(best, last, key=lambda trial: trial.span)
     if trays.is_barred[:, 0].any():
         return best.placement
     enough = best.span * (_NEARLY_AS_GOOD if fewest_changes else 1)
-    if search.judged(untouched := np.zeros_like(best.placement)[None])[0] <= enough and all(
+    if search.judged(untouched := np.zeros_like(best.placement)[None])[0][0] <= enough and all(
         one.counts[:, 0].sum() <= one.most for one in trays.limits
     ):
         return untouched[0]
@@ -85,10 +88,6 @@ def best_placement(trays: Trays, *, fewest_changes: bool) -> Indices:
         else:
             too_few = most
     return best.placement
-
-
-def _span(trial: _Trial) -> float:
-    return trial.span
 
 
 class _Search:
@@ -108,7 +107,12 @@ class _Search:
         return max(int(np.sum(self._sizes > spread)), 1)
 
     def trial(
-        self, spread: float, weights: Array, width: int = _NARROW, most_changes: int | None = None
+        self,
+        spread: float,
+        weights: Array,
+        most_changes: int | None = None,
+        start: _Trial | None = None,
+        open_share: float = 1.0,
     ) -> _Trial:
         trays, rank, roots = self._trays, self._rank(spread), np.sqrt(weights)
         # The first column takes up the mean, which is free.
@@ -120,14 +124,21 @@ class _Search:
             np.where(trays.is_barred, np.inf, trays.variances @ weights),
             [*trays.limits, *([Limit(is_change, most_changes)] if most_changes else [])],
         )
-        placements = beam_search(choices, spread, width)[:_JUDGED]
-        placements = np.r_[placements, polished(choices, placements[0])[None]]
-        best = placements[self.judged(placements, self.bend)[1]]
-        span, _, left = self.judged(best[None], trays.bend(best))
-        return _Trial(span, best, left, spread, weights)
+        if start is None or open_share == 1:
+            placements, order = beam_search(choices, spread, _WIDTH)
+            placements = np.r_[placements, polished(choices, placements[0])[None]]
+        else:
+            order = start.order
+            free = order[int((1 - open_share) * len(order)) :]
+            found = beam_search(choices.of_slots(free, start.placement), spread, 2 * _WIDTH)[0]
+            placements = np.tile(start.placement, (len(found), 1))
+            placements[:, free] = found
+        spans, lefts = self.judged(placements, self.bend)
+        best, peaks = placements[spans.argmin()], np.mean(lefts**_PEAK_POWER, axis=0)
+        return _Trial(self.judged(best[None], trays.bend(best))[0][0], best, order, peaks, spread, weights)
 
-    def judged(self, placements: Indices, bend: Array | float = 0.0) -> tuple[float, int, Array]:
-        """The least span, the placement that has it, and what that leaves."""
+    def judged(self, placements: Indices, bend: Array | float = 0.0) -> tuple[Array, Array]:
+        """Each one's span, and what it leaves at each point with its margin, in half spans."""
         from scipy.sparse import csr_array
 
         trays, (slots, options) = self._trays, self._trays.is_barred.shape
@@ -137,5 +148,5 @@ class _Search:
         fields = trays.field + bend + chosen @ trays.changes.reshape(slots * options, -1)
         margins = _MARGIN * np.sqrt(trays.variance + chosen @ trays.variances.reshape(slots * options, -1))
         high, low = (fields + margins).max(axis=1), (fields - margins).min(axis=1)
-        best = int(np.argmin(high - low))
-        return high[best] - low[best], best, np.abs(fields[best] - (high + low)[best] / 2) + margins[best]
+        spans = high - low
+        return spans, (np.abs(2 * fields - (high + low)[:, None]) + 2 * margins) / spans[:, None].clip(1e-30)

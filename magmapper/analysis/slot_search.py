@@ -50,6 +50,15 @@ class Choices(NamedTuple):
     """(slots, options): c, which is infinite for an option that is barred."""
     limits: Sequence[Limit] = ()
 
+    def of_slots(self, free: Indices, placement: Indices) -> "Choices":
+        """For the `free` slots alone, while the others keep their `placement`."""
+        others = np.delete(np.arange(len(placement)), free)
+        kept = others, placement[others]
+        limits = [Limit(counts[free], most - int(counts[kept].sum())) for counts, most in self.limits]
+        return Choices(
+            self.start + self.fields[kept].sum(axis=0), self.fields[free], self.costs[free], limits
+        )
+
 
 def _mean_field(choices: Choices, spread: float) -> Array:
     """(slots, options): −log p, for s = `spread`."""
@@ -86,8 +95,8 @@ def _mean_field(choices: Choices, spread: float) -> Array:
     return surprise
 
 
-def beam_search(choices: Choices, spread: float, width: int) -> Indices:
-    """(at most `width`, slots): the options of the best placements."""
+def beam_search(choices: Choices, spread: float, width: int) -> tuple[Indices, Indices]:
+    """(at most `width`, slots): the options of the best placements; and the slots in the order decided."""
     fields, surprise = choices.fields / spread, _mean_field(choices, spread)
     shares = np.exp(-surprise)
     fields = fields - shares[:, None] @ fields
@@ -112,7 +121,7 @@ def beam_search(choices: Choices, spread: float, width: int) -> Indices:
     placements, at = np.empty((len(scores), len(fields)), int), np.argsort(scores)
     for slot, parents, chosen in reversed(trail):
         placements[:, slot], at = chosen[at], parents[at]
-    return placements
+    return placements, np.array([slot for slot, _, _ in trail])
 
 
 def polished(choices: Choices, placement: Indices) -> Indices:

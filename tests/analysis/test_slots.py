@@ -48,7 +48,9 @@ def test_the_prediction_holds_for_perfect_and_for_real_pieces():
     assert shim.after_ppm == pytest.approx(ppm(with_pieces(shim.moments_Am2)), rel=0.03)
     assert shim.after_ppm < shim.before_ppm / 5 and set(shim.states()["state"]) == {-1, 0, 1}
     assert shim.after.field(RIM) == pytest.approx(with_pieces(shim.moments_Am2)(RIM))
-    builds = [ppm(with_pieces(built(shim.moments_Am2, rng))) for _ in range(60)]
+    units = np.array([dipole(at, 1e8 * axis)(RIM) for at in SLOTS.positions_mm for axis in np.eye(3)])
+    added = np.tensordot([built(shim.moments_Am2, rng).ravel() for _ in range(400)], units, 1)
+    builds = [ppm(lambda at, own=own: BORE(at) + own) for own in added]
     assert np.quantile(builds, [0.025, 0.975]) == pytest.approx(shim.interval_ppm, rel=0.06)
     rough = mm.shim_slots(MAGNET, RINGS, scatter_percent=30, scatter_deg=20)
     assert rough.pieces < shim.pieces and rough.std_after_ppm > 5 * shim.std_after_ppm
