@@ -4,7 +4,7 @@
 
 Each magnet is mapped in Bx at 300 points on a 200 mm sphere and 100 within, with 2 µT of noise. The truth is
 its dipoles' field with the pieces', at 20,000 points of the 180 mm sphere. The bound is the least that
-any fractions of pieces would leave, by linear programming.
+any fractions of pieces would leave, by linear programming. The genetic search is run on the first magnet.
 """
 
 import sys
@@ -109,11 +109,10 @@ def main(magnets, times_ours=10):
         pieces = np.einsum(
             "ki,kin->kn", slots.moments_Am2, couplings(slots.positions_mm, few).reshape(-1, 3, len(few))
         )
-        genes = genetic(field_map.field(few)[:, 0], pieces, times_ours * seconds, rng)
-        true, theirs = (
-            ppm(bare + own.ravel() @ coupling)
-            for own in (shim.moments_Am2, genes[:, None] * slots.moments_Am2)
-        )
+        true, theirs = ppm(bare + shim.moments_Am2.ravel() @ coupling), np.nan
+        if (seed, kind) == (0, "crooked"):
+            genes = genetic(field_map.field(few)[:, 0], pieces, times_ours * seconds, rng)
+            theirs = ppm(bare + (genes[:, None] * slots.moments_Am2).ravel() @ coupling)
         builds = ppm(
             bare + np.array([built(shim.moments_Am2, rng).ravel() for _ in range(BUILDS)]) @ coupling
         )
@@ -128,4 +127,4 @@ def main(magnets, times_ours=10):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 2)
+    main(int(sys.argv[1]) if sys.argv[1:] else 3)

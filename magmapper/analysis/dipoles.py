@@ -1,8 +1,9 @@
 """The few magnetic dipoles that explain a map, or the difference of two.
 
-A map's prior smooths a near source away, so the data are its readings, cleared of the fitted flaws. They are
+A map's prior smooths a near source away, so the data are its readings. Each is the field along u at the
+place of one sensing element, with u and that place as the fit found them, and is cleared of the other flaws:
 
-    d = Σ (µ₀/4π) (3 (m·r̂) r̂ − m) / r³ + background + error
+    d = u · (Σ (µ₀/4π) (3 (m·r̂) r̂ − m) / r³ + background) + error
 
 The background is a sum of solid harmonics. Its order and the number of dipoles are those with the least
 χ² + (parameters) ln(values), which is Schwarz's criterion. Moments and background are linear, so only the
@@ -21,6 +22,8 @@ from magmapper.maps.field_map import FieldMap
 from magmapper.physics.arrays import Array, spread_sample, unit_vectors
 from magmapper.physics.fields.bases import Harmonics
 from magmapper.physics.fields.coils import dipole_fields
+from magmapper.physics.measurement.instrument import Instrument
+from magmapper.physics.measurement.model import ALL_CHANNELS, Rows, at_places
 from magmapper.physics.measurement.placement import Placement
 from magmapper.physics.units import field_text, field_unit
 from magmapper.progress import each, pulse, stage
@@ -38,8 +41,8 @@ _LEAST_GAIN = 30.0
 """In χ². Noise alone gives one of the many places tried about 15."""
 _GAIN_CHANGE = 0.01
 """By how much the gain, or the whole field, may differ between two maps."""
-_UNEXPLAINED = 2.0
-"""χ² per degree of freedom."""
+_UNEXPLAINED, _LEAST_MISFIT = 2.0, 0.01
+"""χ² per degree of freedom. It can be far below 1, since a map takes part of a near source for noise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +114,11 @@ class _Rows(NamedTuple):
     directions: Array
     values_uT: Array
     noise_uT: Array
+    keys: Array
+    """(n, 6): the logged position in half sides, and the nominal direction. They pair two maps' rows."""
+
+    def of_map(self, field_map: FieldMap) -> Array:
+        return self.along(field_map.field(self.points, extrapolate=True))
 
     def along(self, fields: Array) -> Array:
         """(n, ...) from (n, 3, ...)."""
@@ -136,15 +144,13 @@ def find_dipoles(field_map: FieldMap, minus: FieldMap | None = None, *, most: in
         raise InputError("Telling a dipole from noise needs error bars. The bayes method gives them.")
     rows, shared_errors = _data(field_map, minus)
     search = _Search(rows, shared_errors, field_map)
-    orders = [
-        order
-        for order in range(1, _HIGHEST_ORDER + 1)
-        if order == 1 or 2 * order * (order + 2) < len(rows.points)
-    ]
-    order, places = min(
-        ((order, search.places(order, most)) for order in each(orders, "Trying backgrounds")),
-        key=lambda found: search.score(*found),
-    )
+    order, places, count = 1, search.places(1, most), len(rows.points)
+    richer = [order for order in range(2, _HIGHEST_ORDER + 1) if 2 * order * (order + 2) < count]
+    for trial in each(richer, "Trying backgrounds"):
+        if trial > order + 2 and search.misfit(order, places) < _UNEXPLAINED * count:
+            break
+        if search.score(trial, own := search.places(trial, most)) < search.score(order, places):
+            order, places = trial, own
     # A rich background is never used up, and no dipole may stand in for the rest of it.
     if order > 1:
         order += 1
@@ -152,8 +158,8 @@ def find_dipoles(field_map: FieldMap, minus: FieldMap | None = None, *, most: in
     moments, covariance, misfit = search.solved(order, places)
     errors, found = np.sqrt(covariance.diagonal()).reshape(2, -1, 3), []
     for k in np.argsort(-np.linalg.norm(moments, axis=1)):
-        own, along = slice(places.size + 3 * k, places.size + 3 * k + 3), unit_vectors(moments)[k]
-        size = float(along @ moments[k]), float(np.sqrt(along @ covariance[own, own] @ along))
+        part, along = slice(places.size + 3 * k, places.size + 3 * k + 3), unit_vectors(moments)[k]
+        size = float(along @ moments[k]), float(np.sqrt(along @ covariance[part, part] @ along))
         found.append(Dipole(places[k], errors[0, k], moments[k], errors[1, k], *size))
     noise_uT = float(np.sqrt(np.mean(rows.noise_uT**2)))
     left = [
@@ -178,22 +184,27 @@ def find_dipoles(field_map: FieldMap, minus: FieldMap | None = None, *, most: in
     )
 
 
-def _corrected(field_map: FieldMap) -> _Rows:
-    """What a perfect probe would have read. Outliers are left out."""
+def _corrected(field_map: FieldMap, size_mm: float) -> _Rows:
+    """What each element sensed. Outliers are left out."""
     readings = field_map.readings
     readings = readings.select(field_map.covers(readings.positions_mm))
     readings = readings.select(spread_sample(len(readings), _MOST_READINGS))
-    points, where = readings.positions_mm, Placement.of(readings)
-    fields, misses = field_map.field(points), field_map.misses(readings)
-    axes = (
-        np.tile(np.eye(3), (len(points), 1, 1)) if readings.orientation is None else readings.orientation.mT
+    where, misses = Placement.of(readings), field_map.misses(readings)
+    fitted, ideal = (
+        Rows(own, where, ALL_CHANNELS, at_places(field_map.model.field))
+        for own in (field_map.instrument, Instrument())
     )
-    directions = np.concatenate([axes, unit_vectors(fields)[:, None]], axis=1)
     total, own = (field_map.std_expected(where, with_noise=noisy) ** 2 for noisy in (True, False))
-    total[:, :3], own[:, :3] = (np.einsum("nci,ni->nc", axes**2, one[:, :3]) for one in (total, own))
+    shares = ideal.directions[:, :3] ** 2
+    total[:, :3], own[:, :3] = (np.einsum("nci,ni->nc", shares, one[:, :3]) for one in (total, own))
     used = np.nonzero(misses**2 < _OUTLIER_SIGMAS**2 * total)
-    values = np.einsum("nci,ni->nc", directions, fields) + misses
-    return _Rows(points[used[0]], directions[used], values[used], np.sqrt(total - own)[used])
+    return _Rows(
+        np.broadcast_to(fitted.places, fitted.fields.shape)[used],
+        fitted.directions[used],
+        (fitted.sensed + misses)[used],
+        np.sqrt(total - own)[used],
+        np.c_[readings.positions_mm[used[0]] / size_mm, ideal.directions[used]],
+    )
 
 
 def _data(field_map: FieldMap, minus: FieldMap | None) -> tuple[_Rows, Array]:
@@ -202,34 +213,31 @@ def _data(field_map: FieldMap, minus: FieldMap | None) -> tuple[_Rows, Array]:
 
     def beyond_noise(source: FieldMap, rows: _Rows) -> Array:
         """Noise alone gives no mode above one standard error. The excess is doubt about the instrument."""
-        modes = rows.along(source.error_modes(rows.points)) / rows.noise_uT[:, None]
+        modes = rows.along(source.error_modes(rows.points, extrapolate=True)) / rows.noise_uT[:, None]
         shapes, sizes, _ = np.linalg.svd(modes, full_matrices=False)
         return rows.noise_uT[:, None] * shapes[:, sizes > 1] * np.sqrt(sizes[sizes > 1] ** 2 - 1)
 
-    rows = _corrected(field_map)
+    rows = _corrected(field_map, size_mm := field_map.volume.half_size_mm.max())
     if minus is None:
         return rows, beyond_noise(field_map, rows)
-    if (is_shared := minus.covers(rows.points)).mean() < 0.5:
+    if (is_shared := minus.covers(size_mm * rows.keys[:, :3])).mean() < 0.5:
         raise InputError(
             f"The map to subtract covers too little of the other. It is a {minus.volume.describe()}."
         )
-    other, size = _corrected(minus), field_map.volume.half_size_mm.max()
-    gaps, nearest = KDTree(np.c_[other.points / size, other.directions]).query(
-        np.c_[rows.points / size, rows.directions]
-    )
+    other = _corrected(minus, size_mm)
+    gaps, nearest = KDTree(other.keys).query(rows.keys)
     is_paired = gaps < 1e-3
     # Where both were read at the same points, the other's own readings say more than its map.
     kept = is_shared & is_paired if is_paired.mean() > 0.9 else is_shared
     rows, paired = _Rows(*(one[kept] for one in rows)), _Rows(*(one[nearest[kept]] for one in other))
-    known, errors = rows.along(minus.field(rows.points)), beyond_noise(field_map, rows)
+    known, noise = rows.of_map(minus), rows.noise_uT
     if is_paired.mean() > 0.9:
-        known = known + paired.values_uT - paired.along(minus.field(paired.points))
-        errors, noise = np.c_[errors, beyond_noise(minus, paired)], np.hypot(rows.noise_uT, paired.noise_uT)
+        known += paired.values_uT - paired.of_map(minus)
+        errors, noise = beyond_noise(minus, paired), np.hypot(noise, paired.noise_uT)
     else:
-        errors, noise = np.c_[errors, rows.along(minus.error_modes(rows.points))], rows.noise_uT
-    return rows._replace(values_uT=rows.values_uT - known, noise_uT=noise), np.c_[
-        errors, _GAIN_CHANGE * known
-    ]
+        errors = rows.along(minus.error_modes(rows.points, extrapolate=True))
+    errors = np.c_[beyond_noise(field_map, rows), errors, _GAIN_CHANGE * known]
+    return rows._replace(values_uT=rows.values_uT - known, noise_uT=noise), errors
 
 
 class _Search:
@@ -272,10 +280,9 @@ class _Search:
         return float(np.sum(self._left(order, places) ** 2))
 
     def score(self, order: int, places: Array) -> float:
-        """Schwarz's criterion. A misfit beyond the noise counts as more noise."""
+        """Schwarz's criterion, for noise of unknown size."""
         count, per_parameter = len(self._values), np.log(len(self._values))
-        ratio = self.misfit(order, places) / count
-        fit = count * (ratio if ratio < 1 else 1 + np.log(ratio))
+        fit = count * np.log(max(self.misfit(order, places) / count, _LEAST_MISFIT))
         return (
             fit
             + per_parameter * self._background(order).shape[1]
@@ -292,7 +299,11 @@ class _Search:
         freedom = len(design) - self._background(order).shape[1] - jacobian.shape[1]
         misfit, sizes = self.misfit(order, places) / max(freedom, 1), np.linalg.norm(jacobian, axis=0)
         inverse = np.linalg.pinv(jacobian / sizes) / sizes[:, None]
-        return np.asarray(moments, float).reshape(-1, 3), max(misfit, 1) * inverse @ inverse.T, misfit
+        return (
+            np.asarray(moments, float).reshape(-1, 3),
+            max(misfit, _LEAST_MISFIT) * inverse @ inverse.T,
+            misfit,
+        )
 
     def _with_one_more(self, order: int, places: Array) -> Array:
         from scipy.optimize import least_squares
