@@ -18,11 +18,14 @@ import numpy as np
 from magmapper.analysis.posterior import origin_of
 from magmapper.analysis.results import Curve, Result, Table, cells, figures_table
 from magmapper.errors import InputError
+from magmapper.maps.error_modes import ErrorModes
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.models import Expansion
 from magmapper.physics.arrays import Array, spread_sample, unit_vectors
 from magmapper.physics.fields.bases import Harmonics
 from magmapper.physics.fields.coils import dipole_fields
-from magmapper.physics.measurement.instrument import Instrument
+from magmapper.physics.geometry.volumes import Volume
+from magmapper.physics.measurement.instrument import PART_SIZES, Instrument
 from magmapper.physics.measurement.model import ALL_CHANNELS, Rows, at_places
 from magmapper.physics.measurement.placement import Placement
 from magmapper.physics.units import field_text, field_unit
@@ -114,6 +117,8 @@ class _Rows(NamedTuple):
     directions: Array
     values_uT: Array
     noise_uT: Array
+    modes_uT: Array
+    """(n, m): the errors that they share, from the doubt about the instrument."""
     keys: Array
     """(n, 6): the logged position in half sides, and the nominal direction. They pair two maps' rows."""
 
@@ -142,9 +147,8 @@ def find_dipoles(field_map: FieldMap, minus: FieldMap | None = None, *, most: in
         raise InputError(f"The most dipoles to look for must be from 1 to {MOST_DIPOLES}, not {most}.")
     if not (field_map.has_std and (minus is None or minus.has_std)):
         raise InputError("Telling a dipole from noise needs error bars. The bayes method gives them.")
-    rows, shared_errors = _data(field_map, minus)
-    search = _Search(rows, shared_errors, field_map)
-    order, places, count = 1, search.places(1, most), len(rows.points)
+    search = _Search(rows := _data(field_map, minus), field_map.volume)
+    order, places, count = 1, search.places(1, most), search.count
     richer = [order for order in range(2, _HIGHEST_ORDER + 1) if 2 * order * (order + 2) < count]
     for trial in each(richer, "Trying backgrounds"):
         if trial > order + 2 and search.misfit(order, places) < _UNEXPLAINED * count:
@@ -174,7 +178,7 @@ def find_dipoles(field_map: FieldMap, minus: FieldMap | None = None, *, most: in
     return Dipoles(
         dipoles=tuple(found),
         background_order=order,
-        remainders_uT=noise_uT * np.sqrt(np.array(left) / len(rows.points)),
+        remainders_uT=noise_uT * np.sqrt(np.array(left) / count),
         noise_uT=noise_uT,
         simulated=any(origin["simulated"] for origin in origins),
         warnings=(
@@ -198,28 +202,30 @@ def _corrected(field_map: FieldMap, size_mm: float) -> _Rows:
     shares = ideal.directions[:, :3] ** 2
     total[:, :3], own[:, :3] = (np.einsum("nci,ni->nc", shares, one[:, :3]) for one in (total, own))
     used = np.nonzero(misses**2 < _OUTLIER_SIGMAS**2 * total)
+    points, directions = np.broadcast_to(fitted.places, fitted.fields.shape)[used], fitted.directions[used]
+    slopes, model = fitted.slopes(at_places(field_map.model.gradient)), field_map.model
+    assert isinstance(model, Expansion)
+    flaws = sum(
+        fitted.sensitivity(part, slopes) @ field_map.instrument.part_errors(part, where)
+        for part in PART_SIZES
+    )
+    common = ErrorModes(model, readings.context.common_errors).common_at(points)
     return _Rows(
-        np.broadcast_to(fitted.places, fitted.fields.shape)[used],
-        fitted.directions[used],
+        points,
+        directions,
         (fitted.sensed + misses)[used],
         np.sqrt(total - own)[used],
+        np.c_[np.asarray(flaws)[used], np.einsum("ni,nim->nm", directions, common)],
         np.c_[readings.positions_mm[used[0]] / size_mm, ideal.directions[used]],
     )
 
 
-def _data(field_map: FieldMap, minus: FieldMap | None) -> tuple[_Rows, Array]:
-    """The rows, and the (n, m) modes of the errors that they share."""
+def _data(field_map: FieldMap, minus: FieldMap | None) -> _Rows:
     from scipy.spatial import KDTree
-
-    def beyond_noise(source: FieldMap, rows: _Rows) -> Array:
-        """Noise alone gives no mode above one standard error. The excess is doubt about the instrument."""
-        modes = rows.along(source.error_modes(rows.points, extrapolate=True)) / rows.noise_uT[:, None]
-        shapes, sizes, _ = np.linalg.svd(modes, full_matrices=False)
-        return rows.noise_uT[:, None] * shapes[:, sizes > 1] * np.sqrt(sizes[sizes > 1] ** 2 - 1)
 
     rows = _corrected(field_map, size_mm := field_map.volume.half_size_mm.max())
     if minus is None:
-        return rows, beyond_noise(field_map, rows)
+        return rows
     if (is_shared := minus.covers(size_mm * rows.keys[:, :3])).mean() < 0.5:
         raise InputError(
             f"The map to subtract covers too little of the other. It is a {minus.volume.describe()}."
@@ -233,22 +239,24 @@ def _data(field_map: FieldMap, minus: FieldMap | None) -> tuple[_Rows, Array]:
     known, noise = rows.of_map(minus), rows.noise_uT
     if is_paired.mean() > 0.9:
         known += paired.values_uT - paired.of_map(minus)
-        errors, noise = beyond_noise(minus, paired), np.hypot(noise, paired.noise_uT)
+        errors, noise = paired.modes_uT, np.hypot(noise, paired.noise_uT)
     else:
         errors = rows.along(minus.error_modes(rows.points, extrapolate=True))
-    errors = np.c_[beyond_noise(field_map, rows), errors, _GAIN_CHANGE * known]
-    return rows._replace(values_uT=rows.values_uT - known, noise_uT=noise), errors
+    errors = np.c_[rows.modes_uT, errors, _GAIN_CHANGE * known]
+    return rows._replace(values_uT=rows.values_uT - known, noise_uT=noise, modes_uT=errors)
 
 
 class _Search:
     """Least squares in units of the errors, with the background projected out."""
 
-    def __init__(self, rows: _Rows, shared_errors: Array, field_map: FieldMap) -> None:
+    def __init__(self, rows: _Rows, volume: Volume) -> None:
         from scipy.spatial import KDTree
 
-        self._rows, self._volume = rows, field_map.volume
-        self._shapes, sizes, _ = np.linalg.svd(shared_errors / rows.noise_uT[:, None], full_matrices=False)
+        self._rows, self._volume = rows, volume
+        self._shapes, sizes, _ = np.linalg.svd(rows.modes_uT / rows.noise_uT[:, None], full_matrices=False)
         self._shrinking = 1 - 1 / np.hypot(1, sizes)
+        self.count = float(len(rows.points) - np.sum(sizes**2 / (1 + sizes**2)))
+        """Of the values, less those that the shared errors take up."""
         self._backgrounds: dict[int, Array] = {}
         self._tree, self._reach_mm = KDTree(rows.points), _REACH * self._volume.half_size_mm.max()
         rng = np.random.default_rng(0)
@@ -266,7 +274,7 @@ class _Search:
             places = self._with_one_more(order, places)
             # An earlier dipole may have stood for two.
             for k in range(len(places) - 1):
-                if self.misfit(order, places) > len(self._values) + _LEAST_GAIN:
+                if self.misfit(order, places) > self.count + _LEAST_GAIN:
                     again = self._with_one_more(order, np.delete(places, k, axis=0))
                     places = min(places, again, key=lambda own: self.misfit(order, own))
             if self.score(order, places) >= self.score(order, best):
@@ -281,7 +289,7 @@ class _Search:
 
     def score(self, order: int, places: Array) -> float:
         """Schwarz's criterion, for noise of unknown size."""
-        count, per_parameter = len(self._values), np.log(len(self._values))
+        count, per_parameter = self.count, np.log(self.count)
         fit = count * np.log(max(self.misfit(order, places) / count, _LEAST_MISFIT))
         return (
             fit
@@ -296,7 +304,7 @@ class _Search:
         steps = step_mm * np.eye(places.size).reshape(places.size, *places.shape)
         moves = [(self._design(order, places + step) - design) @ moments / step_mm for step in steps]
         jacobian = np.hstack([*moves, design])
-        freedom = len(design) - self._background(order).shape[1] - jacobian.shape[1]
+        freedom = self.count - self._background(order).shape[1] - jacobian.shape[1]
         misfit, sizes = self.misfit(order, places) / max(freedom, 1), np.linalg.norm(jacobian, axis=0)
         inverse = np.linalg.pinv(jacobian / sizes) / sizes[:, None]
         return (
