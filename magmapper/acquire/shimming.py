@@ -19,7 +19,6 @@ from magmapper.acquire.rigs.coil_bank import supply_limits_A
 from magmapper.acquire.rigs.rig_file import RigSetup, load_rig
 from magmapper.acquire.scanning import Scan, default_output
 from magmapper.analysis.coil_fields import CoilFields, CoilMap, currents_of
-from magmapper.analysis.regions import Region, largest_sphere
 from magmapper.analysis.shim_goal import Goal
 from magmapper.analysis.shimming import Shim, ShimProblem, ShimRound, best_currents
 from magmapper.errors import InputError
@@ -31,6 +30,7 @@ from magmapper.fit.coil_maps import CoilMaps, coil_maps
 from magmapper.fit.extent import Extent
 from magmapper.fit.reconstruction import reconstruct
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.regions import Region, largest_sphere
 from magmapper.maps.slices import Source
 from magmapper.physics.arrays import Array, Mask
 from magmapper.physics.geometry.volumes import Volume

@@ -20,9 +20,9 @@ import numpy as np
 
 from magmapper.analysis.measured import Counted
 from magmapper.analysis.moved_model import BACKGROUND, PARAMETERS, ROTATION, SCALE, SHIFT, MovedModel
-from magmapper.analysis.posterior import Uncertain, sampled, with_errors
 from magmapper.analysis.results import Table, cells
 from magmapper.errors import InputError
+from magmapper.maps.posterior import Uncertain, sampled, with_errors
 from magmapper.maps.summary import rms_length
 from magmapper.physics.arrays import AXES, Array, rotation_matrix
 from magmapper.physics.units import field_unit, vector_text

@@ -37,7 +37,9 @@ from magmapper.analysis.beam_terms import (
     main_term,
     term_fields,
 )
-from magmapper.analysis.posterior import (
+from magmapper.errors import InputError
+from magmapper.fit.projection import require_order
+from magmapper.maps.posterior import (
     ROUNDING,
     Uncertain,
     above,
@@ -47,8 +49,6 @@ from magmapper.analysis.posterior import (
     sampled,
     with_errors,
 )
-from magmapper.errors import InputError
-from magmapper.fit.projection import require_order
 from magmapper.physics.arrays import AXES, Array
 from magmapper.progress import stage
 

@@ -15,8 +15,8 @@ from functools import partial
 
 import numpy as np
 
-from magmapper.analysis.posterior import Uncertain
 from magmapper.errors import InputError
+from magmapper.maps.posterior import Uncertain
 from magmapper.maps.slices import middle_mm
 from magmapper.physics.arrays import Array, unit_vectors
 from magmapper.physics.differences import central_gradient

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from magmapper.analysis.beam_path import is_curved
-from magmapper.analysis.posterior import Uncertain
-from magmapper.analysis.regions import largest_radius
 from magmapper.errors import InputError
+from magmapper.maps.posterior import Uncertain
+from magmapper.maps.regions import largest_radius
 from magmapper.maps.slices import middle_mm
 from magmapper.physics.arrays import AXES, Array
 from magmapper.remedies import Remedy

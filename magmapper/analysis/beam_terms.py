@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from magmapper.analysis.posterior import above, with_errors
 from magmapper.analysis.results import Curve, Result, Table, cells, rows_of, si_unit
+from magmapper.maps.posterior import above, with_errors
 from magmapper.physics.arrays import AXES, Array
 
 T, TM, TM2 = 1e6, 1e9, 1e12

@@ -32,7 +32,9 @@ from magmapper.analysis.beam_terms import (
     main_term,
     term_fields,
 )
-from magmapper.analysis.posterior import (
+from magmapper.analysis.results import Curve, Table, cells, figures_table, place_text
+from magmapper.errors import InputError
+from magmapper.maps.posterior import (
     ROUNDING,
     Uncertain,
     above,
@@ -41,9 +43,7 @@ from magmapper.analysis.posterior import (
     sampled,
     with_errors,
 )
-from magmapper.analysis.regions import largest_radius
-from magmapper.analysis.results import Curve, Table, cells, figures_table, place_text
-from magmapper.errors import InputError
+from magmapper.maps.regions import largest_radius
 from magmapper.physics.arrays import AXES, Array, as_vectors
 from magmapper.progress import stage
 

@@ -3,18 +3,16 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from magmapper.analysis.posterior import DRAWS, sampled
 from magmapper.errors import InputError
+from magmapper.fit.coil_maps import CoilMaps
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.posterior import DRAWS, sampled
 from magmapper.physics.arrays import Array, Mask
 from magmapper.physics.geometry.volumes import Volume
-
-if TYPE_CHECKING:
-    from magmapper.fit.coil_maps import CoilMaps
 
 _MOST_DRAWN = 8 * DRAWS
 """Draws times coils, which keeps the arrays near 50 MB. With 64 coils the errors are then known to 10 %."""
@@ -48,11 +46,11 @@ class CoilFields:
     """Of the coils whose own field is known."""
     measured_A: Mapping[str, tuple[float, float]]
     """The lowest and highest current at which each was mapped."""
-    joint: "CoilMaps | None" = None
+    joint: CoilMaps | None = None
     """What gives the map at any currents, if one fit made them all."""
 
     @classmethod
-    def of_joint_fit(cls, maps: "CoilMaps") -> "CoilFields":
+    def of_joint_fit(cls, maps: CoilMaps) -> "CoilFields":
         """A coil that never changed by itself gets no step: the fit cannot tell its field apart."""
         readings = maps.readings
         used = [readings.context.currents_A(index) for index in np.unique(readings.setting)]

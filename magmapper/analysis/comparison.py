@@ -21,11 +21,11 @@ from magmapper.analysis.measured import (
     to_count,
 )
 from magmapper.analysis.moved_model import MovedModel
-from magmapper.analysis.posterior import COMPONENTS, Uncertain, choice, origin_of, sampled
-from magmapper.analysis.regions import region_text
 from magmapper.analysis.results import NOT_IN_JSON, Result, Table, as_json, place_text
 from magmapper.errors import InputError
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.posterior import COMPONENTS, Uncertain, choice, origin_of, sampled
+from magmapper.maps.regions import region_text
 from magmapper.maps.summary import rms_length
 from magmapper.physics.arrays import Array, as_triple
 from magmapper.physics.geometry.volumes import Box

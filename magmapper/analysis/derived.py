@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from magmapper.analysis.posterior import DRAWS, Estimate, summed_up
-from magmapper.analysis.regions import averaging_points
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.posterior import DRAWS, Estimate, summed_up
+from magmapper.maps.regions import averaging_points
 from magmapper.physics.arrays import Array, as_vectors
 from magmapper.physics.differences import differences, neighbours
 from magmapper.physics.geometry.volumes import Volume

@@ -7,11 +7,11 @@ from time import perf_counter
 import numpy as np
 
 from magmapper.analysis.measured import VECTOR, Counted
-from magmapper.analysis.posterior import Uncertain
 from magmapper.errors import InputError
 from magmapper.fit.reconstruction import reconstruct, with_summary
 from magmapper.maps.field_map import FieldMap
 from magmapper.maps.models import Expansion
+from magmapper.maps.posterior import Uncertain
 from magmapper.maps.summary_types import Summary
 from magmapper.physics.arrays import Array, Mask, unit_vectors
 from magmapper.physics.geometry.outline import Coverage

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from magmapper.analysis.posterior import origin_of
 from magmapper.analysis.results import Curve, Result, Table, cells, figures_table
 from magmapper.errors import InputError
 from magmapper.maps.error_modes import ErrorModes
 from magmapper.maps.field_map import FieldMap
 from magmapper.maps.models import Expansion
+from magmapper.maps.posterior import origin_of
 from magmapper.physics.arrays import Array, spread_sample, unit_vectors
 from magmapper.physics.fields.bases import Harmonics
 from magmapper.physics.fields.coils import dipole_fields

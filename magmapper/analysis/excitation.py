@@ -11,10 +11,10 @@ from magmapper.analysis.beam import beam_multipoles
 from magmapper.analysis.beam_path import is_curved, longest_axis, scan_middle
 from magmapper.analysis.beam_terms import IntegratedTerms, Series, T, tesla_curve
 from magmapper.analysis.beam_track import Track, path_of, track
-from magmapper.analysis.posterior import sampled, summed_up
 from magmapper.analysis.results import Curve, Result, Table, cells, rows_of, si_unit
 from magmapper.errors import InputError
 from magmapper.fit.coil_maps import CoilMaps
+from magmapper.maps.posterior import sampled, summed_up
 from magmapper.physics.arrays import AXES, Array
 from magmapper.progress import each, stage
 

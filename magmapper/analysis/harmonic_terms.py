@@ -22,7 +22,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from magmapper.analysis.posterior import (
+from magmapper.analysis.results import NOT_IN_JSON, Curve, Result, Table, cells, place_text
+from magmapper.fit.projection import MAX_ORDER, OnSphere, on_sphere, projected, require_order
+from magmapper.maps.posterior import (
     ROUNDING,
     Uncertain,
     above,
@@ -35,9 +37,7 @@ from magmapper.analysis.posterior import (
     require_positive,
     summed_up,
 )
-from magmapper.analysis.regions import largest_sphere
-from magmapper.analysis.results import NOT_IN_JSON, Curve, Result, Table, cells, place_text
-from magmapper.fit.projection import MAX_ORDER, OnSphere, on_sphere, projected, require_order
+from magmapper.maps.regions import largest_sphere
 from magmapper.maps.summary import open_above_uT
 from magmapper.maps.summary_types import Summary
 from magmapper.physics.arrays import AXES, Array, Vector

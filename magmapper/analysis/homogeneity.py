@@ -17,7 +17,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from magmapper.analysis.measured import onto_readings
-from magmapper.analysis.posterior import (
+from magmapper.analysis.results import NOT_IN_JSON, Curve, Result, Table, cells, place_text, rows_of
+from magmapper.maps.posterior import (
     Estimate,
     Uncertain,
     chosen_component,
@@ -30,7 +31,7 @@ from magmapper.analysis.posterior import (
     sampled,
     with_errors,
 )
-from magmapper.analysis.regions import (
+from magmapper.maps.regions import (
     Region,
     averaging_points,
     largest_sphere,
@@ -38,7 +39,6 @@ from magmapper.analysis.regions import (
     region_in,
     region_text,
 )
-from magmapper.analysis.results import NOT_IN_JSON, Curve, Result, Table, cells, place_text, rows_of
 from magmapper.maps.summary import open_above_uT
 from magmapper.maps.summary_types import Summary
 from magmapper.physics.arrays import Array, Vector, nodes_of

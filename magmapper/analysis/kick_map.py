@@ -14,11 +14,11 @@ import numpy as np
 
 from magmapper.analysis.beam_pipe import Pipe
 from magmapper.analysis.beam_terms import TM
-from magmapper.analysis.posterior import Uncertain
-from magmapper.analysis.regions import largest_radius
 from magmapper.errors import InputError
 from magmapper.files.atomic import replacing
 from magmapper.files.outputs import Content, require_output
+from magmapper.maps.posterior import Uncertain
+from magmapper.maps.regions import largest_radius
 from magmapper.physics.arrays import Array
 from magmapper.progress import each
 from magmapper.version import VERSION

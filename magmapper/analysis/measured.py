@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from magmapper.analysis.posterior import COMPONENTS, component_name
 from magmapper.fit.extent import Extent
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.posterior import COMPONENTS, component_name
 from magmapper.physics.arrays import AXES, Array, unit_vectors
 from magmapper.physics.fields.symmetry import Symmetry
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from magmapper.analysis.design import Design
 from magmapper.analysis.measured import Counted
-from magmapper.analysis.posterior import Uncertain
+from magmapper.maps.posterior import Uncertain
 from magmapper.physics.arrays import AXES, Array, Mask, rotation_matrix
 from magmapper.physics.geometry.volumes import Volume
 

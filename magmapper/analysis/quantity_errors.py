@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from magmapper.analysis.posterior import drawn_component, sampled, summed_up
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.posterior import drawn_component, sampled, summed_up
 from magmapper.maps.slices import middle_mm
 from magmapper.physics.arrays import AXES, Array
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from magmapper.analysis.measured import VECTOR, components_text, to_count
-from magmapper.analysis.posterior import COMPONENTS, choice
 from magmapper.errors import InputError
+from magmapper.maps.posterior import COMPONENTS, choice
 from magmapper.physics.arrays import AXES, Array, as_vectors, unit_vectors
 from magmapper.remedies import Remedy
 

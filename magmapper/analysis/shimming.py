@@ -22,12 +22,12 @@ import numpy as np
 
 from magmapper.analysis.coil_fields import CoilFields
 from magmapper.analysis.measured import components_text, measured_components, onto_readings, to_count
-from magmapper.analysis.posterior import origin_of, summed_up, with_errors
-from magmapper.analysis.regions import Region, averaging_points, region_in, region_text
 from magmapper.analysis.results import NOT_IN_JSON, Result, Table, cells
 from magmapper.analysis.shim_goal import Goal
 from magmapper.errors import InputError
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.posterior import origin_of, summed_up, with_errors
+from magmapper.maps.regions import Region, averaging_points, region_in, region_text
 from magmapper.maps.slices import Source
 from magmapper.physics.arrays import Array, Mask
 from magmapper.physics.geometry.volumes import Volume

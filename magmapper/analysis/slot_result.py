@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from magmapper.analysis.posterior import component_name
 from magmapper.analysis.results import NOT_IN_JSON, Result, Table, cells, place_text
 from magmapper.analysis.slot_pieces import Piece
 from magmapper.errors import InputError
 from magmapper.files.outputs import Content, require_output
 from magmapper.files.slots import Slots, write_slots
 from magmapper.files.tables.writing import SIMULATED_COLUMN
+from magmapper.maps.posterior import component_name
 from magmapper.maps.slices import Source
 from magmapper.physics.arrays import AXES, Array, Mask, chunks
 from magmapper.physics.geometry.volumes import Volume

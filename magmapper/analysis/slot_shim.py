@@ -7,7 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from magmapper.analysis.measured import components_text, measured_components, onto_readings
-from magmapper.analysis.posterior import (
+from magmapper.analysis.slot_choice import Trays, best_placement
+from magmapper.analysis.slot_faults import FAULTS, find_faults
+from magmapper.analysis.slot_pieces import Piece, Scatter, options_of
+from magmapper.analysis.slot_result import Misplaced, SlotShim, WithPieces, ring_axis
+from magmapper.analysis.slot_search import Limit
+from magmapper.errors import InputError
+from magmapper.files.slots import Slots, SlotSource, load_slots
+from magmapper.maps.field_map import load_map
+from magmapper.maps.posterior import (
     DRAWS,
     Uncertain,
     chosen_component,
@@ -19,15 +27,7 @@ from magmapper.analysis.posterior import (
     sampled,
     with_errors,
 )
-from magmapper.analysis.regions import Region, region_in, region_text
-from magmapper.analysis.slot_choice import Trays, best_placement
-from magmapper.analysis.slot_faults import FAULTS, find_faults
-from magmapper.analysis.slot_pieces import Piece, Scatter, options_of
-from magmapper.analysis.slot_result import Misplaced, SlotShim, WithPieces, ring_axis
-from magmapper.analysis.slot_search import Limit
-from magmapper.errors import InputError
-from magmapper.files.slots import Slots, SlotSource, load_slots
-from magmapper.maps.field_map import load_map
+from magmapper.maps.regions import Region, region_in, region_text
 from magmapper.physics.arrays import AXES, Array, Indices, unit_vectors
 from magmapper.physics.cores import one_blas_thread
 from magmapper.physics.differences import central_gradient

@@ -19,7 +19,9 @@ from numpy.typing import ArrayLike
 from magmapper.analysis.beam_path import KAPPA_PER_MEV, longest_axis
 from magmapper.analysis.beam_pipe import Pipe
 from magmapper.analysis.beam_terms import TM, TM2, T
-from magmapper.analysis.posterior import (
+from magmapper.analysis.undulator_result import Undulator
+from magmapper.errors import InputError
+from magmapper.maps.posterior import (
     ROUNDING,
     Uncertain,
     above,
@@ -29,8 +31,6 @@ from magmapper.analysis.posterior import (
     sampled,
     with_errors,
 )
-from magmapper.analysis.undulator_result import Undulator
-from magmapper.errors import InputError
 from magmapper.physics.arrays import AXES, Array
 from magmapper.progress import stage
 

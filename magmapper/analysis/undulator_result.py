@@ -9,7 +9,6 @@ import numpy as np
 from magmapper.analysis.beam_pipe import Pipe
 from magmapper.analysis.beam_terms import tesla_curve
 from magmapper.analysis.kick_map import write_kick_map
-from magmapper.analysis.posterior import Uncertain
 from magmapper.analysis.results import (
     NOT_IN_JSON,
     Curve,
@@ -21,6 +20,7 @@ from magmapper.analysis.results import (
     rows_of,
     si_unit,
 )
+from magmapper.maps.posterior import Uncertain
 from magmapper.physics.arrays import Array
 
 

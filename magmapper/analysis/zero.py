@@ -15,7 +15,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from magmapper.analysis.posterior import Uncertain, origin_of, sampled, summed_up, with_errors
 from magmapper.analysis.results import (
     NOT_IN_JSON,
     Curve,
@@ -27,6 +26,7 @@ from magmapper.analysis.results import (
     si_unit,
 )
 from magmapper.errors import InputError, MagmapperError
+from magmapper.maps.posterior import Uncertain, origin_of, sampled, summed_up, with_errors
 from magmapper.maps.slices import Cut, middle_mm
 from magmapper.maps.summary import open_above_uT
 from magmapper.maps.summary_types import Summary

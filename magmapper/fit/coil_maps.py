@@ -8,10 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from magmapper.analysis.coil_fields import CoilFields
-from magmapper.analysis.regions import averaging_points
-from magmapper.analysis.shim_goal import Goal
-from magmapper.analysis.shimming import Shim, ShimProblem, best_currents
 from magmapper.errors import InputError
 from magmapper.fit.bayes.fitting import BayesOptions, fit_together
 from magmapper.fit.bayes.result import BayesFit
@@ -32,11 +28,11 @@ from magmapper.fit.selecting import (
     without_repeats,
 )
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.regions import averaging_points
 from magmapper.maps.summarising import summarise_bayes
 from magmapper.maps.summary import rms_length
 from magmapper.physics.arrays import Array
 from magmapper.physics.cores import one_blas_thread
-from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.measurement.model import MAGNITUDE, channel_values
 from magmapper.physics.measurement.placement import Placement
 from magmapper.physics.measurement.probe import Tolerances
@@ -133,10 +129,6 @@ class CoilMaps:
             )
             shares = (self._shares({name: high})[0] - self._shares({name: low})[0]) / (high - low)
         return self._map(shares, f"for coil {name} alone, per ampere", {"per_ampere": name})
-
-    def nulling(self, region: Volume | None = None) -> Shim:
-        """The currents that leave the least field in `region`, whatever their size. `shim` keeps limits."""
-        return best_currents(ShimProblem(CoilFields.of_joint_fit(self), Goal.of("zero"), region))
 
     def _require_known(self, names: Iterable[str]) -> None:
         if unknown := sorted(set(names) - set(self.names)):

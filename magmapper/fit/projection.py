@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from magmapper.analysis.posterior import Uncertain, sampled
-from magmapper.analysis.regions import largest_sphere, sphere_quadrature
 from magmapper.errors import InputError
 from magmapper.files.exports.multipoles import Multipoles
+from magmapper.maps.posterior import Uncertain, sampled
+from magmapper.maps.regions import largest_sphere, sphere_quadrature
 from magmapper.physics.arrays import Array
 from magmapper.physics.fields.bases import Harmonics
 from magmapper.physics.fields.harmonics import degrees_and_orders

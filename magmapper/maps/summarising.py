@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from magmapper.analysis.regions import averaging_points
 from magmapper.fit.bayes.result import BayesFit
 from magmapper.maps.field_map import FieldMap
 from magmapper.maps.models import Expansion
+from magmapper.maps.regions import averaging_points
 from magmapper.maps.summary import CHANNEL_NAMES, rms_length
 from magmapper.maps.summary_types import HeldOut, Summary
 from magmapper.physics.arrays import Array, spread_sample, unit_vectors

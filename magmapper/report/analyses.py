@@ -16,7 +16,6 @@ from magmapper.analysis.dipoles import Dipoles
 from magmapper.analysis.excitation import Excitation
 from magmapper.analysis.harmonic_terms import HarmonicTerms, harmonics
 from magmapper.analysis.homogeneity import Homogeneity, homogeneity
-from magmapper.analysis.posterior import measured_component, origin_of
 from magmapper.analysis.results import Curve, Result, Table
 from magmapper.analysis.shimming import Shim
 from magmapper.analysis.slot_result import SlotShim
@@ -24,6 +23,7 @@ from magmapper.analysis.undulator_result import Undulator
 from magmapper.analysis.zero import FieldZero, field_zero
 from magmapper.errors import MagmapperError
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.posterior import measured_component, origin_of
 from magmapper.physics.arrays import AXES
 from magmapper.physics.units import field_unit
 from magmapper.report import figures

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from magmapper.analysis.derived import gradient_at
-from magmapper.analysis.posterior import (
+from magmapper.maps.field_map import FieldMap
+from magmapper.maps.posterior import (
     ROUNDING,
     Estimate,
     above,
     chosen_component,
 )
-from magmapper.maps.field_map import FieldMap
 from magmapper.maps.slices import middle_mm
 from magmapper.maps.summary import open_above_uT, rms_length
 from magmapper.physics.arrays import AXES, Array, spread_sample

@@ -14,7 +14,6 @@ from matplotlib.figure import Figure
 
 from magmapper.analysis.homogeneity import Homogeneity
 from magmapper.analysis.misfit import groupings, misfit
-from magmapper.analysis.posterior import component_name
 from magmapper.analysis.results import Result
 from magmapper.errors import InputError
 from magmapper.files.atomic import replacing
@@ -23,6 +22,7 @@ from magmapper.files.outputs import Content, require_output
 from magmapper.files.sources import files_of
 from magmapper.fit.extent import Extent
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.posterior import component_name
 from magmapper.maps.summary import error_budget_uT, map_error_uT, measured_part
 from magmapper.physics.arrays import AXES
 from magmapper.physics.units import field_text, field_unit, share_unit, size_text, value_text

@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike
 
 from magmapper.analysis.difference import Difference
 from magmapper.analysis.measured import VECTOR, components_text
-from magmapper.analysis.posterior import component_name, measured_component
 from magmapper.errors import InputError
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.posterior import component_name, measured_component
 from magmapper.maps.slices import QUANTITIES, Plane, Source, colour_range, middle_mm, plane
 from magmapper.physics.arrays import AXES, Array, as_vectors
 from magmapper.physics.units import field_text, field_unit

@@ -61,7 +61,7 @@ def test_fields_at_unmeasured_currents_and_the_best_null(scan):
     ]:
         assert 0.5 < np.sqrt(np.mean(((field_map.field(points) - truth) / field_map.std(points)) ** 2)) < 1.6
         assert np.abs(field_map.residuals()).max() < 0.15
-    nulling = maps.nulling(mm.Sphere((0, 0, 0), 2))
+    nulling = mm.shim(maps, "zero", region=mm.Sphere((0, 0, 0), 2))
     np.testing.assert_allclose(list(nulling.currents_A.values()), built.currents_for([0, 0, 0]), atol=2e-4)
 
 
