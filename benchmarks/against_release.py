@@ -1,4 +1,4 @@
-"""The time and the error of the same simulated jobs, by this code and by a checkout of an earlier release."""
+"""The time and the error of the same simulated jobs, by this code and, if given, by an earlier release."""
 
 import argparse
 import json
@@ -67,19 +67,16 @@ def in_checkout(root: Path, job: str, seed: int) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("release", type=Path, help="a checkout of the earlier release")
+    parser.add_argument("release", type=Path, nargs="?", help="a checkout of an earlier release")
     parser.add_argument("--seed", type=int, default=77)
     parser.add_argument("--only", default="", help="part of a job's name")
     options = parser.parse_args()
     for job in (job for job in JOBS if options.only in job):
-        then, now = (
-            in_checkout(root, job, options.seed) for root in (options.release, Path(__file__).parents[1])
-        )
-        print(
-            f"{job:22}{now[0]:6.2f} s against {then[0]:6.2f} s: {then[0] / now[0]:.1f} times as fast; "
-            f"error {now[1]:.3g} µT against {then[1]:.3g}",
-            flush=True,
-        )
+        seconds, error_uT, _ = in_checkout(Path(__file__).parents[1], job, options.seed)
+        print(f"{job:22}{seconds:6.2f} s; error {error_uT:.3g} µT", flush=True)
+        if options.release:
+            seconds, error_uT, _ = in_checkout(options.release, job, options.seed)
+            print(f"{'  in the release':22}{seconds:6.2f} s; error {error_uT:.3g} µT", flush=True)
     if options.only in MILLION:
         seconds, error_uT, peak_MB = in_checkout(Path(__file__).parents[1], MILLION, options.seed)
         print(f"{MILLION:22}{seconds:6.2f} s and {peak_MB:.0f} MB; error {error_uT:.3g} µT")

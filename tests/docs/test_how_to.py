@@ -2,7 +2,6 @@
 
 import re
 import runpy
-import shlex
 import shutil
 from dataclasses import replace
 from functools import partial
@@ -17,54 +16,13 @@ from magmapper.acquire.rigs.simulation import true_rig
 from magmapper.analysis.coil_fields import currents_of
 from magmapper.studies import beam_magnets
 from tests.analysis.fields import Exact
-from tests.docs.pages import FENCE, ROOT, page_text
-
-NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
-
-
-def wording(text):
-    """Without its numbers, or the spaces that line them up."""
-    return re.sub(" +", " ", NUMBER.sub("0", text))
-
-
-def is_printed(shown, printed):
-    """Whether some line has the wording of `shown`, whatever its numbers."""
-    pattern = ".*".join(map(re.escape, wording(shown).split("…")))
-    return re.search(f"^{pattern}$", wording(printed), re.MULTILINE) is not None
+from tests.docs.following import follow_page
 
 
 @pytest.fixture
-def follow(cli, tmp_path, monkeypatch):
+def follow(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(ROOT / "examples", "examples")
-
-    def obey(line):
-        program, *arguments = shlex.split(line, comments=True)
-        if program == "cd":
-            monkeypatch.chdir(*arguments)
-            return ""
-        if program == "python":
-            runpy.run_path(*arguments, run_name="__main__")
-            return ""
-        assert program == "magmapper"
-        outcome = cli(*arguments)
-        assert outcome.status == int(line.partition("# exits with")[2] or 0), (line, outcome.err)
-        return outcome.out + outcome.err
-
-    def read_through(page):
-        text, printed = page_text(f"how-to/{page}"), ""
-        for block in FENCE.finditer(text):
-            language, body = block.groups()
-            if language == "sh":
-                printed = "".join(map(obey, body.splitlines()))
-            elif language == "text":
-                for shown in body.splitlines():
-                    assert is_printed(shown, printed), f"{shown}\nis not in\n{printed}"
-            else:
-                name = re.findall(r"[Ss]ave this as `(.+?)`", text[: block.start()])[-1]
-                Path(name).write_text(body, encoding="utf-8")
-
-    return read_through
+    return follow_page
 
 
 @pytest.mark.timeout(400)
