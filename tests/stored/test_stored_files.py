@@ -67,7 +67,9 @@ def test_a_map_saved_again_keeps_its_numbers(sample, stored, tmp_path):
 
 
 @pytest.mark.parametrize("sample", MAPS)
-def test_a_report_can_be_written_from_a_map(sample, stored, cli, tmp_path):
+def test_a_report_can_be_written_from_a_map(sample, stored, cli, tmp_path, monkeypatch):
+    # The figures are still built. Rendering them takes half of the time, and depends on nothing stored.
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *arguments, **options: None)
     outcome = cli("report", stored(sample), "-o", tmp_path / "report.html")
 
     assert outcome.status == 0, outcome.err
