@@ -1,5 +1,6 @@
 """What a file leaves open: asked in a terminal, and in a script printed as one command with gaps."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate, zip_longest
@@ -16,7 +17,7 @@ from magmapper.remedies import Remedy
 from magmapper.shell import quoted
 
 Options = dict[str, Any]
-_CHANGE_THE_TABLE = ("sheet", "encoding")
+_CHANGE_THE_TABLE = ("sheet", "encoding", "lines")
 _ROWS, _COLUMNS, _CELL, _WIDTH = 4, 40, 24, 100
 
 
@@ -75,8 +76,11 @@ def _ask(needed: OptionNeeded, options: Options) -> Options:
     note(f"{needed.message}\n\nEnter alone skips a question, and Ctrl-C stops.")
     if any(question.subject for question in needed.questions):
         note("You may name all the columns in one line, as in x,y,z,-,Bz or x=2,y=3,z=4,Bz=9.")
-    answers, settled = [], set()
+    answers, settled = list[tuple[Question, Any]](), set()
     for question in needed.questions:
+        roles = re.findall(r"(?:^|,)\s*(x|y|z|r|phi|polar)\b", answered({}, answers).get("columns", ""))
+        if question.is_optional and question.option in ("fixed_mm", "grid_axes") and len(roles) >= 3:
+            continue
         if question.text in settled or (answer := _answer(question)) is None:
             continue
         answers.append((question, answer))

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 
-_TEXT_OPTIONS = ("columns", "decimal", "encoding", "sheet", "skip_bad_rows")
+_TEXT_OPTIONS = ("columns", "decimal", "encoding", "sheet", "lines", "skip_bad_rows")
 POINT_OPTIONS = (
     *_TEXT_OPTIONS,
     *("length_unit", "field_unit", "angle_unit", "fixed_mm", "relative_moves"),

@@ -181,7 +181,7 @@ def _read_runs(paths: list[Source], given: ReadOptions) -> list[Readings]:
     except OptionNeeded as needed:
         from magmapper.files.tables.formats.pasting import side_by_side_question
 
-        is_short = {"columns", "fixed_mm"} & set(needed.options)
+        is_short = {"columns", "fixed_mm", "grid_axes"} & set(needed.options)
         may_be_one = len(paths) > 1 and not parts and is_short and not any(map(_is_scan, paths))
         if may_be_one and (question := side_by_side_question(paths, given)):
             others = needed.questions if question.is_optional else ()

@@ -58,8 +58,9 @@ def test_matrix_without_names(arrays):
         read(arrays(data=MATRIX))
     assert_clean(read(arrays(data=MATRIX.T, step=np.ones(3)), **TOLD), TWICE)
     path = arrays(off=0 * MATRIX, on=MATRIX)
-    with pytest.raises(OptionNeeded, match="sheet='off' or sheet='on'"):
+    with pytest.raises(OptionNeeded) as raised:
         read(path, **TOLD)
+    assert [name.removeprefix("scan.") for name in raised.value.questions[0].choices] == ["off", "on"]
     assert_clean(read(path, sheet="on", **TOLD), TWICE)
 
 

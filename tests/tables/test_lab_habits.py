@@ -156,4 +156,4 @@ def test_a_workspace_with_readings_and_a_grid_made_from_them_asks_which(tmp_path
 
 def test_an_array_of_another_shape_is_named(tmp_path):
     np.savez(tmp_path / "flat.npz", x=np.arange(4), z=np.arange(4), F=np.ones((16, 3)))
-    assert "F (16, 3)" in asked(tmp_path / "flat.npz").message
+    assert "x (4,)" in asked(tmp_path / "flat.npz").message

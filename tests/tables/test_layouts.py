@@ -162,7 +162,6 @@ def test_bad_cell_is_named_and_skipped_only_on_request(saved, name):
         (with_line(1, "n/a,n/a,n/a,n/a,n/a,n/a"), "line 2: x_mm holds 'n/a'"),
         (with_column("temperature", ["20"] * 5, " ").replace("-3 8", "-3"), "line 4: the row has 6 cells"),
         (text()[:-12], "line 6: the row has 5 cells"),
-        (with_line(3, ",".join(HEADER).replace("uT", "mT")), "line 4: a second table"),
         (with_column("note", ["", '"open', "", "", ""]), "line 3: a quotation mark"),
         (with_column("note", ["", '"open', "", 'shut"', ""]), "line 3: a quotation mark"),
         (text(" ", ["Probe", "ID", *HEADER], [["7", *row] for row in ROWS]), "do not line up"),
@@ -232,7 +231,7 @@ def test_workbook_with_two_tables_asks_which(tmp_path):
     path = workbook(tmp_path / "map.xlsx", off=[HEADER, [1] * 6], on=[HEADER, *ROWS])
     with pytest.raises(OptionNeeded) as raised:
         read(path)
-    assert raised.value.questions[0].choices == ("off", "on")
+    assert raised.value.questions[0].choices == ("on", "off")
     assert_clean(read(path, sheet="ON"))
 
 
@@ -248,7 +247,7 @@ def test_json_rows_and_vectors(saved):
     turned = 48 * np.r_[np.eye(3), -np.eye(3)] + [1.5, -2, 7]
     tumble = saved(json.dumps({"grav": (turned / 5).tolist(), "mag": turned.tolist()}), "tumble.json")
     np.testing.assert_array_equal(read_vectors(tumble).field_uT, turned)
-    with pytest.raises(InputError, match="not JSON that holds rows"):
+    with pytest.raises(InputError, match="cannot be read"):
         read(saved("[" * 100_000, "deep.json"))
 
 

@@ -139,7 +139,10 @@ def test_structs_with_like_names(tmp_path, save):
     if not is_quick:
         return
     save(path, places | on | {"zero": off})
-    np.testing.assert_array_equal((readings := read(path)).field_uT, magnet(NODES))
+    with pytest.raises(OptionNeeded) as raised:
+        read(path)
+    assert raised.value.questions[0].choices == ("Bx_uT", "zero")
+    np.testing.assert_array_equal((readings := read(path, sheet="Bx_uT")).field_uT, magnet(NODES))
     assert "zero.Bx_uT" in readings.context.notes[0]
     save(path, {"stage": places, "probe": on})
     np.testing.assert_array_equal(read(path).field_uT, magnet(NODES))
@@ -229,7 +232,7 @@ def test_cells_are_limited_in_every_format(saved, tmp_path, monkeypatch):
     savemat(tmp_path / "old.mat", {"data": cells})
     matlab_hdf5(tmp_path / "new.mat", {"data": cells})
     saved(csv(None, cells))
-    saved(json.dumps([{f"key{n}": 1} for n in range(100)]), "map.json")
+    saved(json.dumps(cells.tolist()), "map.json")
     for path in tmp_path.iterdir():
         with pytest.raises(InputError, match="5,000 cells"):
             read(path)

@@ -75,13 +75,14 @@ def test_a_sphere_needs_its_radius(saved):
     [
         ("f_MHz", 1, {}),
         ("Larmor frequency (kHz)", 1e3, {}),
-        ("freq [Hz]", 1e6, {}),
-        ("peak (MHz)", 1, {"columns": "B=4"}),
-        ("peak", 1e3, {"columns": "B=4", "field_unit": "kHz"}),
+        ("peak [Hz]", 1e6, {}),
+        ("peak", 1e3, {"field_unit": "kHz"}),
     ],
 )
 def test_proton_frequencies(saved, name, factor, options):
-    readings = read(saved(csv(f"x_mm,y_mm,z_mm,{name}", NODES, MHZ * factor)), **options)
+    with pytest.raises(OptionNeeded) as raised:
+        read(path := saved(csv(f"x_mm,y_mm,z_mm,{name}", NODES, MHZ * factor)), **options)
+    readings = read(path, columns=raised.value.questions[0].choices[-1], **options)
     np.testing.assert_allclose(readings.magnitude_uT, STRENGTH, rtol=1e-8)
 
 

@@ -102,25 +102,6 @@ def test_a_missing_coordinate_is_never_guessed(table):
         read(table("x_mm", "z_mm", "By_uT", height=POSITIONS[:, 1]))
 
 
-@pytest.mark.parametrize(
-    ("title", "y"),
-    [
-        ("# y = 3.5 cm", 35),
-        ("Midplane at y=0", 0),
-        ("# y = 35", None),
-        ("y = 0 to 5 mm", None),
-        ("dy = 0", None),
-    ],
-)
-def test_a_title_may_give_the_plane(table, title, y):
-    path = table("x_mm", "z_mm", "By_uT", title=f"{title}\n")
-    if y is None:
-        with pytest.raises(OptionNeeded):
-            read(path)
-    else:
-        assert (read(path).positions_mm[:, 1] == y).all()
-
-
 def test_r_z_table(saved):
     readings = read(saved("z_cm,r_cm,Br_uT,Bz_uT,B_uT\n1,0,0,5,5\n1,2,3,4,5\n"))
     assert readings.positions_mm.tolist() == [[0, 0, 10], [20, 0, 10]]

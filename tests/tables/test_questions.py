@@ -71,12 +71,10 @@ def test_every_remedy_gets_further_and_one_gets_to_the_end(saved, name):
             if not one.subject
             for choice in one.choices
         ]
-        if roles := [
-            (one, one.choices[-2 if "Winkel" not in one.subject else 0])
-            for one in questions
-            if one.subject and not one.is_optional
-        ]:
-            ways = [answered(options, [*roles, (questions[-1], "z=0")])]
+        if roles := [one for one in questions if one.subject]:
+            typed = ("r", "phi", "Bz") if name == "odd names" else ("x", "y", "z", "Bz", "Bx", "By")
+            answers = [(one, one.completed(role)) for one, role in zip(roles, typed, strict=False)]
+            ways = [answered(options | {"fixed_mm": "z=0"}, answers)]
         for way in reversed(ways):
             after = outcome(path, way)
             assert after is None or (after.remedies and after.message != error.message), (way, after)
@@ -100,21 +98,10 @@ def test_questions_that_hide_behind_others_come_with_them(saved):
     assert raised.value.preview.ranges[:3] == ("always 0", "always 0", "0 to 8")
 
 
-@pytest.mark.parametrize(
-    ("values", "offered"),
-    [
-        (np.c_[NODES, FIELD], ["x,y,z,Bx,By,Bz"]),
-        (np.c_[NODES, FIELD[:, 0] - 20], ["x,y,z,Bx", "x,y,z,By", "x,y,z,Bz"]),
-        (np.c_[FIELD, np.linalg.norm(FIELD, axis=1)], []),
-        (np.c_[FIELD, NODES], []),
-        (np.c_[COUNT, NODES, FIELD], []),
-        (np.c_[PLANE, FIELD[::4, :2]], []),
-        (np.c_[POLAR, magnet(POLAR)], []),
-    ],
-)
-def test_only_an_order_that_the_numbers_bear_out_is_offered(saved, values, offered):
-    remedies = outcome(saved(csv(None, values)), {}).remedies
-    assert [one["columns"] for one in remedies if one.get("columns")] == offered
+def test_no_order_of_nameless_columns_is_suggested_and_faults_come_in_the_same_round(saved):
+    error = outcome(saved(csv(None, NODES, FIELD) + "1,2,3\n"), {})
+    assert not any(one.get("columns") for one in error.remedies)
+    assert {"columns", "length_unit", "field_unit", "skip_bad_rows"} <= set(error.options)
 
 
 def test_a_column_chosen_amiss_can_be_chosen_again(saved):

@@ -71,8 +71,11 @@ class ReadOptions:
     sheet: str | None = _option(
         None, "NAME", "The sheet, array, struct or packed file, where there are several."
     )
+    lines: str | None = _option(None, "FIRST-LAST", "Read only these lines, the header among them.")
     grid_axes: str | None = _option(
-        None, "X,Y,Z", "Along which axis each index of a saved grid runs, where its sizes do not tell."
+        None,
+        "X,Y,Z",
+        "The axes of a grid, slowest first: y,x; with limits, y=-5:5,x=0:20; for rows, y=-5:5:11,x=0:20:21.",
     )
     side_by_side: bool = _option(False, None, "The files hold different columns of the same rows.")
     one_field: bool = _option(

@@ -1,7 +1,7 @@
 """Gathering all that a file leaves open, and putting the answers into the options."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 from magmapper.errors import InputError
@@ -10,6 +10,9 @@ from magmapper.files.tables.options import OptionNeeded, Question, ReadOptions, 
 Result = TypeVar("Result")
 LISTS = ("columns", "fixed_mm")
 """Options to which each answer adds."""
+_TRIAL_ROLES = ("Bz", "x", "y", "z", "Bx", "By")
+_OF_ANY_ROLES = ("skip_bad_rows", "clock", "date_order", "time_unit")
+"""Questions that stand whichever columns hold the positions and the field."""
 
 
 def answered(options: Mapping[str, Any], answers: Iterable[tuple[Question, Any]]) -> dict[str, Any]:
@@ -31,31 +34,46 @@ def asking_all(read: Callable[[ReadOptions], Result], options: ReadOptions) -> R
     except OptionNeeded as needed:
         first = needed
     questions, latest, shown, trial = list(first.questions), first.questions, first, options
-    while (answers := _trial_answers(latest)) and trial != (
-        trial := ReadOptions.of(answered(trial.keywords(), answers))
-    ):
+    for _ in fields(ReadOptions):
+        if trial == (trial := ReadOptions.of(answered(trial.keywords(), _trial_answers(latest)))):
+            break
         try:
             read(trial)
         except OptionNeeded as needed:
             asked = {question.option for question in questions}
-            latest = tuple(one for one in needed.questions if one.option not in asked)
-            questions += [_as_own(one, needed, first, trial.columns != options.columns) for one in latest]
+            has_trial_roles = any(question.subject for question in questions)
+            latest = needed.questions
+            questions += [
+                _as_own(one, needed, first, trial.columns != options.columns)
+                for one in latest
+                if one.option not in asked and (one.option in _OF_ANY_ROLES or not has_trial_roles)
+            ]
             shown = shown if shown.preview.ranges else needed
             continue
         except InputError:
             pass  # the trial answer may be to blame
         break
-    raise OptionNeeded(first.path, questions, shown.preview, shown.notes) from None
+    part = (
+        trial.sheet if trial.sheet != options.sheet else trial.lines if trial.lines != options.lines else None
+    )
+    notes = (
+        [f"The first rows and the other questions are those of {part}."]
+        if part and shown is not first
+        else []
+    )
+    raise OptionNeeded(first.path, questions, shown.preview, [*notes, *shown.notes]) from None
 
 
-def _trial_answers(questions: Iterable[Question]) -> list[tuple[Question, Any]]:
-    needed = [question for question in questions if not question.is_optional]
-    if any(one.subject or (one.option == "columns" and not one.choices) for one in needed):
-        return []  # no trial can say what the columns hold
-    return [
-        (one, one.choices[0] if one.choices else one.gap is True or str(one.gap).replace("?", "0"))
-        for one in needed
-    ]
+def _trial_answers(questions: Iterable[Question]) -> Iterator[tuple[Question, Any]]:
+    free = list(_TRIAL_ROLES)
+    for one in (question for question in questions if not question.is_optional):
+        if one.subject:
+            titles = {title: answer for answer, title in one.choice_titles.items()}
+            role = next((role for role in free if role in titles), "-")
+            free = [other for other in free if other != role]
+            yield one, titles[role]
+        elif one.choices or one.gap is True or one.form:
+            yield one, one.choices[0] if one.choices else one.gap is True or one.form.replace("?", "0")
 
 
 def _as_own(

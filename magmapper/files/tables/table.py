@@ -42,8 +42,6 @@ class Table:
     simulated: bool = False
     computed: bool = False
     """A field solver wrote it, or magmapper from a map."""
-    fixed_mm: dict[str, float] = field(default_factory=dict)
-    """By axis, where the lines above the header give one value for all the rows."""
     row_noun: str = "line"
 
     def numbers(self, columns: Sequence[int]) -> Array:
@@ -100,6 +98,13 @@ class Table:
 
     def label(self, column: int) -> str:
         return self.header[column] or f"column {column + 1}"
+
+    def either(self, columns: Sequence[int]) -> str:
+        """For messages. A name that several columns bear is no help."""
+        labels = [
+            self.label(c) if self.header.count(self.header[c]) == 1 else f"column {c + 1}" for c in columns
+        ]
+        return " or ".join(labels[:_MOST_LISTED]) + " or another" * (len(labels) > _MOST_LISTED)
 
     def is_simulated(self) -> bool:
         marks = [column for column, name in enumerate(self.header) if name.lower() == SIMULATED_COLUMN]

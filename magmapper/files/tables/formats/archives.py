@@ -21,17 +21,22 @@ def is_archive(path: Path) -> bool:
     return path.suffix.lower() in (".gz", ".zip")
 
 
-def is_zip(path: Path) -> bool:
-    return path.suffix.lower() == ".zip"
-
-
 @contextmanager
-def unpacked(path: Path, member: str | None) -> Iterator[Path]:
-    """A temporary copy of the one file inside, or of `member`. Only its suffix is taken from the archive."""
+def unpacked(path: Path, wanted: str | None) -> Iterator[tuple[Path, str, str | None]]:
+    """A temporary copy of the file inside; what names it in `wanted`, as in a.xlsx:Sheet2; and the rest.
+
+    Only its suffix is taken from the archive.
+    """
+    is_zip = path.suffix.lower() == ".zip"
+    member, _, rest = (wanted or "").partition(":") if is_zip else ("", "", wanted)
     with TemporaryDirectory(prefix="magmapper-") as folder:
         try:
             with ExitStack() as stack:
-                name, packed = _opened(path, member, stack)
+                name, packed = (
+                    _member(path, member or None, stack)
+                    if is_zip
+                    else (path.stem, stack.enter_context(gzip.open(path)))
+                )
                 suffix = PurePosixPath(name).suffix
                 inner = Path(folder) / (f"table{suffix}" if suffix[1:].isalnum() else "table")
                 if is_archive(inner) or suffix == ".tar":
@@ -44,12 +49,10 @@ def unpacked(path: Path, member: str | None) -> Iterator[Path]:
             raise
         except Exception as error:  # each kind of compression has errors of its own
             raise InputError(f"{path} is damaged, or cannot be unpacked: {error}") from None
-        yield inner
+        yield inner, f"{name}:" if is_zip else "", rest or None
 
 
-def _opened(path: Path, member: str | None, stack: ExitStack) -> tuple[str, IO[bytes] | gzip.GzipFile]:
-    if not is_zip(path):
-        return path.stem, stack.enter_context(gzip.open(path))
+def _member(path: Path, member: str | None, stack: ExitStack) -> tuple[str, IO[bytes]]:
     archive = stack.enter_context(zipfile.ZipFile(path))
     names = [
         entry.filename

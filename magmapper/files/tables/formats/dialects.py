@@ -2,12 +2,14 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
 from magmapper.errors import InputError
+from magmapper.files.tables.formats.grids import Axis
 from magmapper.files.tables.formats.layout import COMMENT, SPACES, Layout, find_layout, separator_of
 from magmapper.files.tables.formats.titles import Title
 from magmapper.files.tables.table import as_numbers, is_number
@@ -32,14 +34,13 @@ class Preamble:
     promised_rows: int | None = None
     notes: tuple[str, ...] = ()
     computed: bool = False
-    fixed_mm: dict[str, float] = field(default_factory=dict)
-    grid: dict[str, tuple[float, float, int]] = field(default_factory=dict)
-    """Where rows hold no positions: each axis's name, first node, step and count, the fastest first."""
+    grid: Sequence[Axis] = ()
+    """Where rows hold no positions. The slowest axis comes first."""
 
 
 def read_preamble(path: Path, lines: list[str]) -> Preamble | None:
     """None if the lines hold no table."""
-    known = _opera(lines) or _g4beamline(path, lines) or _ansys(path, lines) or _jlab(path, lines)
+    known = _opera(lines) or _g4beamline(lines) or _ansys(path, lines) or _jlab(lines)
     return known or _poisson(path, lines) or _srw(lines) or _titled(lines)
 
 
@@ -54,10 +55,10 @@ def _poisson(path: Path, lines: list[str]) -> Preamble | None:
         return None
     # Other programs copy the layout, so only the suffix vouches for the units.
     length, field = (" (cm)", " (G)") if is_named else ("", "")
-    grid = {}
-    for axis, row in zip("rz", cells, strict=False):
+    grid = []
+    for axis, row in zip("zr", cells[1::-1], strict=True):
         first, last, steps = as_numbers(pd.Series(row), ".")
-        grid[axis + length] = (first, (last - first) / max(steps, 1), int(steps) + 1)
+        grid.append(Axis(axis + length, (first, last), int(steps) + 1))
     note = "The T7 layout does not say what it holds. It is taken for a magnetic field on an r–z grid."
     return Preamble(Layout(SPACES, [f"Br{field}", f"Bz{field}"], 2), notes=(note,), computed=True, grid=grid)
 
@@ -70,10 +71,12 @@ def _srw(lines: list[str]) -> Preamble | None:
     names = re.findall(r"B[xyz](?: ?\[[^]]*\])?", lines[0])
     if len(names) != 3 or re.search(r"(?i)(inmost|fastest)[^,;]*?\b[yz]\b", lines[0].replace("outmost", ";")):
         return None
-    grid = {
-        f"{axis} {start[2] or ''}".strip(): (float(start[1]), float(step[1]), int(count[1]))
-        for axis, start, step, count in zip("xyz", found[::3], found[1::3], found[2::3], strict=True)
-    }
+    grid: list[Axis] = []
+    for axis, start, step, count in zip("xyz", found[::3], found[1::3], found[2::3], strict=True):
+        first, nodes = float(start[1]), int(count[1])
+        grid.insert(
+            0, Axis(f"{axis} {start[2] or ''}".strip(), (first, first + float(step[1]) * (nodes - 1)), nodes)
+        )
     return Preamble(Layout(SPACES, names, 10), grid=grid)
 
 
@@ -95,13 +98,9 @@ def _opera(lines: list[str]) -> Preamble | None:
     return None
 
 
-def _g4beamline(path: Path, lines: list[str]) -> Preamble | None:
+def _g4beamline(lines: list[str]) -> Preamble | None:
     commands = [line.split()[0] if line.strip() else "" for line in lines]
-    if "cylinder" in commands and any(re.match(r"\s*cylinder .*nR=", line) for line in lines):
-        raise InputError(
-            f"{path} is a G4beamline cylinder map, of one half-plane. Only its grid maps are read."
-        )
-    if "grid" not in commands or "data" not in commands:
+    if not {"grid", "cylinder"} & set(commands) or "data" not in commands:
         return None
     first_row = commands.index("data") + 1
     stated = " ".join(line for line in lines[:first_row] if not COMMENT.match(line))
@@ -110,6 +109,7 @@ def _g4beamline(path: Path, lines: list[str]) -> Preamble | None:
     # The format fixes the units. A seventh to ninth column hold an electric field.
     tesla = values.get("normB", 1.0)
     header = ["x_mm", "y_mm", "z_mm", "Bx", "By", "Bz", "Ex", "Ey", "Ez"]
+    header = header if "grid" in commands else ["r_mm", "z_mm", "Br", "Bz", "Er", "Ez"]
     units = {"field": Unit("field", 1e6 * tesla, "T" if tesla == 1 else f"{tesla:g} T")}
     mirrored = any(command.startswith("extend") for command in commands[:first_row])
     note = "The file asks for mirror images of its grid. Only the rows that it holds are read."
@@ -125,9 +125,10 @@ def _ansys(path: Path, lines: list[str]) -> Preamble | None:
                 raise InputError(
                     f"{path} holds a complex RF field, {found[3]}. Only static fields are mapped."
                 )
-            if found[2].lower() == "scalar":
-                raise InputError(f"{path} holds a scalar, {found[3]}, not a vector field.")
-            layout = Layout(SPACES, ["X", "Y", "Z", "", "", ""], index + 1)
+            is_scalar = found[2].lower() == "scalar"
+            if is_scalar and re.search(r"(?i)volt|temp|mag_?[edj]\b", found[3]):
+                raise InputError(f"{path} holds a scalar, {found[3]}, not a magnetic field.")
+            layout = Layout(SPACES, ["X", "Y", "Z", *([found[3]] if is_scalar else [""] * 3)], index + 1)
             # The calculator works in SI units, but an expression may scale them.
             if vector := _ANSYS_VECTOR.fullmatch(found[3]):
                 letter = (vector[1] or vector[2]).upper()
@@ -152,7 +153,7 @@ def _ansys_length_unit(lines: list[str], first_row: int) -> dict[str, Unit]:
     return {}
 
 
-def _jlab(path: Path, lines: list[str]) -> Preamble | None:
+def _jlab(lines: list[str]) -> Preamble | None:
     """The <mfield> header of Jefferson Lab's GEMC. Real ones are not always well-formed XML."""
     end = next((index for index, line in enumerate(lines) if line.strip() == "</mfield>"), None)
     if end is None:
@@ -164,9 +165,7 @@ def _jlab(path: Path, lines: list[str]) -> Preamble | None:
     symmetry, unit = tags.get("symmetry", {}).get("type", "unstated"), tags.get("field", {}).get("unit", "")
     axes = [tags[tag] for tag in ("first", "second", "third") if tag in tags]
     if symmetry.lower() not in _JLAB_FIELDS:
-        raise InputError(
-            f"{path} is a GEMC map of type {symmetry}. Those read are {', '.join(_JLAB_FIELDS)}."
-        )
+        return None
     header = [f"{_JLAB_AXES.get(one.get('name', '').lower(), '')} ({one.get('units', '')})" for one in axes]
     header += [f"{name} ({unit})" for name in _JLAB_FIELDS[symmetry.lower()]]
     counts = [int(one["npoints"][:9]) for one in axes if one.get("npoints", "").isdecimal()]
@@ -183,4 +182,4 @@ def _titled(lines: list[str]) -> Preamble | None:
         return None
     title = Title([line for i, line in enumerate(lines[: layout.first_row]) if i != layout.header_line])
     computed = title.is_comsols or any(map(_CST_NAME.search, layout.header))
-    return Preamble(layout, title.units, title.nodes, computed=computed, fixed_mm=title.fixed_mm)
+    return Preamble(layout, title.units, title.nodes, computed=computed)

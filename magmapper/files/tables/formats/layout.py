@@ -22,7 +22,8 @@ _HEADER_REACH = 30
 _FULL_HEADER = 6
 _MOST_COUNTS = 12
 _LEGEND = re.compile(
-    r"(?:^|[,;\t]|\s\s)\s*(?:col(?:umn)?s?[.:]?\s*#?)?[(\[]?(\d{1,3})(?:(?:st|nd|rd|th|\.)? col(?:umn)?)?"
+    r"(?:^|[,;\t]|\s\s)\s*(?:col(?:umn)?s?[.:]?\s*#?)?[(\[]?(\d{1,3})"
+    r"(?:[ -]?(?:st|nd|rd|th|\.)? col(?:umn)?)?"
     r"[\s:=.)\]–-]+(?:is\s+)?((?:(?!\s\s+(?:col\w* ?)?\d)[^,;\t])+)",
     re.IGNORECASE,
 )
@@ -112,7 +113,7 @@ def _with_legend(lines: list[str], layout: Layout) -> Layout:
     first = next((i for i in range(layout.first_row, len(lines)) if not COMMENT.match(lines[i])), 0)
     above = [uncommented(line).strip() for line in lines[:first]]
     width = _width(sample_rows(lines[first:], layout.separator) or [[]])
-    numbered = {int(n): name.strip() for line in above for n, name in _LEGEND.findall(line)}
+    numbered = {int(n): name.strip(" |#%*") for line in above for n, name in _LEGEND.findall(line)}
     comments = [text for text, line in zip(above, lines, strict=False) if text and COMMENT.match(line)]
     legends = (
         [[numbered.get(number, "") for number in range(1, width + 1)]]

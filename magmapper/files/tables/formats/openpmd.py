@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from magmapper.errors import InputError
-from magmapper.files.tables.formats.matrices import stored_in
 from magmapper.files.tables.limits import MAX_ROWS
 from magmapper.files.tables.options import OptionNeeded, Preview, choice
 from magmapper.files.tables.table import Table
@@ -31,7 +30,7 @@ def is_openpmd(path: Path) -> bool:
 def read_openpmd(path: Path, wanted: str | None) -> Table:
     try:
         with h5py.File(path, "r", locking=False) as file:
-            members = stored_in(file)
+            members = _stored_in(file)
             name = _chosen(path, members, wanted)
             parts = {key: members[f"{name}/{key}"] for key in _COMPONENTS if f"{name}/{key}" in members}
             frame = _frame(path, members[name], parts)
@@ -41,6 +40,17 @@ def read_openpmd(path: Path, wanted: str | None) -> Table:
         raise InputError(f"{path} is damaged, or does not follow the openPMD standard: {error}") from None
     header, frame.columns = list(frame.columns), pd.RangeIndex(frame.shape[1])
     return Table(path, header, [frame], np.arange(len(frame)) + 1, computed=True, row_noun="node")
+
+
+def _stored_in(group: h5py.Group) -> dict[str, Any]:
+    """All below it, by path, but for what lies in other files."""
+    members: dict[str, Any] = {}
+    group.visititems(members.__setitem__)  # which follows no links
+    return {
+        name: one
+        for name, one in members.items()
+        if not (isinstance(one, h5py.Dataset) and (one.external or one.is_virtual))
+    }
 
 
 def _chosen(path: Path, members: dict[str, Any], wanted: str | None) -> str:

@@ -37,7 +37,6 @@ def load_side_by_side(paths: Sequence[Path | pd.DataFrame], options: ReadOptions
         notes=[f"{table.path.name}: {note}" for table in tables for note in table.notes],
         simulated=any(table.simulated for table in tables),
         computed=all(table.computed for table in tables),
-        fixed_mm={axis: value for table in tables for axis, value in table.fixed_mm.items()},
         row_noun="row",
     )
 

@@ -23,6 +23,7 @@ from magmapper.files.tables.formats.layout import (
     uncommented,
 )
 from magmapper.files.tables.limits import MAX_LINE_LENGTH
+from magmapper.files.tables.options import OptionNeeded, Preview, choice
 from magmapper.files.tables.table import as_numbers, is_number
 from magmapper.physics.arrays import Indices, Mask
 from magmapper.physics.labels.names import parse_name
@@ -37,6 +38,8 @@ class Rows:
     numeric: list[int]
     """The columns that hold numbers in the first rows."""
     header_lines: list[str]
+    span: tuple[int, int | None]
+    """The first and last of the file's lines that are read."""
     blocks: list[pd.DataFrame] = field(default_factory=list)
     lines: list[Indices] = field(default_factory=list)
     faults: dict[int, str] = field(default_factory=dict)
@@ -144,10 +147,9 @@ class Rows:
         if RULE.fullmatch(line) or any(line.split() == again.split() for again in self.header_lines):
             return False
         if not any(map(is_number, cells)) and self._is_header(line):
-            raise InputError(
-                f"{self.path}, line {number}: a second table starts here, under other names or units. "
-                "Save each table as a file of its own."
-            )
+            parts = [f"{self.span[0]}-{number - 1}", f"{number}-{self.span[1] or ''}"]
+            text = f"a second table starts on line {number}, under other names or units."
+            raise OptionNeeded(self.path, [choice("lines", text, "choose one", parts)], Preview())
         if COMMENT.match(line) or self._is_remark([cell for cell in cells if cell]):
             self.remarks.append(number)
             return False

@@ -1,20 +1,21 @@
 """Text into a Table."""
 
+import io
 import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
 import charset_normalizer
 import numpy as np
-import pandas as pd
 
 from magmapper.errors import InputError
 from magmapper.files.tables.formats.comsol_grid import is_comsol_grid, read_comsol_grid
 from magmapper.files.tables.formats.dialects import read_preamble
+from magmapper.files.tables.formats.grids import add_nodes
 from magmapper.files.tables.formats.layout import (
     SAMPLE_ROWS,
     Layout,
@@ -23,7 +24,7 @@ from magmapper.files.tables.formats.layout import (
     separator_of,
     split,
 )
-from magmapper.files.tables.formats.odd_texts import labelled_rows, labels_of, one_column, transposed
+from magmapper.files.tables.formats.odd_texts import labelled_rows, labels_of, one_column, wide_matrix
 from magmapper.files.tables.formats.rows import Rows
 from magmapper.files.tables.limits import (
     MAX_COLUMNS,
@@ -32,9 +33,11 @@ from magmapper.files.tables.limits import (
     MAX_TITLE_LINES,
     require_cells,
 )
-from magmapper.files.tables.options import OptionNeeded, Preview, choice
+from magmapper.files.tables.options import OptionNeeded, Preview, ReadOptions, choice
 from magmapper.files.tables.table import PREVIEW_ROWS, Table, is_in_doubt, is_number, listed, mark_of
 from magmapper.files.tables.writing import SIMULATED_TITLE
+from magmapper.physics.arrays import Array
+from magmapper.remedies import Remedy
 
 PIECE_CHARACTERS = 2_000_000
 _LINES_IN_A_CELL = 100
@@ -44,8 +47,9 @@ _SAMPLE_BYTES = 2**16
 _MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 
 
-def read_text(path: Path, encoding: str | None, decimal: str | None) -> Table:
-    line_count, encoding = _large_file_lines(path), encoding or _encoding_of(path)
+def read_text(path: Path, options: ReadOptions) -> Table | Array:
+    """A matrix that is too wide for a table comes as an array."""
+    line_count, encoding = _large_file_lines(path), options.encoding or _encoding_of(path)
     try:
         # What does not decode is harmless in a remark, and makes a bad cell or an unknown unit elsewhere.
         file = path.open(encoding=encoding, errors="replace")
@@ -56,10 +60,10 @@ def read_text(path: Path, encoding: str | None, decimal: str | None) -> Table:
             start = file.readline(MAX_LINE_LENGTH + 1)
             if "\0" in start + file.readline(MAX_LINE_LENGTH) + file.readline(MAX_LINE_LENGTH):
                 raise UnicodeError
-            if len(start) > MAX_LINE_LENGTH and (table := transposed(path, _plain(start))):
-                return table
+            if not options.lines and (matrix := wide_matrix(path, _plain(start))) is not None:
+                return matrix
             file.seek(0)
-            return parse_text(path, file, decimal, line_count, is_utf_8=encoding == "utf_8")
+            return parse_text(path, file, options, line_count, is_utf_8=encoding == "utf_8")
     except UnicodeError:
         raise _not_text(path) from None
 
@@ -74,28 +78,39 @@ def _encoding_of(path: Path) -> str:
 
 
 def parse_text(
-    path: Path, file: TextIO, decimal: str | None, line_count: int | None = None, *, is_utf_8: bool = False
+    path: Path, file: TextIO, options: ReadOptions, line_count: int | None = None, *, is_utf_8: bool = False
 ) -> Table:
     """With `line_count`, `path` holds this same text."""
-    head = _opening_lines(path, file)
+    first, last = _line_range(options.lines)
+    if options.lines:
+        file, line_count = io.StringIO("".join(islice(file, first - 1, last))), None
+    head = [""] * (first - 1) + _opening_lines(path, file)
     if is_comsol_grid(head):
         return read_comsol_grid(path, chain(head, file))
     if labels := labels_of(head):
         return labelled_rows(path, labels, chain(head, map(_plain, file)))
     preamble = read_preamble(path, head)
     sample = sample_rows(head[preamble.layout.first_row :], preamble.layout.separator) if preamble else []
+    if not preamble and (labels := labels_of(head, loosely=True)):
+        return labelled_rows(path, labels, chain(head, map(_plain, file)), loosely=True)
     if not preamble and any(map(is_number, head[1:])):
         return one_column(path, chain(head, map(_plain, file)))
     if not preamble or not sample:
-        where = f" in its first {MAX_TITLE_LINES:,} lines" if len(head) > MAX_TITLE_LINES else ""
-        raise InputError(f"{path} holds no rows of numbers{where}.")
+        if len(head) - first < MAX_TITLE_LINES:
+            raise InputError(f"{path} holds no rows of numbers.")
+        raise InputError(
+            f"{path} holds no rows of numbers in its first {MAX_TITLE_LINES:,} lines.",
+            remedies=[Remedy("say where they start", lines=None)],
+        )
     layout, title = preamble.layout, head[: preamble.layout.first_row]
     if (width := len(layout.header)) > MAX_COLUMNS:
         raise InputError(f"{path} has {width:,} columns, and the limit is {MAX_COLUMNS}.")
     require_cells(path, (line_count or 0) * width)
-    mark, grouped = _decimal_mark(path, layout, sample, decimal, head[layout.first_row + SAMPLE_ROWS :])
+    mark, grouped = _decimal_mark(
+        path, layout, sample, options.decimal, head[layout.first_row + SAMPLE_ROWS :]
+    )
     numeric = [column for column in numeric_columns(sample) if column < width] or [0]
-    rows = Rows(path, layout, mark, numeric, title[layout.header_line or 0 :])
+    rows = Rows(path, layout, mark, numeric, title[layout.header_line or 0 :], (first, last))
     if not (line_count and is_utf_8 and rows.add_whole_file(line_count)):
         for piece in _pieces(file, "".join(f"{line}\n" for line in head[layout.first_row :])):
             rows.add(piece)
@@ -105,10 +120,10 @@ def parse_text(
         raise InputError(f"{path} holds no rows of numbers.")
     table = Table(path, layout.header, rows.blocks, lines, mark, grouped, preamble.units, rows.faults)
     table.simulated = any(SIMULATED_TITLE in line for line in title)
-    table.computed, table.fixed_mm = preamble.computed, preamble.fixed_mm
+    table.computed = preamble.computed
     table.notes += [*preamble.notes, *_title_notes(title, layout)]
     if preamble.grid:
-        _add_nodes(table, preamble.grid)
+        add_nodes(table, preamble.grid)
     if rows.remarks:
         table.notes.append(f"Comments among the rows are passed over: {listed(rows.remarks)}.")
     if (promised := preamble.promised_rows) is not None and promised != len(lines):
@@ -117,19 +132,11 @@ def parse_text(
     return table
 
 
-def _add_nodes(table: Table, grid: dict[str, tuple[float, float, int]]) -> None:
-    """As the first columns. One row more or less would shift all that follow it."""
-    counts = [count for *_, count in grid.values()]
-    if math.prod(counts) != len(table.lines):
-        raise InputError(
-            f"{table.path}: the header's grid has {math.prod(counts):,} nodes, "
-            f"but {len(table.lines):,} rows follow."
-        )
-    indices = np.unravel_index(np.arange(len(table.lines)), counts, order="F")
-    nodes = [(first + step * i).round(12) for (first, step, _), i in zip(grid.values(), indices, strict=True)]
-    cells = pd.concat(table.blocks, ignore_index=True)
-    table.blocks = [pd.DataFrame(dict(enumerate([*nodes, *(cells[column] for column in cells)])))]
-    table.header = [*grid, *table.header]
+def _line_range(text: str | None) -> tuple[int, int | None]:
+    found = re.fullmatch(r"([1-9]\d{0,6})?(?:[-:](\d{1,9})?)?", "".join((text or "").split()))
+    if not found:
+        raise InputError(f"The lines to read are given as 57-120, or as 57- for all from there; not {text}.")
+    return int(found[1] or 1), int(found[2]) if found[2] else None
 
 
 def _large_file_lines(path: Path) -> int | None:

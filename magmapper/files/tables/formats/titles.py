@@ -24,9 +24,6 @@ _STATEMENT = (
 )
 _RESCALED = re.compile(r"scal(?:e|ing)|factor|multipl|divid|[x*] ?(?:1e|10)")
 _LISTING = re.compile(r"^[^\w\n]*units?[ ]*[:=,;\t](.*)", re.MULTILINE)
-_FIXED = re.compile(
-    rf"(?:{_START}|\b(?:at|plane|line) )([xyz]) ?= ?([-+]?\d+\.?\d*) ?([a-z]*){_END}(?![,.]\d)", re.MULTILINE
-)
 
 
 class Title:
@@ -50,19 +47,6 @@ class Title:
             return {}
         sizes = {kind: {unit and unit.size for of, unit in stated if of == kind} for kind in _SUBJECTS}
         return {kind: unit for kind, unit in stated if unit and unit.kind == kind and len(sizes[kind]) == 1}
-
-    @property
-    def fixed_mm(self) -> dict[str, float]:
-        """Coordinates that are given one value, as in "plane z = 35 mm"."""
-        values: dict[str, set[float | None]] = {}
-        for axis, number, word in _FIXED.findall(self._text):
-            unit = parse_unit(word)
-            is_length = unit is not None and unit.kind == "length"
-            value = float(number) * unit.size if unit and is_length else None if float(number) else 0.0
-            values.setdefault(axis, set()).add(value)
-        return {
-            a: value for a, found in values.items() if len(found) == 1 and (value := found.pop()) is not None
-        }
 
     @property
     def nodes(self) -> int | None:

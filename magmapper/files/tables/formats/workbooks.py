@@ -36,7 +36,8 @@ def sheet_text(path: Path, name: str | None) -> str:
 def _chosen(path: Path, sheets: list[Any], name: str | None) -> Any:
     if name is None:
         openings = [(sheet, _text(path, sheet, MAX_TITLE_LINES).splitlines()) for sheet in sheets]
-        fitting = [sheet for sheet, lines in openings if "\t" in map(separator_of, lines)] or sheets[:1]
+        counts = {sheet: list(map(separator_of, lines)).count("\t") for sheet, lines in openings}
+        fitting = sorted(filter(counts.get, sheets), key=lambda sheet: -counts[sheet]) or sheets[:1]
     else:
         fitting = [sheet for sheet in sheets if sheet.title.casefold() == name.casefold()]
     if len(fitting) == 1:

@@ -80,7 +80,7 @@ def require_fixed_reference(cells: Cells, reference_uT: Array, field_uT: Array) 
 def _only(cells: Cells, quantity: str) -> int | None:
     best = cells.columns.best(quantity)
     if len(best) > 1:
-        labels = " or ".join(map(cells.table.label, best))
+        labels = cells.table.either(best)
         cells.table.notes.append(
             f"{quantity} may be {labels}. None is used until one is chosen as its column."
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from magmapper.errors import InputError
 from magmapper.files.tables.meaning.references import NO_COLUMN, chosen_pairs, columns_named, reference_to
-from magmapper.files.tables.meaning.roles import NO_POSITIONS, kind_of, may_hold_positions, role_questions
+from magmapper.files.tables.meaning.roles import kind_of, may_hold_positions, role_questions
 from magmapper.files.tables.options import OptionNeeded, Question, ReadOptions, amended
 from magmapper.files.tables.table import LARGEST, Table, is_number
 from magmapper.physics.labels.headers import parse_header, with_polar_angle
@@ -108,7 +108,7 @@ class Columns:
             return None
         if len(best) > 1:
             choices = [f"{quantity}={self.reference(column)}" for column in best]
-            self.ask_which(f"{quantity} may be {' or '.join(map(self.table.label, best))}.", choices)
+            self.ask_which(f"{quantity} may be {self.table.either(best)}.", choices)
             return None
         if quantity != "t" and (
             others := [self.table.label(c) for c in self.candidates(quantity) if c != best[0]]
@@ -147,9 +147,6 @@ class Columns:
         values = np.abs(self.table.sample([column]))
         values = values[values < LARGEST]
         return float(np.quantile(values, 0.9, method="lower")) if values.size else 0.0
-
-    def adopt(self, quantity: str, column: int) -> None:
-        self._chosen[quantity] = column
 
     def sign(self, quantity: str) -> float:
         return self._roles.get(quantity, Name()).sign * self.names[self.used[quantity]].sign
@@ -204,7 +201,7 @@ class Columns:
             fitting = self.fitting(kind_of(quantity))
             text = f"{cause}no column is named as {quantity}."
             if fitting:
-                text += f" It may be {' or '.join(map(self.table.label, fitting))}."
+                text += f" It may be {self.table.either(fitting)}."
             choices = [f"{quantity}={self.reference(column)}" for column in fitting]
             self.ask_which(
                 text, [*choices, f"{quantity}=none"] if is_optional else choices, is_optional=is_optional
@@ -216,12 +213,11 @@ class Columns:
 
     def _ask_roles(self) -> None:
         fitting = {kind: self.fitting(kind) for kind in self._lacking}
-        if not self.has_positions and not may_hold_positions(
-            self.table, [*{*fitting["length"], *fitting["angle"]}]
-        ):
-            self.questions, self._unitless = [NO_POSITIONS], {}
-            return
-        self.questions[:0] = role_questions(self.table, fitting, is_anew=not self.options.columns)
+        places = [*{*fitting.get("length", ()), *fitting.get("angle", ())}]
+        if not self.has_positions and not may_hold_positions(self.table, places):
+            fitting |= {"length": [], "angle": []}
+            self._unitless |= {} if self.options.length_unit else {"length": []}
+        self.questions[:0] = role_questions(self.table, fitting)
         for kind in ("length", "field"):
             for column in fitting.get(kind, ()):
                 self.expect_unit(kind, column)

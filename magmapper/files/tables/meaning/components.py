@@ -16,10 +16,6 @@ _AGREED = 0.01
 """Of the typical |B|. A magnitude worked out from the components, and rounded, is closer than this."""
 _GROSS = 0.1
 """No two probes differ by as much, so a unit or a column is wrong."""
-_PROTON_FREQUENCY = re.compile(
-    r"((f|freq|frequency|nu|ν|larmor|nmr|proton|resonance|cent(re|er)|b|0)[\W_]*)+[kmg]?hz\W?"
-)
-_SCATTER = re.compile("sigma|err|std|scatter|width|rms")
 _ROUNDING = 1e-9
 """The largest imaginary part of a static field, as a share of the real part."""
 
@@ -41,8 +37,6 @@ class Components:
         self._cells, self._columns = cells, cells.columns
         columns, self.frame = cells.columns, cells.columns.frame("B")
         self._present = [quantity for quantity in self.frame if columns.has(quantity)]
-        if not self._present and not columns.has("B") and not columns.is_chosen("B"):
-            self._adopt_proton_frequency()
         self._whole = ["Br", "Bz"] if is_axial and "Bphi" not in self._present else self.frame
         """The components that make up |B|."""
         self._is_whole = set(self._whole) <= set(self._present)
@@ -92,17 +86,6 @@ class Components:
         values[:, [self.frame.index(quantity) for quantity in self._present]] = present
         return values
 
-    def _adopt_proton_frequency(self) -> None:
-        """Only a column that is plainly named so, and has no rival: a lock-in has a frequency too."""
-        columns, table = self._columns, self._cells.table
-        fitting = [c for c in columns.fitting("field") if not _SCATTER.search(folded(table.header[c]))]
-        fitting = [c for c in fitting if frequency_unit(table.header[c]) or (table.sample([c]) % 1 > 0).any()]
-        if len(fitting) != 1 or not frequency_unit(label := table.label(fitting[0])):
-            return
-        if _PROTON_FREQUENCY.fullmatch(folded(label)) and len(np.unique(table.sample(fitting))) > 1:
-            columns.adopt("B", fitting[0])
-            table.notes.append(f"{label} is taken for the proton's frequency, which gives |B|.")
-
     def _expect_no_more(self) -> None:
         """A component under an odd name must not pass for one that was not measured."""
         columns, table = self._columns, self._cells.table
@@ -113,17 +96,18 @@ class Components:
         if not self._present and not columns.has("B"):
             if len(fitting := columns.fitting("field")) == 1 and columns.has_positions:
                 (column,) = fitting
-                choices = [f"{one}={columns.reference(column)}" for one in (*self.frame, "B")]
-                columns.ask_which(
-                    f"{table.label(column)} may be any one component, or B, the magnitude.", choices
-                )
+                text, roles = "may be any one component, or B, the magnitude", [*self.frame, "B"]
+                if frequency_unit(table.header[column]):
+                    text, roles = "may be the proton's frequency, which gives |B|", ["B"]
+                choices = [f"{one}={columns.reference(column)}" for one in roles]
+                columns.ask_which(f"{table.label(column)} {text}.", choices)
                 columns.expect_unit("field", column)
             else:
                 columns.lack("field")
         elif fields and lacking and not any(map(columns.is_chosen, [*self._present, "B"])):
             for quantity in lacking:
                 choices = [f"{quantity}={columns.reference(column)}" for column in fields]
-                text = f"{quantity} has no column, unless it is {' or '.join(map(table.label, fields))}."
+                text = f"{quantity} has no column, unless it is {table.either(fields)}."
                 columns.ask_which(text, [*choices, f"{quantity}=none"])
         elif lacking and (unitless := [table.label(c) for c, unit in units.items() if not unit]):
             table.notes.append(

@@ -146,19 +146,16 @@ class Places:
         given = _parse_fixed(self._cells.options.fixed_mm or "")
         if needless := [axis for axis in given if axis not in lacking]:
             table.notes.append(f"The fixed {', '.join(needless)} is not used: the columns give the position.")
-        if titled := [axis for axis in lacking if axis not in given and axis in table.fixed_mm]:
-            stated = ", ".join(f"{axis} = {table.fixed_mm[axis]:g} mm" for axis in titled)
-            table.notes.append(f"{stated} is taken from the title.")
-        self.fixed_mm = {axis: value for axis, value in (table.fixed_mm | given).items() if axis in lacking}
+        self.fixed_mm = {axis: value for axis, value in given.items() if axis in lacking}
         if not (missing := [axis for axis in lacking if axis not in self.fixed_mm]):
             return
         form = ",".join(f"{axis}=?" for axis in missing)
         example = None if "r" in missing else amended(self._cells.options.fixed_mm, form.replace("?", "0"))
         remedies = (Remedy("say where all the rows lie, for example", fixed_mm=example),)
         text = f"there is no column for {' or '.join(missing)}. Where do all the rows lie?"
-        if open_axes := [
-            axis for axis in missing if not columns.is_chosen(axis) and columns.fitting("length")
-        ]:
+        has_field = any(quantity.startswith("B") for quantity in columns.quantities())
+        is_spare = len(columns.fitting("length")) > (not has_field and len(columns.unknown()) == 1)
+        if open_axes := [axis for axis in missing if not columns.is_chosen(axis) and is_spare]:
             columns.ask_for(open_axes, is_optional=True)
         columns.questions.append(Question("fixed_mm", text, (), remedies, form=form))
 
