@@ -173,7 +173,7 @@ def test_hdf5_that_is_no_grid_of_ours(tmp_path, map_file):
     (tmp_path / "empty.h5").touch()
     causes = {
         "newer": "Upgrade",
-        "foreign": "another program's",
+        "foreign": "no array of numbers",
         "empty": "not an HDF5",
         "map": "already fitted",
     }

@@ -136,6 +136,16 @@ def test_nested_json_in_an_archive(tmp_path):
     assert_one_round(tmp_path / "map.zip", 64, sheet="log.json:second", **UNITS)
 
 
+def test_json_lines_with_numbers_as_text(saved):
+    rows = [json.dumps(dict(zip(HEADER, map(str, row), strict=True))) for row in TABLE]
+    assert_magnet(read(saved("\n".join(rows), "log.jsonl")), 64)
+
+
+def test_a_lone_number_in_brackets_may_be_negative_and_is_not_read(saved):
+    with pytest.raises(InputError):
+        read(saved(",".join(HEADER) + "\n" + lines_of("{},{},{},{},{},({})")))
+
+
 @pytest.mark.parametrize("grid_axes", ["y,x", "y=0:26:13,x=0:1:15", "y=0:1,q=0:1", "y=0:1,x=0:1,z=0:1"])
 def test_a_grid_that_does_not_fit_is_refused(saved, grid_axes):
     with pytest.raises(InputError) as raised:

@@ -109,12 +109,10 @@ def is_hdf5(path: Path) -> bool:
 def read_grid(path: Path) -> "Table":
     from magmapper.files.exports.grid_table import grid_table, require_readable_size
 
-    if (found := hdf5.format_of(path)) == hdf5.MAP_FORMAT:
+    if hdf5.format_of(path) == hdf5.MAP_FORMAT:
         raise InputError(
             f"{path} is a magmapper map, which is already fitted. Give the scan or table instead."
         )
-    if found == "":
-        raise InputError(f"{path} is another program's HDF5 file, not a magmapper scan or exported grid.")
     with hdf5.reading(path, GRID_FORMAT, FORMAT_VERSION) as file:
         is_nexus = _NEXUS_DATA in file
         group, names = (file[_NEXUS_DATA], _NEXUS_NAMES) if is_nexus else (file[_MESH], _MESH_NAMES)

@@ -19,7 +19,7 @@ from magmapper.errors import InputError
 from magmapper.files.tables.formats import nested
 from magmapper.files.tables.limits import require_cells, require_unpacked_size
 
-ARRAY_SUFFIXES = (".npy", ".npz", ".mat", ".json")
+ARRAY_SUFFIXES = (".npy", ".npz", ".mat", ".json", ".jsonl")
 _MAT_HEADER_BYTES, _MAT_COMPRESSED = 128, 15
 _PIECE_BYTES = 2**16
 Variables = dict[str, np.ndarray]
@@ -29,7 +29,7 @@ def load_variables(path: Path) -> Variables:
     try:
         if h5py.is_hdf5(path):
             return _hdf5(path)
-        return {".mat": _matlab, ".json": _json}.get(path.suffix.lower(), _numpy)(path)
+        return {".mat": _matlab, ".json": _json, ".jsonl": _json}.get(path.suffix.lower(), _numpy)(path)
     except InputError:
         raise
     except Exception as error:  # the loaders pass on whatever their parsers raise
@@ -38,7 +38,11 @@ def load_variables(path: Path) -> Variables:
 
 
 def _json(path: Path) -> Variables:
-    variables = dict(nested.arrays_in(json.loads(path.read_bytes())))
+    text, has_lines = path.read_bytes(), path.suffix.lower() == ".jsonl"
+    content = (
+        [json.loads(line) for line in text.splitlines() if line.strip()] if has_lines else json.loads(text)
+    )
+    variables = dict(nested.arrays_in(content))
     require_cells(path, sum(values.size for values in variables.values()))
     return variables
 

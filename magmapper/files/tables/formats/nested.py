@@ -6,6 +6,7 @@ files, so it gets a process of its own.
 
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ def arrays_in(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
     elif isinstance(value, list):
         yield from _in_list(value, name)
     elif (array := np.asarray(np.nan if value is None else value)).dtype.kind in "iufbcU" and array.size:
+        with suppress(ValueError):
+            array = array.astype(float) if array.dtype.kind == "U" else array
         yield name, array
 
 

@@ -17,7 +17,7 @@ from magmapper.physics.labels.units import parse_unit
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _LABELLED = re.compile(rf"([^\W\d_]{{1,20}}) ?[:=]? ?({_NUMBER})(?:[,;]?\s+|[,;](?!\d)|$)")
-_ANY = re.compile(rf"(?:\b([^\W\d_]{{1,20}})\"? ?[:=] ?)?({_NUMBER})")
+_ANY = re.compile(rf"(?:\b([^\W\d]\w{{0,20}})[\"\']? ?[:=] ?)?({_NUMBER})")
 _WRAPPED = re.compile(rf"[\s\[({{]*({_NUMBER}(?:[\s,;]+{_NUMBER}){{0,8}})[\s\])}}]*([^\W\d_]{{0,9}})\s*")
 
 
@@ -72,8 +72,8 @@ def unwrap_cells(table: Table) -> None:
         if table.decimal != "." or not first or len(found) < len(first):
             continue
         count, unit, name = len(re.findall(_NUMBER, found[0][1])), found[0][2], table.header[column]
-        if unit and not parse_unit(unit):
-            continue
+        if (unit and not parse_unit(unit)) or (count == 1 and re.fullmatch(r"\(.*\).*", found[0][0])):
+            continue  # an accountant's (5) is -5
         texts, width = table.texts(column), len(table.header)
         parts = texts.str.extract(f"^{_WRAPPED.pattern}$")
         is_alike = (parts[1] == unit) & (parts[0].str.count(_NUMBER) == count)

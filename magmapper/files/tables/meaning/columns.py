@@ -245,6 +245,7 @@ class Columns:
             if kind == "time":
                 remedies += [Remedy("take time from the rows", time_from_rows=True), self.without_times()]
             self.questions.append(Question(option, text, usual, tuple(remedies)))
+        self.questions.sort(key=lambda one: one.is_optional and not one.choices)
         if self.questions:
             notes = self.table.notes if self.has_positions else self._early_notes
             raise OptionNeeded(self.table.path, self.questions, self.table.preview(), notes)
