@@ -17,7 +17,8 @@ from magmapper.physics.arrays import Array
 _KNEES, _SHARPNESS = np.geomspace(0.08, 2.5, 24), np.geomspace(1.3, 30, 10)
 """I₀ is in units of the largest current."""
 _FLATNESS = (0.7, 0.85, 1.0)
-_REMAINDERS, _REMAINDER_LENGTH = np.geomspace(1e-3, 0.1, 5), 0.25
+_REMAINDERS, _REMAINDER_LENGTH = np.geomspace(5e-3, 0.1, 4), 0.25
+"""No less, since real steel has a second knee, which the readings before it do not show."""
 _OFFSETS = (0.002, 10.0)
 """Remanence alone, or a field of other origin. Like the remainders, in units of the curve's rise."""
 _AIR_SLOPE, _IRON_SIZE = 0.3, 2.0

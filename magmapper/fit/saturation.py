@@ -4,7 +4,7 @@
 
 A state is that coil's current, and whether it was rising or falling. The uₖ are the leading singular vectors
 of what the readings of each state leave of the linear part. The joint fit then finds the fields. Between the
-states, the strength follows `excitation_curve`, and the small change of shape a cubic spline.
+states, the strength follows `excitation_curve`, and the small change of shape a spline in the strength.
 """
 
 from collections.abc import Sequence
@@ -79,13 +79,10 @@ class Saturation:
             )
         rise = (each[-1] - each[0]) / (strengths[-1] - strengths[0])
         strength, error = strength_at(current_A, currents, strengths, self.std_strength)
-        smooth, straight = (
-            weights + (strength - weights @ strengths) * rise
-            for weights in (
-                CubicSpline(currents, each)(current_A),
-                make_interp_spline(currents, each, 1)(current_A),
-            )
-        )
+        # The shape changes with the flux in the iron, more smoothly than with the current.
+        knots, here = (strengths, strength) if (np.diff(strengths) > 0).all() else (currents, current_A)
+        splines = CubicSpline(knots, each, bc_type="natural"), make_interp_spline(knots, each, 1)
+        smooth, straight = (one(here) + (strength - one(here) @ strengths) * rise for one in splines)
         return (
             np.array([smooth, error * rise, _SPLINE_DOUBT * (smooth - straight)])
             @ np.c_[currents, self.shares[own]]

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.interpolate import PchipInterpolator
 
 import magmapper as mm
 from magmapper.fit.excitation_curve import strength_at
@@ -46,6 +47,20 @@ def test_the_strength_between_currents(curve):
     for current in currents[:-1] + 50:
         value, error = strength_at(current, currents, curve(currents / 300), 1e-5)
         assert abs(value - curve(current / 300)) < min(2 * error, 2e-3 * value)
+
+
+def test_the_second_knee_of_steel_is_within_the_error():
+    table_T = [0, 0.5, 1.0, 1.2, 1.4, 1.5, 1.6, 1.7, 1.8, 1.9, 2.0, 2.1, 2.2]
+    table_A_per_m = [0, 130, 280, 430, 900, 1600, 3300, 6500, 11500, 19000, 32000, 65000, 130000]
+    fields_T, currents = np.linspace(0, 2.05, 2000), np.array(RAMP, float)
+    # Ampère's law, for a gap and a yoke twenty times as long.
+    turns = fields_T / (4e-7 * np.pi) + 20 * PchipInterpolator(table_T, table_A_per_m)(fields_T)
+    measured, between = (
+        np.interp(own / 600 * turns[-1], turns, fields_T) for own in (currents, currents - 50)
+    )
+    for current, truth in zip(currents[1:] - 50, between[1:], strict=True):
+        value, error = strength_at(current, currents, measured, 1e-5)
+        assert abs(value - truth) < min(3 * error, 4e-3 * truth)
 
 
 def test_saturation_is_found_beside_a_trim_coil_and_an_outlier(tmp_path):
