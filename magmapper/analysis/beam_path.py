@@ -4,6 +4,9 @@ With s the length along the path, t = dr/ds, and κ = q/p the inverse of the rig
 
     dt/ds = κ t × B(r)
 
+This is solved stretch by stretch, by Picard iteration on Chebyshev nodes. That asks the map for many points
+at once, and is over ten times as fast as SciPy's solvers, which ask for one at a time.
+
 A change δB of the field, whose gradient is G, moves the path to first order by
 
     d(δr)/ds = δt        d(δt)/ds = κ (δt × B + t × (δB + G δr))
@@ -11,32 +14,36 @@ A change δB of the field, whose gradient is G, moves the path to first order by
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from magmapper.errors import InputError
 from magmapper.maps.posterior import Uncertain
 from magmapper.maps.slices import middle_mm
-from magmapper.physics.arrays import Array, unit_vectors
+from magmapper.physics.arrays import Array, Mask, unit_vectors
 from magmapper.physics.differences import central_gradient
 from magmapper.progress import pulse
 
 KAPPA_PER_MEV = 2.99792458e-7
 """κ in 1/(µT·mm) for one elementary charge at 1 MeV/c."""
-_LONGEST, _FEWEST_STEPS, _TOLERANCE = 4, 10, 1e-9
-"""A path of this many diagonals of the volume is trapped. No step is long enough to miss a magnet."""
-_ENTRY_SAMPLES, _ENTRY_ROUNDS = 1000, 3
+_LONGEST, _MOST_STRETCHES = 4, 400
+"""A path of this many diagonals of the volume, or of stretches, is trapped."""
+_NODES, _FEWEST_STRETCHES, _ROUNDS = 48, 4, 8
+_SMOOTH, _SETTLED_RAD = 1e-6, 1e-10
+"""The most that the last Chebyshev terms may have of a stretch's force, and a round may turn its heading."""
+_EDGE_SAMPLES, _EDGE_ROUNDS, _ENTRY_SAMPLES = 40, 4, 1000
 _CURVED = 0.1
 """A sagitta above this share of the scan's rms width is a curved magnet's."""
+States = Callable[[Array], Array]
+"""(n, 6): the places in mm and the headings, at (n,) lengths s from the given point."""
 
 
 @dataclass(frozen=True)
 class Path:
     """From where a particle enters a map, or starts, to where it leaves."""
 
-    states: Callable[[Array], Array]
-    """(n, 6): the places in mm and the headings, at (n,) lengths s from the given point."""
+    states: States
     range_mm: tuple[float, float]
     kappa: float
 
@@ -45,33 +52,18 @@ class Path:
         cls, source: Uncertain, point: Array, heading: Array, kappa: float, both_ways: bool
     ) -> "Path":
         """`point` must be covered."""
-        from scipy.integrate import solve_ivp
-
-        def motion(_: float, state: Array) -> Array:
-            pulse()
-            field = source.field(state[None, :3], extrapolate=True)[0]
-            return np.r_[state[3:], kappa * np.cross(state[3:], field)]
-
-        def is_inside(_: float, state: Array) -> float:
-            return source.covers(state[None, :3])[0] - 0.5
-
-        is_inside.terminal = True  # type: ignore[attr-defined]
-        size = diagonal_mm(source)
-        options = {"rtol": _TOLERANCE, "atol": _TOLERANCE, "max_step": size / _FEWEST_STEPS}
-        ways = [
-            solve_ivp(motion, (0, end), np.r_[point, heading], "DOP853", None, True, is_inside, **options)
-            for end in (-_LONGEST * size if both_ways else 0, _LONGEST * size)
-        ]
-        back, forth = ways
-        if forth.status != 1 or (both_ways and back.status != 1):
-            raise InputError("The particle circles within the map. Its momentum is too low for this field.")
-        if forth.t[-1] - back.t[-1] < size / _ENTRY_SAMPLES:
+        start, size = np.r_[point, heading], diagonal_mm(source)
+        end, forth = _flight(source, start, kappa, size)
+        # Backwards, it is the path of the opposite charge.
+        reverse = np.repeat([1, -1], 3)
+        before, back = _flight(source, reverse * start, -kappa, size) if both_ways else (0.0, forth)
+        if before + end < size / _ENTRY_SAMPLES:
             raise InputError("The particle leaves the map at once. Check its heading.")
 
         def states(at_mm: Array) -> Array:
-            return np.array([(back if at < 0 else forth).sol(at) for at in at_mm])
+            return np.where(at_mm[:, None] < 0, reverse * back(-at_mm), forth(at_mm))
 
-        return cls(states, (float(back.t[-1]), float(forth.t[-1])), kappa)
+        return cls(states, (0.0 - before, end), kappa)
 
     @property
     def bend_rad(self) -> float:
@@ -108,6 +100,62 @@ class Path:
         return np.einsum("nij,mnj->mni", matrices, sums - CubicSpline(at_mm, sums, axis=1)(0)[:, None])
 
 
+def _flight(source: Uncertain, start: Array, kappa: float, size_mm: float) -> tuple[float, States]:
+    """The length to the map's edge, and the states on the way."""
+    from scipy.interpolate import make_interp_spline
+
+    at_mm, states, length = np.zeros(1), start[None], size_mm / _FEWEST_STRETCHES
+    outside = np.empty(0, int)
+    for _ in range(_MOST_STRETCHES):
+        if (stretch := _stretch(source, states[-1], kappa, length)) is None:
+            length /= 2
+            continue
+        at_mm, states = np.r_[at_mm, at_mm[-1] + length * _chebyshev()[0][1:]], np.r_[states, stretch[1:]]
+        if len(outside := np.flatnonzero(~source.covers(stretch[1:, :3]))) or at_mm[-1] > _LONGEST * size_mm:
+            break
+        length = min(1.3 * length, size_mm / _FEWEST_STRETCHES)
+    if not len(outside):
+        raise InputError("The particle circles within the map. Its momentum is too low for this field.")
+    spline = make_interp_spline(at_mm, states, 5)
+    return _edge(lambda at: source.covers(spline(at)[:, :3]), *at_mm[outside[0] - _NODES :][:2]), spline
+
+
+def _stretch(source: Uncertain, start: Array, kappa: float, length_mm: float) -> Array | None:
+    """(nodes, 6) states, or None if the stretch is too long to follow."""
+    nodes, to_terms, integral = _chebyshev()
+    headings, integral = np.tile(start[3:], (len(nodes), 1)), length_mm * integral
+    for _ in range(_ROUNDS):
+        pulse()
+        fields, last = kappa * source.field(start[:3] + integral @ headings, extrapolate=True), headings
+        tail_rad, most_rad = (length_mm * np.abs(own).max() for own in (to_terms[-4:] @ fields, fields))
+        if not (most_rad < 1 and tail_rad <= _SMOOTH * most_rad + _SETTLED_RAD):
+            break
+        for _ in range(_ROUNDS):
+            headings = start[3:] + integral @ np.cross(headings, fields)
+        if np.abs(headings - last).max() < _SETTLED_RAD:
+            return np.c_[start[:3] + integral @ headings, headings]
+    return None
+
+
+@cache
+def _chebyshev() -> tuple[Array, Array, Array]:
+    """Nodes from 0 to 1, and what takes the values there to Chebyshev terms, and to their integral."""
+    from numpy.polynomial.chebyshev import chebint, chebpts2, chebvander
+
+    nodes = chebpts2(_NODES)
+    to_terms = np.linalg.inv(chebvander(nodes, _NODES - 1))
+    return (nodes + 1) / 2, to_terms, chebvander(nodes, _NODES) @ chebint(to_terms, lbnd=-1) / 2
+
+
+def _edge(is_covered: Callable[[Array], Mask], inside: float, outside: float) -> float:
+    """The last length that is covered, on the way from one to the other."""
+    for _ in range(_EDGE_ROUNDS):
+        lengths = np.linspace(inside, outside, _EDGE_SAMPLES)
+        last = int(np.r_[is_covered(lengths[1:-1]), False].argmin())
+        inside, outside = lengths[last : last + 2]
+    return float(inside)
+
+
 def diagonal_mm(source: Uncertain) -> float:
     """Of the box around the map's volume."""
     return 2 * float(np.linalg.norm(source.volume.half_size_mm))
@@ -128,15 +176,16 @@ def entry_mm(source: Uncertain, start: Array, heading: Array) -> Array:
     """The first point that the map covers on the straight line from `start`."""
     if source.covers(start[None])[0]:
         return start
-    near, far = 0.0, float(np.linalg.norm(start - source.volume.center_mm)) + diagonal_mm(source)
-    for _ in range(_ENTRY_ROUNDS):
-        lengths = np.linspace(near, far, _ENTRY_SAMPLES)
-        if not (first := source.covers(start + np.outer(lengths, heading)).argmax()):
-            raise InputError(
-                f"From that start and heading the particle misses the map, a {source.volume.describe()}."
-            )
-        near, far = lengths[first - 1 : first + 1]
-    return start + far * heading
+
+    def is_covered(lengths: Array) -> Mask:
+        return source.covers(start + np.outer(lengths, heading))
+
+    far = np.linalg.norm(start - source.volume.center_mm) + diagonal_mm(source)
+    if not (first := is_covered(lengths := np.linspace(0, far, _ENTRY_SAMPLES)).argmax()):
+        raise InputError(
+            f"From that start and heading the particle misses the map, a {source.volume.describe()}."
+        )
+    return start + _edge(is_covered, lengths[first], lengths[first - 1]) * heading
 
 
 def longest_axis(source: Uncertain) -> int:

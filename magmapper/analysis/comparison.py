@@ -166,12 +166,12 @@ def compare(
         Difference(placed, a, box, title) if is_model else Difference(a, placed, box), counted=counted
     )
     names = ("Map", "Model") if is_model else ("Map 1", "Map 2")
+    judged = points[:_JUDGED_POINTS]
     first, second = (
-        describe(*one, points, shared_mm3, difference)
+        describe(*one, judged, shared_mm3, difference)
         for one in zip(names, (a, other), (a, placed), strict=True)
     )
 
-    judged = points[:_JUDGED_POINTS]
     drawn = sampled(difference, judged)
     misfit, errors = drawn[0], (drawn[1:] - drawn[0]).reshape(-1, drawn[0].size)
     if align:
@@ -264,7 +264,8 @@ def _sizes(first: FieldMap, difference: Difference, points: Array) -> dict[str, 
     differences, fields = difference.field(everywhere) @ axes.T, difference.counted.part(first.field(points))
     lengths, differences = np.linalg.norm(differences, axis=1), differences[: len(points)]
     variation, rms = rms_length(fields - fields.mean(axis=0)), rms_length(differences)
-    std = difference.std(points) @ np.abs(axes.T) if difference.has_std else np.zeros_like(differences)
+    judged = differences[:_JUDGED_POINTS]
+    std = difference.std(points[:_JUDGED_POINTS]) @ np.abs(axes.T) if difference.has_std else 0 * judged
     return {
         "rms_uT": rms,
         "largest_uT": float(lengths.max()),
@@ -274,7 +275,7 @@ def _sizes(first: FieldMap, difference: Difference, points: Array) -> dict[str, 
         "percent_of_variation": 100 * rms / variation if variation else None,
         "std_uT": rms_length(std) if std.any() else None,
         "ratio": rms / rms_length(std) if std.any() else None,
-        "within_2_sigma_percent": 100 * float(np.mean(np.abs(differences) <= 2 * std)) if std.any() else None,
+        "within_2_sigma_percent": 100 * float(np.mean(np.abs(judged) <= 2 * std)) if std.any() else None,
     }
 
 

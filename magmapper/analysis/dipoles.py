@@ -265,6 +265,9 @@ class _Search:
             rng.normal(size=(_TRIAL_PLACES, 3))
         )
         self._trial_fields = self._whitened(rows.of_dipoles(self._trials))
+        each_trial = self._trial_fields.T.reshape(_TRIAL_PLACES, 3, -1)
+        # The small excess keeps those that the background makes all but exactly from being singular.
+        self._trial_squares = each_trial @ each_trial.mT * (1 + 1e-11 * np.eye(3))
         self._values = self._whitened(rows.values_uT[:, None])
 
     def places(self, order: int, most: int) -> Array:
@@ -318,9 +321,9 @@ class _Search:
 
         pulse()
         taken = np.c_[self._background(order), np.linalg.qr(self._design(order, places))[0]]
-        fields = (self._trial_fields - taken @ (taken.T @ self._trial_fields)).T.reshape(_TRIAL_PLACES, 3, -1)
-        pulls = fields @ self._left(order, places)
-        gains = np.einsum("ti,tij,tj->t", pulls, np.linalg.pinv(fields @ fields.mT, hermitian=True), pulls)
+        sums = (self._trial_fields.T @ np.c_[self._left(order, places), taken]).reshape(_TRIAL_PLACES, 3, -1)
+        pulls, squares = sums[..., :1], self._trial_squares - sums[..., 1:] @ sums[..., 1:].mT
+        gains = pulls.mT @ np.linalg.pinv(squares, hermitian=True) @ pulls
         start = np.r_[places.ravel(), self._trials[gains.argmax()]]
         found = least_squares(
             lambda flat: self._left(order, flat.reshape(-1, 3)),
