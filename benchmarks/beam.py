@@ -1,12 +1,15 @@
 """Tracks, undulators and saturation on simulated magnets: python -m benchmarks.beam [--seeds N] [--only NAME]
 
 Each seed has its own magnet and noise. Only By is read, with 20 µT of noise, and the fit has its defaults.
-Errors are the largest over the seeds. Cover is the share of the values within 1.96 standard errors.
+The seeds are shared between the two dipoles; the other cases get a tenth as many. Errors are the median and
+the largest over the seeds. Cover is the share of the values within 1.96 standard errors.
 """
 
+import sys
 import tempfile
 import time
 from functools import partial
+from math import ceil
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +35,8 @@ def logged(
 
 def track(seed: int, radius_mm: float) -> tuple[float, ...]:
     """A midplane of 9 × 81 points, 6 and 10 mm apart, about a path of 20° or, if straight, of 5°."""
-    rng, is_curved = np.random.default_rng(seed), radius_mm < 1e6
+    is_curved = radius_mm < 1e6
+    rng = np.random.default_rng([seed, is_curved])
     field, momentum = magnets.dipole(rng, radius_mm), 450 if is_curved else 1800
     points = magnets.on_arc(*np.meshgrid(np.arange(-24, 25, 6), np.arange(-400, 401, 10)), radius_mm)
     field_map = mm.reconstruct(logged(rng, points, field(points)[:, 1]), symmetry=[MIDPLANE])
@@ -69,7 +73,7 @@ def undulator(seed: int) -> tuple[float, ...]:
 def saturation(seed: int) -> tuple[float, ...]:
     """Six currents, up to 60 % of the linear field or less, on 5 × 25 points over one end of a dipole."""
     rng = np.random.default_rng(seed)
-    at = partial(magnets.excited, magnets.dipole(rng, 1e9), knee_A=rng.uniform(280, 380))
+    at = partial(magnets.excited, magnets.dipole(rng, 1e9), knee_A=rng.uniform(220, 400))
     points = magnets.on_arc(*np.meshgrid(np.arange(-20, 21, 10), np.arange(80, 321, 10)), 1e9).round(3)
     by_uT = np.concatenate([at(current)(points)[:, 1] for current in CURRENTS_A])
     readings = logged(rng, np.tile(points, (6, 1)), by_uT, I_main_A=np.repeat(CURRENTS_A, len(points)))
@@ -86,25 +90,41 @@ def saturation(seed: int) -> tuple[float, ...]:
     return *errors, *covers
 
 
-TRACK = ("bend, relative", "b2 to b6 (units)"), ("bend", "multipoles")
+TRACK = 1 / 2, ("bend, relative", "b2 to b6 (units)"), ("bend", "multipoles")
 CASES = {
     "curved dipole": (partial(track, radius_mm=magnets.ARC_RADIUS_MM), *TRACK),
     "straight dipole": (partial(track, radius_mm=1e9), *TRACK),
-    "undulator": (undulator, ("K (%)", "rms phase error (°)", "CPU (s)"), ("phase errors",)),
-    "saturation": (saturation, ("rms at a current (%)", "rms between (%)"), ("at a current", "between")),
+    "undulator": (undulator, 0.1, ("K (%)", "rms phase error (°)", "CPU (s)"), ("phase errors",)),
+    "saturation": (saturation, 0.1, ("rms at a current (%)", "rms between (%)"), ("at a current", "between")),
 }
+
+
+def attempt(name: str, seed: int) -> tuple[float, ...]:
+    """NaN where the fit or the analysis refuses."""
+    measure, _, errors, covers = CASES[name]
+    try:
+        return measure(seed)
+    except mm.MagmapperError as error:
+        print(f"{name}, seed {seed}: {error}", file=sys.stderr)
+        return (np.nan,) * len(errors + covers)
 
 
 def main() -> None:
     options = parse_options(__doc__, 50)
-    print("| Case | Largest | Cover |\n|---|---|---|")
-    for name, (measure, errors, covers) in CASES.items():
+    print("| Case | Answered | Median and largest | Cover |\n|---|---|---|---|")
+    for name, (_, share, errors, covers) in CASES.items():
         if options.only in name:
-            rows = over_seeds(measure, options.seeds)
-            largest = (f"{label} {own:.2g}" for label, own in zip(errors, rows.max(axis=0), strict=False))
-            shares = zip(covers, rows.mean(axis=0)[len(errors) :], strict=True)
-            cover = ", ".join(f"{label} {share:.0%}" for label, share in shares)
-            print(f"| {name} | {', '.join(largest)} | {cover} |", flush=True)
+            tried = over_seeds(partial(attempt, name), ceil(share * options.seeds))
+            rows = tried[~np.isnan(tried[:, 0])].T
+            sizes = zip(errors, rows if rows.size else (), strict=False)
+            shares = zip(covers, rows[len(errors) :] if rows.size else (), strict=False)
+            cells = (
+                name,
+                f"{rows.shape[1]} of {len(tried)}",
+                "; ".join(f"{label} {np.median(own):.2g}, {own.max():.2g}" for label, own in sizes),
+                ", ".join(f"{label} {own.mean():.0%}" for label, own in shares),
+            )
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

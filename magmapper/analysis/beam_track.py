@@ -47,7 +47,7 @@ from magmapper.maps.regions import largest_radius
 from magmapper.physics.arrays import AXES, Array, as_vectors
 from magmapper.progress import stage
 
-_TRIAL_PLANES, _MOST_ROUNDS, _SETTLED = 101, 30, 1e-7
+_TRIAL_PLANES, _MOST_ROUNDS, _SETTLED = 41, 30, 1e-7
 _WELL_COVERED = 0.9
 """The share of the path on which the reference circle's width should lie in the map."""
 
