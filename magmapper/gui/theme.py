@@ -115,12 +115,13 @@ class Theme(QObject):
     def _paint(self) -> None:
         system_is_dark = QApplication.styleHints().colorScheme() == Qt.ColorScheme.Dark
         self.colours = DARK if self.name == "dark" or (self.name == "system" and system_is_dark) else LIGHT
-        application = QApplication.instance()
-        assert isinstance(application, QApplication)
-        application.setPalette(_palette(self.colours))
-        sheet = Template((STYLE_FOLDER / "window.css").read_text(encoding="utf-8"))
-        application.setStyleSheet(sheet.substitute(asdict(self.colours), images=STYLE_FOLDER.as_posix()))
+        QApplication.setPalette(_palette(self.colours))
         self.changed.emit()
+
+    @property
+    def style_sheet(self) -> str:
+        sheet = Template((STYLE_FOLDER / "window.css").read_text(encoding="utf-8"))
+        return sheet.substitute(asdict(self.colours), images=STYLE_FOLDER.as_posix())
 
 
 theme = cache(Theme)

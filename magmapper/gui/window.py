@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QSettings, QSize, Qt
@@ -31,6 +32,7 @@ from magmapper.gui.theme import STYLE_FOLDER, THEMES, theme
 from magmapper.gui.widgets.basics import column, holder
 from magmapper.gui.widgets.dialogs import Question, ask_to_open
 from magmapper.gui.widgets.keyboard import move_focus, tab_stops
+from magmapper.gui.widgets.picture_button import PictureButton
 from magmapper.physics.calibration.calibration_summary import describe
 from magmapper.version import VERSION
 
@@ -91,7 +93,10 @@ class Window(QMainWindow):
         self._is_leaving = False
         self._question: Question | None = None
         self._consent: Question | None = None
-        self.menus = Menus(self)
+        self.menus = self._make_menus()
+        # Only now, since Qt would match the sheet anew against every widget at each level of nesting.
+        self._follow_theme()
+        theme().changed.connect(self._follow_theme)
         self._restore()
 
     @property
@@ -172,6 +177,42 @@ class Window(QMainWindow):
 
     def dropEvent(self, event: QDropEvent) -> None:
         self.open(*(Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()))
+
+    def _follow_theme(self) -> None:
+        self.setStyleSheet(theme().style_sheet)
+
+    def _make_menus(self) -> Menus:
+        menus, maps, scan = Menus(self.menuBar(), self.bench), self.map_page, self.scan_page
+        file, run, view = (partial(menus.add, one) for one in (menus.file, menus.run, menus.view))
+        file("&Open…", "Ctrl+O", self.ask_to_open)
+        menus.add_recent(self.open)
+        menus.file.addSeparator()
+        file("Save the p&lan…", "Ctrl+Shift+S", scan.plan.save)
+        file("&Save the map…", "Ctrl+S", maps.save)
+        file("&Export the map…", "Ctrl+E", maps.export)
+        file("Write the repor&t…", "Ctrl+R", maps.report)
+        file("Save this page's &picture…", "Ctrl+P", self._save_picture)
+        menus.file.addSeparator()
+        file("&Quit", "Ctrl+Q", self.close)
+        run("&Start the scan", "F5", scan.plan.start)
+        run("&Pause or resume the scan", "F6", scan.pause)
+        run("&Continue a stored scan…", "", self.ask_for_scan)
+        run("&Fit", "F7", self.fits_page.fit.run)
+        menus.run.addSeparator()
+        run("STOP", "F12", self.bench.rig.stop).setShortcutContext(Qt.ShortcutContext.ApplicationShortcut)
+        for number, name in enumerate(self.page_names, 1):
+            view(name, f"Ctrl+{number}", partial(self.show_page, name))
+        menus.view.addSeparator()
+        view("Show or hide the &log", "Ctrl+L", self.log.toggleViewAction().trigger)
+        menus.add_settings()
+        menus.add(menus.help, "&Help on this page", "F1", lambda: menus.show_help(self.page))
+        menus.add(menus.help, "&Keys", "", partial(menus.show_help, "Keys"))
+        return menus
+
+    def _save_picture(self) -> None:
+        stops = tab_stops(self.pages.currentWidget())
+        if button := next((stop for stop in stops if isinstance(stop, PictureButton)), None):
+            button.click()
 
     def _cost_of_leaving(self) -> list[str]:
         rig, analysis, losses = self.bench.rig, self.bench.analysis, []

@@ -24,6 +24,8 @@ PRELOADED = [
     "magmapper.gui.background.jobs",
     "magmapper.gui.background.rig_server",
     "magmapper.acquire.rigs.simulation",
+    "magpylib",
+    "pandas",
     "scipy.linalg",
     "scipy.optimize",
     "scipy.spatial",
