@@ -285,9 +285,14 @@ def test_fits_are_kept_through_close_quit_and_cancel_and_marked_when_their_file_
             made.field([[1, 2, 3]])
         )
         operator.turn_to("Fits")
-        operator.press("Delete…")
-        operator.press("Delete it", operator.dialog())
-        assert len(card.fits) == 1 and not operator.bench.analysis.entries
+        (own := card.fits[0].path.with_name("mine.h5")).write_text("not a kept fit")
+        card.list.selectAll()
+        for answer, left in (("Cancel", 2), ("Delete", 0)):
+            operator.press("Delete…")
+            assert operator.dialog().words.text().startswith("2 fits")
+            operator.press(answer, operator.dialog())
+            assert len(card.fits) == left and card.total.text().startswith(f"{left} fits")
+        assert list(own.parent.iterdir()) == [own] and not operator.bench.analysis.entries
 
 
 def test_a_fit_that_cannot_be_kept_is_not_lost_without_a_question(held, operator, table):
