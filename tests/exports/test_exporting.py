@@ -220,7 +220,7 @@ def test_refusals_write_nothing(cli, map_file, words, cause):
 
 
 def holed_map(is_in_hole):
-    """Its model must never be asked for the field in the hole."""
+    """In the hole its model invents a field, which must not spread to any node."""
     whole = known_map()
 
     class Holed(FieldMap):
@@ -228,8 +228,7 @@ def holed_map(is_in_hole):
             return whole.covers(points) & ~is_in_hole(np.asarray(points))
 
         def field(self, points, **options):
-            assert self.covers(points).all()
-            return whole.field(points, **options)
+            return whole.field(points, **options) + 1e3 * is_in_hole(points)[:, None]
 
     return Holed(**vars(whole))
 
@@ -248,6 +247,7 @@ def test_no_grid_holds_a_field_inside_a_bend(tmp_path, name):
         readings = read(written.path)
         assert len(readings) == len(nodes) - written.masked_nodes
         assert not is_inside_bend(readings.positions_mm).any()
+        assert readings.field_uT == pytest.approx(truth(readings.positions_mm), abs=1e-3)
 
 
 def test_multipoles_are_refused_for_a_sphere_round_a_hole(tmp_path):
