@@ -13,7 +13,7 @@ from magmapper.files.scan_file import read_record
 from tests.acquire.test_stalls import HALL, SCALAR, slip_coupling
 from tests.harness.scans import reading_errors_uT, write_plan
 
-SEEDS = range(100, 160)
+SEEDS = range(200, 260)
 WRONG_uT = 1.0
 
 
@@ -34,8 +34,8 @@ def random_plan(folder: Path, rng: np.random.Generator) -> Path:
 
 def outcome(plan: Path, output: Path) -> str:
     try:
-        mm.scan(plan, output)
-        ending = "completed"
+        mm.scan(plan, output, on_event=(events := []).append)
+        ending = "completed with a warning" if "did not move" in events[-1].text else "completed"
     except RigFault:
         ending = "stopped"
     wrong = np.sum(reading_errors_uT(plan, read_record(output).readings()) > WRONG_uT)

@@ -267,7 +267,7 @@ class Scan:
 
     def _finish(self, scheduler: Scheduler, failure: BaseException | None) -> None:
         status: events.Status = "complete" if self.agenda.is_complete(self.record) else "incomplete"
-        cause = ""
+        cause = scheduler.doubt
         if isinstance(failure, KeyboardInterrupt | Stopped | Cancelled):
             status, cause = "stopped", "Stopped."
         elif failure:

@@ -68,8 +68,12 @@ def test_a_flat_stretch_costs_few_tours_and_stops_nothing(tmp_path):
     assert 1 <= sum(isinstance(one, Activity) and "probe moves" in one.text for one in said) <= 4
 
 
-def test_a_room_that_is_even_within_the_noise_is_scanned(tmp_path):
-    assert len(mm.scan(write_plan(tmp_path, field=None, volume={"size_mm": [4, 4, 4]}))) >= 6
+@pytest.mark.parametrize(("rig", "is_even"), [({}, True), (MAGNET, False)])
+def test_a_room_that_is_even_within_the_noise_is_scanned_with_a_warning(tmp_path, rig, is_even):
+    plan, said = write_plan(tmp_path, rig, field=None, volume={"size_mm": [4, 4, 4]}), []
+    assert len(mm.scan(plan, on_event=said.append)) >= 6
+    assert ("did not move" in said[-1].text) == is_even
+    assert ("did not move" in read_record(tmp_path / "plan.h5").log[-1][1]) == is_even
 
 
 def hung(instrument, at_s):

@@ -19,7 +19,7 @@ from magmapper.acquire.running.agenda import Agenda, with_retakes
 from magmapper.acquire.running.dwelling import Dwell
 from magmapper.acquire.running.inbox import Inbox
 from magmapper.acquire.running.recording import Recorder
-from magmapper.acquire.running.stall_watch import StallWatch, Visit
+from magmapper.acquire.running.stall_watch import FIRST_DOUBT, StallWatch, Visit
 from magmapper.acquire.running.sweep_agenda import SweepAgenda
 from magmapper.acquire.wording import triple_text
 from magmapper.files.atomic import CannotStore
@@ -77,6 +77,17 @@ class Scheduler(ABC, Generic[AnyAgenda]):
         agenda = self.agenda
         remaining_s = None if agenda.total is None else agenda.remaining_s
         return events.Progress(agenda.done, agenda.total, self.elapsed_s, remaining_s, agenda.unit)
+
+    @property
+    def doubt(self) -> str:
+        """Of a reading that has ceased to change, where nothing shows that it should have changed."""
+        flat = [one for each in self._watches.values() for one in each if one.moves >= FIRST_DOUBT]
+        if (first := min(flat, key=lambda one: one.since_s, default=None)) is None:
+            return ""
+        return (
+            f"Warning: from {first.since_s:.0f} s on, {first.sensor.name} read the same from point to point, "
+            "within its noise. Unless the field is that even, the probe did not move."
+        )
 
     def run(self) -> None:
         """Returns when nothing is left to do. The caller makes the rig safe."""

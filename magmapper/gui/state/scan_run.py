@@ -289,7 +289,8 @@ class ScanRun(QObject):
         if error and not (isinstance(error, Stopped) and self._last_words):
             self._messages.fail(error, [("Continue the scan", self.carry_on)] if self.can_continue else [])
         elif self.status == "complete":
-            self._messages.post("good", f"The scan is complete. {self._last_words}")
+            tone = "warning" if self._last_words.startswith("Warning") else "good"
+            self._messages.post(tone, f"The scan is complete. {self._last_words}")
         else:
             self._messages.post(
                 "info", self._last_words.replace("\n", " "), [("Continue the scan", self.carry_on)]
