@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from magmapper.fit.coil_maps import CoilMaps, coil_maps
+from magmapper.fit.reconstruction import reconstruct
 from magmapper.maps.field_map import FieldMap
 from magmapper.physics.readings import PER_ROW, Readings
 from magmapper.version import VERSION
@@ -30,7 +31,9 @@ class KeptFit(NamedTuple):
 
 def fingerprint(readings: Readings, options: Mapping[str, Any]) -> str:
     """It is the same for the same fit of the same readings."""
-    digest = hashlib.sha256(repr((VERSION, readings.context, sorted(options.items()))).encode())
+    defaults = {name: one.default for name, one in inspect.signature(reconstruct).parameters.items()}
+    stated = sorted((name, own) for name, own in options.items() if repr(own) != repr(defaults.get(name)))
+    digest = hashlib.sha256(repr((VERSION, readings.context, stated)).encode())
     for column in (*(getattr(readings, name) for name in PER_ROW), *readings.logged.values()):
         if column is not None:
             digest.update(np.asarray(column).tobytes())
