@@ -183,7 +183,7 @@ def on_i2c(clock: Clock, *, bus: int = 1, address: int = 0x20, cycle_count: int 
 
     Args:
         bus: N in /dev/i2c-N.
-        address: 0x20 to 0x23, set by the pins SA0 and SA1.
+        address: 32 to 35, or 0x20 to 0x23, set by the pins SA0 and SA1.
         cycle_count: 30 to 400. More is quieter and slower.
     """
     return RM3100(linux_i2c(bus, address), clock, cycle_count=cycle_count)

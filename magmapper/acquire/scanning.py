@@ -299,6 +299,10 @@ class Scan:
         of_planned = f" of {planned}" if planned and status != "complete" else ""
         simulated = "simulated " if record.header["simulated"] else ""
         what = f"readings from {duration_text(self.agenda.done)} of sweeping" if record.legs else "points"
+        if (settings := len(record.header["settings"])) > 1:
+            what += (
+                f", with {settings} coil settings" if record.legs else f" at each of {settings} coil settings"
+            )
         sentences = [
             f"{self.output} holds {record.points_measured()}{of_planned} {simulated}{what}.",
             target["message"] if target else "",

@@ -121,7 +121,7 @@ class Theme(QObject):
     @property
     def style_sheet(self) -> str:
         sheet = Template((STYLE_FOLDER / "window.css").read_text(encoding="utf-8"))
-        return sheet.substitute(asdict(self.colours), images=STYLE_FOLDER.as_posix())
+        return sheet.substitute(asdict(self.colours), images=STYLE_FOLDER.as_posix(), font=FONT_PX)
 
 
 theme = cache(Theme)

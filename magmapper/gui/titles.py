@@ -57,7 +57,8 @@ def options_text(options: Mapping[str, Any]) -> str:
 
 
 def in_words(text: str) -> str:
-    """A sentence of the library, with any symmetry said in words and not as it is typed."""
+    """A sentence of the library, with symmetries in words and the names of tabs for commands."""
+    text = re.sub(r"`analyze (\w+)`", lambda found: f"“{capitalised(found[1])}”", text)
     typed = r"\b(?:(?:normal|tangential):[xyz]=-?\d+(?:\.\d+)?(?:e[-+]?\d\d?)?|axial:[xyz])\b"
     return re.sub(typed, lambda found: f"“{summary_text.symmetry_text([found[0]])}”", text)
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from magmapper.files.tables.options import load_answers
+from tests.gui.layout import faults_of
 from tests.tables.samples import csv
 
 POLAR = np.stack(np.meshgrid([5, 10, 15], np.arange(0, 360, 60)), -1).reshape(-1, 2)
@@ -16,7 +17,7 @@ def test_each_column_is_chosen_from_what_it_may_hold_and_the_answers_are_saved(o
     recipes = []
     operator.drop(path)
     dialog = operator.dialog()
-    assert dialog.preview.item(4, 1).text() == "0 to 300"
+    assert dialog.preview.item(4, 1).text() == "0 to 300" and not faults_of(operator.window)
     boxes = [field.box for _, field in dialog.answers]
     for box, title in zip([*boxes[:3], boxes[4]], ("r", "phi", "Bz", "G"), strict=True):
         operator.pick(box, title)

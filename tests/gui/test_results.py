@@ -100,6 +100,7 @@ def test_the_rig_is_shimmed_to_a_uniform_field(operator):
     operator.wait(lambda: operator.bench.analysis.last_fit)
     assert "120 of 120 readings (30 points × 4" in operator.window.scan_page.count.text()
     assert operator.window.fits_page.facts.text().startswith("120 readings")
+    assert "30 simulated points at each of 4 coil settings" in operator.banner
     operator.turn_to("Analyze")
     operator.open_tab(page.tabs, "Shim")
     operator.press("Work it out")
@@ -119,7 +120,7 @@ def test_the_rig_is_shimmed_to_a_uniform_field(operator):
 def test_a_map_is_aligned_with_a_solvers_table(operator, map_page):
     page, points = (
         operator.window.compare_page,
-        patterns.grid(mm.Box((10, 0, -5), (160, 140, 120)), (17, 15, 13)),
+        patterns.grid(mm.Box((10, 0, -5), (160, 140, 120)), (9, 8, 7)),
     )
     write_table(path := operator.folder / "design.csv", points, true_field(points) * 1.02)
     operator.turn_to("Compare")

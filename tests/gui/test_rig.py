@@ -65,6 +65,7 @@ def test_the_doctor_and_the_guided_calibrations(operator, page):
     kept = load_rig(operator.folder / "simulated-flawed-rig.yaml").calibration
     assert kept.sensor.iron is not None and kept.coils.names == ("x", "y", "z")
     assert card.buttons["coils"].text() == "Repeat" and "µT/A" in card.result.text()
+    assert "coil z: (" in card.result.text() and "  " not in card.result.text()
     assert operator.window.scan_page.plan.plan.load_rig().calibration.coils is not None
     operator.click(card.buttons["probe"])
     operator.wait(lambda: card.bar.value() > 0)

@@ -80,8 +80,8 @@ def test_a_table_of_long_cells_wraps_to_its_room(qtbot):
 
 
 def test_no_keyword_of_a_file_is_on_screen(operator):
-    operator.bench.messages.post("info", "State the symmetry normal:z=-4.5, or axial:z.")
-    assert "z = -4.5" in operator.banner
+    operator.bench.messages.post("info", "State normal:z=-4.5, or axial:z. Try `analyze track`.")
+    assert "z = -4.5" in operator.banner and "“Track”" in operator.banner
     operator.turn_to("Setup")
     page = operator.window.setup_page
     operator.open_tab(page.tabs, "Stage")
@@ -92,6 +92,7 @@ def test_no_keyword_of_a_file_is_on_screen(operator):
     assert "From (mm)" in page.verdict.text()
     widgets = [*operator.window.findChildren(QLabel), *operator.window.findChildren(QAbstractButton)]
     texts = [one.text() for one in widgets]
+    assert min(one.font().pixelSize() for one in widgets if one.isVisible()) >= 11
     assert not [text for text in texts if re.search(r"\b[a-z]+_(mm|uT|A|s|deg)\b|normal:", text)]
 
 

@@ -264,6 +264,9 @@ def test_fits_are_kept_through_close_quit_and_cancel_and_marked_when_their_file_
         operator.press("Fit")
         operator.click(page.fit.cancel)
         assert analysis.last_fit.field_map is made and page.summary.tables and page.summary.isEnabled()
+        operator.press("Fit")
+        held.finish()
+        assert len(page.kept.fits) == 1, "the same fit is kept once"
         own.write_text("".join(own.read_text().splitlines(keepends=True)[:-4]))
         operator.press("Fit")
         held.finish()

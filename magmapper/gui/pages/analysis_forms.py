@@ -146,7 +146,7 @@ def analysis_forms(bench: Bench) -> dict[str, Group]:
             }
         ),
         "dipoles": Group(
-            {"minus": ("Less the map", OtherMap(bench)), "most": ("At most", WholeNumber(hint="3"))}
+            {"minus": ("Subtract the map", OtherMap(bench)), "most": ("At most", WholeNumber(hint="3"))}
         ),
         "slots": Group(
             {
@@ -164,6 +164,6 @@ def analysis_forms(bench: Bench) -> dict[str, Group]:
                 "before": ("Map without it", OtherMap(bench)),
             }
         ),
-        "zero": Group({"near_mm": ("Near (mm)", Triple(hints=["anywhere"] * 3))}),
+        "zero": Group({"near_mm": ("Near (mm)", Triple(hints=["any"] * 3))}),
     }
     return {kind: forms[kind] for kind in (*ANALYSES, "excitation")}

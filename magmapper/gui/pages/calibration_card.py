@@ -1,5 +1,6 @@
 """The three calibrations, as guided steps."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -179,11 +180,13 @@ class CalibrationCard(Card):
         if kind == "probe":
             self._bench.preferences.keep("probe scan", "")
         notes, self._origin = self.result.text(), Origin()
-        self.result.add("\n".join(lines))
+        self.result.add(lines[0], role="strong")
+        self.result.add_table(re.findall(r"(?m)^  (\S.*?)  +(.*)", "\n".join(lines)))
         self._rig.choose(self._rig.source)  # whose file now lists the calibration
         self._origin, messages = Origin(rig=self._rig.description), self._bench.messages
         messages.log("\n".join(lines))
-        text = f"The {kind} calibration is in use.\n{notes}".strip()
+        written = " ".join(line for line in lines[1:] if not line.startswith(" "))
+        text = f"The {kind} calibration is in use. {written}\n{notes}".strip()
         messages.post("warning" if notes else "good", text, origin=self._origin, shown_on=("Rig",))
 
     def _failed(self, kind: str, error: MagmapperError) -> None:

@@ -102,8 +102,8 @@ class ComparePage(Page):
         self.slices.controls.addWidget(self.save)
         top = Card().add(shared(pair, 0, 1, 0, 1), self.slices, grow=self.slices, gap=4)
         texts = scrolling_text(self.verdict), scrolling_text(self.errors)
-        verdict, errors = (Card().add(words, grow=words) for words in texts)
-        self.fill(down({top: 400, across({verdict: 960, errors: 380}): 198}))
+        verdict, self._error_card = (Card().add(words, grow=words) for words in texts)
+        self.fill(down({top: 400, across({verdict: 960, self._error_card: 380}): 198}))
         for choice in (self.a, self.b):
             choice.activated.connect(self._pair_chosen)
         for switch in (self.align, self.background):
@@ -199,6 +199,7 @@ class ComparePage(Page):
         self.comparison = None
         self.verdict.say(words, role)
         self.errors.say("")
+        self._error_card.hide()
         self.simulated.hide()
         self.slices.show_nothing()
         for button in (self.picture, self.save):
@@ -212,8 +213,11 @@ class ComparePage(Page):
             button.setEnabled(True)
         is_model = result.maps[1].name == "Model"  # whose difference is taken the other way round
         pair = (difference.b, difference.a) if is_model else (difference.a, difference.b)
-        titles = *(one.name for one in result.maps), difference.title
+        chosen = zip(result.maps, (self.a, self.b), strict=True)
+        names = (f"{one.name}: {box.currentText().removeprefix('Model: ')}" for one, box in chosen)
+        titles = *names, difference.title
         self.slices.show_fields(dict(zip(titles, (*pair, difference), strict=True)), difference.volume)
+        self._error_card.show()
         self.errors.show_result(None)
         errors = _error_table(result.maps, self._bench.preferences.unit)
         self.errors.show_tables(errors, simulated=result.simulated)

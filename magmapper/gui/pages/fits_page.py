@@ -77,7 +77,7 @@ class FitsPage(Page):
         self.state, self.slice_title = OneLine(role="muted"), OneLine(role="muted")
         self.show_map = Button("To the Map page", self._show_map, "quiet")
         self.curves = Curves("Step", "Loss", log=True)
-        self.slice, self.bar = SliceView(), ColourBar()
+        self.slice, self.bar = SliceView("A fit's numbers and its map appear here."), ColourBar()
         data = Card("Data", self.simulated, STRETCH).add(
             self.name, self.facts, row(self.open, self.options, STRETCH)
         )
@@ -128,6 +128,7 @@ class FitsPage(Page):
             self._shown = analysis.last_fit
             self._show_result(self._shown)
         self.show_map.setEnabled(self._shown is not None)
+        self.picture.setEnabled(bool(self._shown or analysis.fitting))
         self._show_state()
 
     def _describe_data(self) -> None:

@@ -53,7 +53,8 @@ def _reading_text(field_map: FieldMap, quantity: str, point_mm: Array, wanted: s
     if not cut.covered[0]:
         return f"{where}: the map does not cover this point."
     value, errors = cut.values(quantity)[0], quantity_errors(field_map, cut.points_mm, quantity)
-    shown = unit_for(quantity, value, wanted).text(value, None if errors is None else errors[0])
+    error = None if errors is None else errors[0]
+    shown = unit_for(quantity, value, wanted).text(value, error, 3 if quantity == "uncertainty" else 7)
     std_uT = left_open(
         cut.field_uT[0], cut.std_uT[0] if field_map.has_std else None, open_above_uT(field_map.summary)
     )

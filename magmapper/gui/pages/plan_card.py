@@ -38,7 +38,8 @@ from magmapper.gui.widgets.remarks import Remarks
 TYPING_PAUSE_MS = 200
 PRESETS = {"dense": "5×5×5 grid", "sparse": "30 points", "sweep": "Sweep"}
 OF_THE_RIG = ("name", "notes", "volume", "field")
-FORM, YAML, QUEUE = range(3)
+YAML, QUEUE = 1, 2
+"""The places of these tabs."""
 
 
 class _Draft(NamedTuple):

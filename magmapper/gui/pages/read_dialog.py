@@ -16,6 +16,7 @@ from magmapper.files.tables.questions import LISTS, answered
 from magmapper.gui.background.recipes import Recipe
 from magmapper.gui.titles import capitalised, remedy_actions, title_of
 from magmapper.gui.widgets.basics import (
+    MARGIN,
     STRETCH,
     Button,
     Form,
@@ -59,6 +60,8 @@ def _preview_table(preview: Preview) -> QTableWidget:
     table.horizontalHeader().setMinimumSectionSize(84)
     table.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
     table.resizeColumnsToContents()
+    for place in range(table.columnCount()):
+        table.setColumnWidth(place, table.columnWidth(place) + MARGIN)
     table.setFixedHeight(22 * len(rows) + 27 + table.horizontalScrollBar().sizeHint().height())
     return table
 
@@ -136,21 +139,15 @@ class ReadDialog(Dialog):
                 continue
             value, meaning = given.get(option.name), option.metadata["help"]
             if option.default is False:
-                self.options[option.name] = Switch(meaning, bool(value))
-                form.add(title_of(option.name), self.options[option.name])
-                continue
-            choices = option.metadata["choices"]
-            self.options[option.name] = (
-                OneOf({None: ""} | {one: one for one in choices}) if choices else Text()
-            )
-            self.options[option.name].put(
-                FILE_SEPARATOR.join(map(str, value)) if isinstance(value, list | tuple) else value
-            )
+                box: Field = Switch("Yes")
+            elif choices := option.metadata["choices"]:
+                box = OneOf({None: ""} | {one: one for one in choices})
+            else:
+                box = Text()
+            box.put(FILE_SEPARATOR.join(map(str, value)) if isinstance(value, list | tuple) else value)
+            self.options[option.name] = box
             meaning = meaning.replace("Repeatable.", f"Put {FILE_SEPARATOR} between several.")
-            form.add(
-                title_of(option.name),
-                holder(column(self.options[option.name], Paragraph(meaning, "muted"), gap=1)),
-            )
+            form.add(title_of(option.name), holder(column(box, Paragraph(meaning, "muted"), gap=1)))
         return form
 
     def _chosen(self) -> dict[str, Any]:

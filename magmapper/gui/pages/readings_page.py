@@ -18,6 +18,7 @@ from magmapper.gui.widgets.basics import (
     Choice,
     Label,
     Page,
+    holder,
     row,
     scrolling_text,
 )
@@ -73,10 +74,11 @@ class ReadingsPage(Page):
             controls.addWidget(choice)
         self.picture = PictureButton(bench, self.dots, "readings", self._caption)
         heading = row(self.chooser, self.picture, EnlargeButton(), grow=self.chooser)
-        left = Card().add(heading, row(controls, STRETCH), self.dots, self.warnings, grow=self.dots)
+        self._controls = holder(row(controls, STRETCH))
+        left = Card().add(heading, self._controls, self.dots, self.warnings, grow=self.dots)
         tables = scrolling_text(self.misfit)
         ranking = Card().add(tables, grow=tables)
-        right = down({ranking: 250, self.reading: 350})
+        self._side = right = down({ranking: 250, self.reading: 350})
         self.fill(across({left: 940, right: 400}, fixed=[right]))
         self.dots.picked.connect(self._pick)
         self._analysis.maps_changed.connect(self._refresh)
@@ -102,6 +104,9 @@ class ReadingsPage(Page):
             self._take(*shown)
 
     def _take(self, readings: Readings | None, recipe: Recipe | None, field_map: FieldMap | None) -> None:
+        if readings is None or self._readings is None:  # not each time, which would undo Enlarge
+            for part in (self._side, self._controls):
+                part.setVisible(readings is not None)
         self._readings, self._recipe, self._residuals_uT = readings, recipe, None
         self._why_not = (
             "Working out the residuals…" if field_map else _REFUSED.format(recipe.name) if recipe else ""

@@ -70,20 +70,10 @@ class ScanPage(Page):
         self.note = Button("Note…", self._ask_for_note, tip="It is stored in the scan, with its time")
         controls = (self.retakes, self.retake, self.note, self.pause, self.carry_on, self.abort)
         views = shared(row(self.course, self.table, gap=MARGIN), 2, 3)
+        picture = PictureButton(bench, self.course, "points", self._caption)
+        state = column(self.bar, row(self.activity, self.count, picture, grow=self.activity), gap=4)
         progress = Card().add(
-            row(self.status, self.name, *controls, grow=self.name),
-            column(
-                self.bar,
-                row(
-                    self.activity,
-                    self.count,
-                    PictureButton(bench, self.course, "points", self._caption),
-                    grow=self.activity,
-                ),
-                gap=4,
-            ),
-            views,
-            grow=views,
+            row(self.status, self.name, *controls, grow=self.name), state, views, grow=views
         )
         self.picture = PictureButton(bench, self.slices.pictures, "live-map", self._caption)
         heading = self.simulated, self.map_note, self.warnings, self.picture, EnlargeButton()
@@ -157,15 +147,11 @@ class ScanPage(Page):
         note = ""
         if field_map:
             summary = field_map.summary
-            note = ", ".join(
-                filter(
-                    None,
-                    [
-                        f"|B| from {summary['points']} {'readings' if self._scan.is_sweep else 'points'}",
-                        summary.get("field_of"),
-                    ],
-                )
-            )
+            note = f"|B| from {summary['points']} {'readings' if self._scan.is_sweep else 'points'}"
+            if checks := (summary.get("held_out") or {}).get("points"):
+                note += f" ({checks} more check it)"
+            if field_of := summary.get("field_of"):
+                note += f", {field_of}"
             if self._scan.is_running and len(field_map.readings) >= MOST_LIVE_READINGS:
                 note += ", as a sample of them all"
             if not summary["covers_whole_volume"]:
@@ -173,17 +159,11 @@ class ScanPage(Page):
         self.map_note.setText(note)
 
     def _show_final_map(self) -> None:
-        analysis = self._bench.analysis
+        analysis, fit = self._bench.analysis, self._bench.analysis.last_fit
         is_this_scan = analysis.data is not None and analysis.data.recipe.path == self._scan.output
-        is_fitted = analysis.last_fit and not analysis.last_fit.origin.change
-        if (
-            is_this_scan
-            and is_fitted
-            and analysis.last_fit
-            and not (self._scan.is_running or self._shows_plan)
-        ):
-            self._show_map(analysis.last_fit.field_map)
-            self.warnings.show_entries(analysis.last_fit)
+        if is_this_scan and fit and not (fit.origin.change or self._scan.is_running or self._shows_plan):
+            self._show_map(fit.field_map)
+            self.warnings.show_entries(fit)
             self._refresh()
 
     def _refresh(self) -> None:

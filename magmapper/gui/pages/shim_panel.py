@@ -76,7 +76,7 @@ class ShimPanel(QObject):
             "field_uT": ("Field (µT)", Triple(hints=["any"] * 3)),
             "gradient_uT_per_mm": ("∂Bz/∂z (µT/mm)", Number(hint="round about z")),
             "region": ("Region (mm)", Text(hint=REGION_HINT)),
-            "component": ("Count", OneOf({None: "All that was measured"} | COMPONENTS)),
+            "component": ("Of", OneOf({None: "All that was measured"} | COMPONENTS)),
             "hold": ("Hold at (A)", self.hold),
             "limits_A": ("At most (A)", self.limits),
         }

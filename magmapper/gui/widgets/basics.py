@@ -25,6 +25,8 @@ from PySide6.QtWidgets import (
 
 GAP = 8
 MARGIN = 12
+BOX_PX = 28
+"""The height of a box to type in."""
 STRETCH = None
 """Among the parts of a row or column: empty room that takes up the slack."""
 
@@ -230,7 +232,7 @@ class Form(QFormLayout):
 
     def add(self, title: str, field: QWidget) -> None:
         label = Label(title, "muted")
-        label.setFixedWidth(self._label_px)
+        label.setFixedSize(self._label_px, BOX_PX)
         field.setAccessibleName(title or field.accessibleName())
         self.addRow(label, field)
 

@@ -70,7 +70,11 @@ class _Axis(pg.AxisItem):
 
     def tickStrings(self, values: Sequence[float], scale: float, spacing: float) -> list[str]:
         if self.logMode:
-            return [f"1e{value:.0f}".replace("-", "−") if value == round(value) else "" for value in values]
+            decades = (f"{10.0**one:g}" if abs(one) <= 3 else f"1e{one:.0f}" for one in values)
+            return [
+                text.replace("-", "−") if one == round(one) else ""
+                for text, one in zip(decades, values, strict=True)
+            ]
         if spacing >= 1e5:
             return [f"{value / 1e6:z.6g}e6".replace("-", "−") if value else "0" for value in values]
         places = max(0, math.ceil(-math.log10(spacing) - 1e-9))

@@ -1,13 +1,13 @@
 """Sentences from the library, with their badges and buttons."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from PySide6.QtCore import QRect, QSize, Qt
-from PySide6.QtWidgets import QLayout, QLayoutItem, QWidget
+from PySide6.QtWidgets import QGridLayout, QLayout, QLayoutItem, QWidget
 
 from magmapper.gui.titles import Action, in_words
-from magmapper.gui.widgets.basics import GAP, Badge, Button, Paragraph, clear, column, holder, row
+from magmapper.gui.widgets.basics import GAP, Badge, Button, Label, Paragraph, clear, column, holder, row
 
 
 class Flow(QLayout):
@@ -81,6 +81,18 @@ class Remarks(QWidget):
         self.clear()
         for line in lines:
             self.add(line, role=role)
+
+    def add_table(self, rows: Iterable[Sequence[str]]) -> None:
+        """Of labels and their values."""
+        grid = QGridLayout()
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setVerticalSpacing(2)
+        grid.setColumnStretch(1, 1)
+        for line, (label, value) in enumerate(rows):
+            self._texts.append(f"{label}: {value}")
+            grid.addWidget(Label(label, "muted"), line, 0, Qt.AlignmentFlag.AlignTop)
+            grid.addWidget(Paragraph(value), line, 1)
+        self._rows.addWidget(holder(grid))
 
     def add(
         self, text: str, badge: str = "", tone: str = "plain", actions: Iterable[Action] = (), role: str = ""

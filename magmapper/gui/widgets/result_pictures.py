@@ -26,6 +26,8 @@ def _chart(curve: Curve) -> Curves:
     errors = {name: own for name, (_, own) in curve.series.items() if own is not None}
     if curve.is_logarithmic:
         values = {name: np.where(own > 0, own, np.nan) for name, own in values.items()}
+    if len(curve.x) < 20 and (np.diff(curve.x) == 1).all():  # there is no degree 1.5
+        chart.frame.getAxis("bottom").setTickSpacing(1, 1)
     chart.show_curves(curve.x, values, errors)
     return chart
 

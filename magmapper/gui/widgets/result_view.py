@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication, QBoxLayout, QHeaderView, QTableWidge
 
 from magmapper.analysis.results import Result, Table
 from magmapper.gui.state.bench import Bench
-from magmapper.gui.titles import Action
+from magmapper.gui.titles import Action, capitalised
 from magmapper.gui.widgets.basics import (
     MARGIN,
     STRETCH,
@@ -155,7 +155,7 @@ class ResultView(QWidget):
     def show_tables(self, headline: Table, details: Sequence[Table] = (), *, simulated: bool) -> None:
         for table in (headline, *details):
             self.tables.append(view := TableView(table))
-            title = Paragraph(table.title, "strong")
+            title = Paragraph(capitalised(table.title), "strong")
             heading = row(title, grow=title, gap=0)
             if table is headline and (details or table.note):
                 heading.addWidget(Button("Details", self._unfold, "quiet", "Show or hide the rest"))
