@@ -21,7 +21,6 @@ from magmapper.files.scan_samples import samples_of
 from tests.harness.scans import reading_errors_uT, write_plan
 
 QUIET = {"wander_uT": 0, "backlash_mm": 0.2}
-SHORT_s = 33
 RIGHT_uT = 0.06
 """Ten standard errors. Leaving out the latency or the backlash would cost several times as much."""
 ZABER = {
@@ -134,7 +133,7 @@ def test_the_probe_never_enters_a_keep_out_box(tmp_path):
 )
 def test_a_fault_in_mid_leg_leaves_no_wrong_reading(tmp_path, kind, instrument, duration_s):
     fault = {"kind": kind, "instrument": instrument, "at_s": 18.3, "duration_s": duration_s}
-    plan = sweep_plan(tmp_path, {"faults": [fault]}, seconds=SHORT_s)
+    plan = sweep_plan(tmp_path, {"faults": [fault]}, seconds=33)
     scan(plan)
     assert_whole(plan, tmp_path / "plan.h5")
     record = read_record(tmp_path / "plan.h5")
@@ -144,7 +143,7 @@ def test_a_fault_in_mid_leg_leaves_no_wrong_reading(tmp_path, kind, instrument, 
 @pytest.mark.parametrize("kinds", [["compliance"], ["reset", "unplugged"]], ids=["compliance", "power cut"])
 def test_a_supply_that_fails_spoils_its_leg_and_ends_the_scan(tmp_path, kinds):
     faults = [{"kind": kind, "instrument": "supply_x", "at_s": 18.3} for kind in kinds]
-    plan = sweep_plan(tmp_path, {"faults": faults}, seconds=SHORT_s)
+    plan = sweep_plan(tmp_path, {"faults": faults})
     with pytest.raises(RigFault, match="The coils are off"):
         scan(plan)
     assert read_record(tmp_path / "plan.h5").legs[-1].row["bad"]

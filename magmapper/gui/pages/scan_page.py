@@ -148,8 +148,8 @@ class ScanPage(Page):
         if field_map:
             summary = field_map.summary
             note = f"|B| from {summary['points']} {'readings' if self._scan.is_sweep else 'points'}"
-            if checks := (summary.get("held_out") or {}).get("points"):
-                note += f" ({checks} more check it)"
+            if checks := summary.get("held_out"):
+                note += f" ({checks['points']} more check it)"
             if field_of := summary.get("field_of"):
                 note += f", {field_of}"
             if self._scan.is_running and len(field_map.readings) >= MOST_LIVE_READINGS:
