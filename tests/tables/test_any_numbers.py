@@ -6,6 +6,7 @@ import zipfile
 import h5py
 import numpy as np
 import pytest
+import xarray
 from scipy.io import savemat
 
 from magmapper.errors import InputError
@@ -56,6 +57,18 @@ TEXTS = {
         csv("Bx_uT,By_uT,Bz_uT", VECTORS.reshape(-1, 3)),
         840,
         {"length_unit": "mm", "grid_axes": "x=-20:20:15,y=0:26:14,z=-5:5:4"},
+    ),
+    "numbers that run on": (
+        "".join(f"DATA, {str(row)[1:-1]}, &\n" for row in VECTORS.reshape(-1, 6).tolist()),
+        840,
+        UNITS | {"columns": "Bx,By,Bz", "grid_axes": "x=-20:20:15,y=0:26:14,z=-5:5:4"},
+    ),
+    "blocks": (
+        "".join(
+            f"Settings:\n1\t2\t3\t4\t5\n\nno\tvalue\n{csv(None, X, row, separator=chr(9))}" for row in SHEET
+        ),
+        210,
+        PLANE | {"columns": "Bz=2", "grid_axes": "y=0:26:14,x=-20:20:15", "skip_bad_rows": True},
     ),
     "a quantity on each line": (csv(None, TABLE.T), 64, UNITS | {"columns": "x,y,z,Bx,By,Bz"}),
     "tuples": (lines_of("({}, {}, {}) -> ({}, {}, {})"), 64, UNITS | {"columns": "x,y,z,Bx,By,Bz"}),
@@ -127,6 +140,12 @@ def test_another_programs_hdf5_with_units_and_packing(tmp_path):
             file.create_dataset(f"entry/{name}", data=values).attrs["units"] = unit
         file["entry/Bz"].attrs.update(scale_factor=2, add_offset=7)
     assert_one_round(tmp_path / "map.nc", 210, fixed_mm="z=-5")
+
+
+def test_netcdf_says_along_which_index_each_axis_runs(tmp_path):
+    grid = xarray.Dataset({"Bz_uT": (("y_mm", "x_mm"), SHEET[:, :14])}, {"x_mm": X[:14], "y_mm": Y})
+    grid.to_netcdf(tmp_path / "square.nc", engine="h5netcdf")
+    assert_one_round(tmp_path / "square.nc", 196, fixed_mm="z=-5")
 
 
 def test_nested_json_in_an_archive(tmp_path):

@@ -118,6 +118,12 @@ def _hdf5(path: Path) -> Variables:
         if values.dtype.kind not in "iuf":
             return values
         values = np.where(values == one.attrs.get("_FillValue", np.nan), np.nan, values)
+        if len(users := one.attrs.get("REFERENCE_LIST", ())):  # the grids along which these ticks run
+            shape, index = max(
+                ((one.file[link].shape, n) for link, n in users), key=lambda use: math.prod(use[0])
+            )
+            require_cells(path, cells := cells + math.prod(shape))
+            values = np.broadcast_to(values.reshape(-1, *[1] * (len(shape) - 1 - index)), shape)
         return values * one.attrs.get("scale_factor", 1) + one.attrs.get("add_offset", 0)
 
     with h5py.File(path, "r", locking=False) as file:
@@ -125,7 +131,7 @@ def _hdf5(path: Path) -> Variables:
 
 
 def _with_unit(name: str, member: Any) -> str:
-    unit = member.attrs.get("units", member.attrs.get("unit"))
+    unit = next(iter(np.ravel(member.attrs.get("units", member.attrs.get("unit", "")))), "")
     unit = unit.decode(errors="replace") if isinstance(unit, bytes) else unit
     return f"{name} ({unit.replace('.', ' ')})" if isinstance(unit, str) and unit else name
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -48,6 +48,24 @@ def of_rows(axes: Sequence[Axis], rows: int) -> list[Axis]:
         axes = [Axis(axes[0].name, axes[0].limits, rows)]
     is_whole = all(axis.limits for axis in axes) and math.prod(axis.count or 0 for axis in axes) == rows
     return list(axes) if is_whole else []
+
+
+def with_a_row_for_each_node(table: Table, axes: Sequence[Axis]) -> Table:
+    """Less the lines between blocks of rows, or from numbers that run on; but only if the count is exact."""
+    count = math.prod(axis.count or 0 for axis in axes)
+    if not axes or count in (0, len(table.lines)):
+        return table
+    if count == len(table.lines) - len(table.faults):
+        is_other = np.isin(table.lines, list(table.faults))
+        table.notes.append(f"Lines unlike the rows are passed over: {table.where(is_other)}.")
+        table.drop(is_other)
+    elif not any(table.header):
+        cells = table.numbers(range(len(table.header)))
+        if (cells := cells[~np.isnan(cells)]).size in (count, 2 * count, 3 * count):
+            frame = pd.DataFrame(cells.reshape(count, -1))
+            header, nodes = [""] * frame.shape[1], np.arange(count) + 1
+            return replace(table, header=header, blocks=[frame], lines=nodes, faults={}, row_noun="node")
+    return table
 
 
 def add_nodes(table: Table, axes: Sequence[Axis]) -> None:

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from statistics import median_high
 
 from magmapper.files.tables.table import SPREADSHEET_ERRORS, is_number
@@ -19,7 +20,7 @@ RULE = re.compile(r"[\s,;|\"+:]*([-=_*~─][-=_*~─\s,;|\"+:]*)?")
 SAMPLE_ROWS = 100
 _DELIMITERS = "\t;|,"
 _HEADER_REACH = 30
-_FULL_HEADER = 6
+_FULL_HEADER, _FULL_RUN = 6, 4
 _MOST_COUNTS = 12
 _LEGEND = re.compile(
     r"(?:^|[,;\t]|\s\s)\s*(?:col(?:umn)?s?[.:]?\s*#?)?[(\[]?(\d{1,3})"
@@ -79,8 +80,10 @@ def find_layout(lines: list[str]) -> Layout | None:
             rows = sample_rows(lines[index:], separator)
             layout = _layout_above(lines, range(max(above, index - _HEADER_REACH), index), separator, rows)
             score = min(_recognised(layout.header), _FULL_HEADER)
-            # A title may hold a few numbers too, but not as many as a row.
-            rank = score, 0 if score else _width(rows), not score and any(layout.header)
+            # A title may hold a few numbers too, but not as many as the first rows.
+            run = takewhile(separator_of, lines[index : index + _FULL_RUN])
+            size = _width(rows) * sum(1 for _ in run)
+            rank = score, 0 if score else size, not score and any(layout.header)
             if best is None or rank > best[0]:
                 best = rank, layout
             if score == _FULL_HEADER:

@@ -14,7 +14,7 @@ from magmapper.files.outputs import Content, content_of
 from magmapper.files.tables.formats.archives import is_archive, unpacked
 from magmapper.files.tables.formats.array_files import ARRAY_SUFFIXES, load_variables
 from magmapper.files.tables.formats.frames import frame_table
-from magmapper.files.tables.formats.grids import add_nodes, of_rows, parse_axes
+from magmapper.files.tables.formats.grids import add_nodes, of_rows, parse_axes, with_a_row_for_each_node
 from magmapper.files.tables.formats.matrices import is_table, matrix_table
 from magmapper.files.tables.formats.odd_texts import unwrap_cells
 from magmapper.files.tables.formats.openpmd import is_openpmd, read_openpmd
@@ -63,7 +63,8 @@ def _arranged(table: Table, options: ReadOptions) -> Table:
     """Its rows are readings, or else its cells are a matrix as a saved array is."""
     leave_out_summaries(table)
     unwrap_cells(table)
-    axes, rows, width = parse_axes(options.grid_axes), len(table.lines), len(table.header)
+    table = with_a_row_for_each_node(table, axes := parse_axes(options.grid_axes))
+    rows, width = len(table.lines), len(table.header)
     is_matrix = len(axes) == 2 and width > 1 and not of_rows(axes, rows)
     if not is_matrix and (any(table.header) or is_table(rows, width)):
         if axes:

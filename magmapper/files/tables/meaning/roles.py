@@ -21,7 +21,8 @@ _NO_POSITIONS = Question(
 _MAYBE_A_GRID = Question(
     "grid_axes",
     "if the cells are one quantity on a grid, give its axes, as in y=-5:5,x=0:20; or y,x if the first column "
-    f"and row hold the ticks. If the rows are a grid's nodes, {_AS_NODES}.",
+    f"and row hold the ticks. If the rows, or the numbers as they run on, are a grid's nodes, "
+    f"{_AS_NODES}.",
     remedies=(Remedy("place a grid", grid_axes=None),),
     is_optional=True,
 )
