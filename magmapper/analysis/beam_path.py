@@ -143,7 +143,7 @@ def _chebyshev() -> tuple[Array, Array, Array]:
     from numpy.polynomial.chebyshev import chebint, chebpts2, chebvander
 
     nodes = chebpts2(_NODES)
-    to_terms = np.linalg.inv(chebvander(nodes, _NODES - 1))
+    to_terms: Array = np.linalg.inv(chebvander(nodes, _NODES - 1)).astype(float)
     return (nodes + 1) / 2, to_terms, chebvander(nodes, _NODES) @ chebint(to_terms, lbnd=-1) / 2
 
 

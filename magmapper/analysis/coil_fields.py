@@ -60,7 +60,7 @@ class CoilFields:
         for name, span in zip(maps.names, np.ptp(settings, axis=0).tolist(), strict=True):
             if span:
                 with suppress(InputError):
-                    steps[name] = Step(Drawn(maps.at(base_A | {name: base_A[name] + span}), 0), base, span)
+                    steps[name] = Step(Drawn(maps.bare(base_A | {name: base_A[name] + span}), 0), base, span)
         ranges = {name: (own.min(), own.max()) for name, own in zip(maps.names, settings.T, strict=True)}
         return cls(base, base_A, steps, ranges, maps)
 

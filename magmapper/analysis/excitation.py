@@ -168,7 +168,8 @@ def excitation(
     found: dict[tuple[float, str | None], IntegratedTerms] = {}
     fields, main = {}, None
     for state in each(sorted(states, key=lambda state: -abs(state[0])), "At each current"):
-        field_map = maps.at({coil: state[0]}, state[1])
+        # Only the first has to bring the fit's warnings.
+        field_map = (maps.bare if found else maps.at)({coil: state[0]}, state[1])
         if bend_deg is not None:
             found[state] = track(
                 field_map, bend_deg=bend_deg, radius_mm=radius_mm, order=order, main=main, **particle

@@ -1,7 +1,8 @@
 """Maps of the ambient field and of each coil per ampere, from a scan with several coil settings."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from time import perf_counter
 from typing import Any
 
@@ -33,7 +34,8 @@ from magmapper.maps.summarising import summarise_bayes
 from magmapper.maps.summary import rms_length
 from magmapper.physics.arrays import Array
 from magmapper.physics.cores import one_blas_thread
-from magmapper.physics.measurement.model import MAGNITUDE, channel_values
+from magmapper.physics.geometry.outline import Coverage
+from magmapper.physics.measurement.model import MAGNITUDE
 from magmapper.physics.measurement.placement import Placement
 from magmapper.physics.measurement.probe import Tolerances
 from magmapper.physics.readings import Readings
@@ -45,6 +47,7 @@ _INDEPENDENT = 1e-3
 _MOST_DRIFT, _BY_CHANCE = 0.03, 4.0
 """A smaller departure from linearity may be drift or the probe's own, so the linear fit is tried too."""
 _SLOPE_STEP, _POINTS_PER_AXIS = 0.005, 7
+_PER_AMPERE = "for coil {} alone, per ampere"
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,18 +96,14 @@ class CoilMaps:
 
         `branch` is "rising" or "falling", where the readings show both. By default it is the first.
         """
-        shares, *errors = self._shares(currents_A, branch)
-        text = ", ".join(f"{name} = {current:g} A" for name, current in currents_A.items())
-        options: dict[str, Any] = {"currents_A": dict(currents_A)}
+        shares, options = self._shares(currents_A, branch), dict[str, Any](currents_A=dict(currents_A))
         if self._saturation and self._saturation.branches:
             options["branch"] = branch or self._saturation.branches[0]
-            text += f", {options['branch']}" if text else ""
-        return self._map(shares, f"at {text}" if text else "with the coils off", options, errors)
+        return self._summarised(shares, _setting_text(currents_A, options.get("branch")), options)
 
     def bare(self, currents_A: Mapping[str, float], branch: str | None = None) -> FieldMap:
-        """As `at`, and quicker: for the field alone, with no summary and no error of interpolation."""
-        fit = self._fit
-        return FieldMap("bayes", fit.model(self._shares(currents_A, branch)[0]), fit.coverage, self.readings)
+        """As `at`, and quicker: the field and its errors, with no summary and the scan's own readings."""
+        return self._bare(self._shares(currents_A, branch), _setting_text(currents_A, branch))
 
     def ambient(self) -> FieldMap:
         """The field with the coils off."""
@@ -117,18 +116,19 @@ class CoilMaps:
                 f"The field is not linear in coil {name}, so it has no one field per ampere.",
                 remedies=[Remedy("map it at one current", currents_A=None)],
             )
-        return self.slope(name, {})
+        return self._summarised(self._slope(name, {}), _PER_AMPERE.format(name), {"per_ampere": name})
 
     def slope(self, name: str, about: Mapping[str, float]) -> FieldMap:
-        """The change of the field per ampere in one coil, near the currents `about`."""
+        """The change of the field per ampere in one coil, near the currents `about`, as a `bare` map."""
+        return self._bare(self._slope(name, about), _PER_AMPERE.format(name))
+
+    def _slope(self, name: str, about: Mapping[str, float]) -> Array:
         self._require_known([name])
-        shares = np.eye(self._mix.shape[1])[1 + self.names.index(name)]
-        if limits := self.limits_A.get(name):
-            low, high = np.clip(
-                about.get(name, 0.0) + _SLOPE_STEP * np.ptp(limits) * np.array([-1, 1]), *limits
-            )
-            shares = (self._shares({name: high})[0] - self._shares({name: low})[0]) / (high - low)
-        return self._map(shares, f"for coil {name} alone, per ampere", {"per_ampere": name})
+        rows = np.eye(1 if self.is_linear else 3, 1)  # as `_shares` has, with no error of interpolation
+        if not (limits := self.limits_A.get(name)):
+            return rows * np.eye(self._mix.shape[1])[1 + self.names.index(name)]
+        low, high = np.clip(about.get(name, 0.0) + _SLOPE_STEP * np.ptp(limits) * np.array([-1, 1]), *limits)
+        return (self._shares({name: high}) - self._shares({name: low})) / (high - low) * rows
 
     def _require_known(self, names: Iterable[str]) -> None:
         if unknown := sorted(set(names) - set(self.names)):
@@ -151,65 +151,68 @@ class CoilMaps:
         shares[:, 1 + self.names.index(iron.coil)] = own[:, 0]
         return shares
 
-    def _map(
-        self, shares: Array, field_of: str, options: dict[str, Any], errors: Sequence[Array] = ()
-    ) -> FieldMap:
-        """The map's readings are the scan's, each moved to these currents with its residual kept."""
-        started, fit, readings = perf_counter() - self._seconds, self._fit, self.readings
-        measured = np.unique(self._mix, axis=0)
+    @cached_property
+    def _coverage(self) -> Coverage:
+        """A setting that was measured over half the volume leaves the other half open for all."""
+        fit, planes = self._fit, [self._fit.coverage.planes]
+        for setting in () if len(fit.extent.across) else np.unique(fit.readings.setting):
+            extent = Extent.of(fit.readings.select(fit.readings.setting == setting))
+            planes.append(extent.coverage(fit.coverage.volume).planes)
+        return replace(fit.coverage, planes=np.unique(np.concatenate(planes), axis=0))
+
+    @cached_property
+    def _misses_uT(self) -> Array:
+        """(n, 4): of each reading, from the field of its own setting."""
+        misses, fit = np.empty((len(self.readings), 4)), self._fit
+        for own in np.unique(self._mix, axis=0):
+            rows = (self._mix == own).all(axis=1)
+            field_map = FieldMap("bayes", fit.model(own), self._coverage, self.readings, fit.instrument)
+            misses[rows] = field_map.misses(self.readings.select(rows))
+        return misses
+
+    def _bare(self, shares: Array, field_of: str) -> FieldMap:
+        measured, readings = np.unique(self._mix, axis=0), self.readings
         units = np.abs(measured).max(axis=0)
-        spanned = np.linalg.pinv(measured / units, rtol=_INDEPENDENT) @ (measured / units)
-        if np.linalg.norm(shares / units - spanned @ (shares / units)) > 0.01 * np.linalg.norm(
-            shares / units
-        ):
+        wanted, spanned = shares[0] / units, np.linalg.pinv(measured / units, rtol=_INDEPENDENT)
+        if np.linalg.norm(wanted - spanned @ (measured / units) @ wanted) > 0.01 * np.linalg.norm(wanted):
             raise InputError(
                 f"The scan's coil settings do not fix the field {field_of}. "
                 "Measure with the coils off, and with each coil alone."
             )
-        # A setting that was measured over half the volume leaves the other half open for all.
-        volume, planes = fit.coverage.volume, [fit.coverage.planes]
-        if not len(fit.extent.across):
-            each = (
-                Extent.of(fit.readings.select(fit.readings.setting == own))
-                for own in np.unique(fit.readings.setting)
-            )
-            planes += [extent.coverage(volume).planes for extent in each]
-        coverage = replace(fit.coverage, planes=np.unique(np.concatenate(planes), axis=0))
-        field_map = FieldMap("bayes", fit.model(shares), coverage, readings, fit.instrument)
-        moved = channel_values(readings)
-        for own in measured:
-            rows = (self._mix == own).all(axis=1)
-            where = Placement.of(readings).select(rows)
-            moved[rows] += field_map.expected(where) - replace(field_map, model=fit.model(own)).expected(
-                where
-            )
-        magnitudes = None if readings.magnitude_uT is None else moved[:, MAGNITUDE]
-        readings = replace(readings, values_uT=moved[:, :3], magnitude_uT=magnitudes)
-        if not shares[0]:
-            readings = readings.with_context(
-                common_errors=replace(readings.context.common_errors, offset_uT=0.0)
-            )
+        if not shares[0, 0]:
+            errors = replace(readings.context.common_errors, offset_uT=0.0)
+            readings = readings.with_context(common_errors=errors)
+        model, *between = map(self._fit.model, shares)
+        assert model.error_modes is not None
+        # Each map of one fit has the same modes, so that their draws stay in step.
+        modes = np.column_stack([*(one.coefficients for one in between), model.error_modes])
+        return FieldMap(
+            "bayes", replace(model, error_modes=modes), self._coverage, readings, self._fit.instrument
+        )
+
+    def _summarised(self, shares: Array, field_of: str, options: dict[str, Any]) -> FieldMap:
+        """The map's readings are the scan's, each moved to these currents with its residual kept."""
+        started, fit, field_map = perf_counter() - self._seconds, self._fit, self._bare(shares, field_of)
+        moved = self._misses_uT + field_map.expected(Placement.of(self.readings))
+        magnitudes = None if self.readings.magnitude_uT is None else moved[:, MAGNITUDE]
+        readings = replace(field_map.readings, values_uT=moved[:, :3], magnitude_uT=magnitudes)
         field_map = replace(field_map, readings=readings)
-        particulars = summarise_bayes(fit, field_map)
+        particulars = summarise_bayes(fit, replace(field_map, model=fit.model(shares[0])))
         particulars |= {"field_of": field_of, "options": self._options | options}
         if (iron := self._saturation) is not None:
-            # Each map of one fit has the same modes, so that their draws stay in step.
-            model, between = (
-                fit.model(shares),
-                [fit.model(one).coefficients for one in errors or [0 * shares] * 2],
-            )
-            assert model.error_modes is not None
-            field_map = replace(
-                field_map, model=replace(model, error_modes=np.column_stack([*between, model.error_modes]))
-            )
             points, weights = averaging_points(field_map, per_axis=_POINTS_PER_AXIS)
-            size = rms_length(model.combine(points, np.transpose(between)).reshape(len(points), -1), weights)
+            size = rms_length(np.hstack([fit.model(one).field(points) for one in shares[1:]]), weights)
             particulars["error_budget_uT"] = {
                 **(particulars["error_budget_uT"] or {}),
                 f"saturation of {iron.coil}": size,
             }
             particulars["measured_error_uT"] = float(np.hypot(particulars["measured_error_uT"], size))
         return with_summary(field_map, fit, self._findings, particulars, started)
+
+
+def _setting_text(currents_A: Mapping[str, float], branch: str | None) -> str:
+    each = [f"{name} = {current:g} A" for name, current in currents_A.items()]
+    return f"at {', '.join([*each, branch] if branch else each)}" if each else "with the coils off"
 
 
 @stage("Fitting the coils")
