@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from magmapper.analysis.measured import require_direction
 from magmapper.analysis.results import Curve, Result, Table, cells, figures_table
 from magmapper.errors import InputError
 from magmapper.maps.error_modes import ErrorModes
@@ -147,6 +148,7 @@ def find_dipoles(field_map: FieldMap, minus: FieldMap | None = None, *, most: in
         raise InputError(f"The most dipoles to look for must be from 1 to {MOST_DIPOLES}, not {most}.")
     if not (field_map.has_std and (minus is None or minus.has_std)):
         raise InputError("Telling a dipole from noise needs error bars. The bayes method gives them.")
+    require_direction(field_map, "the dipoles")
     search = _Search(rows := _data(field_map, minus), field_map.volume)
     order, places, count = 1, search.places(1, most), search.count
     richer = [order for order in range(2, _HIGHEST_ORDER + 1) if 2 * order * (order + 2) < count]

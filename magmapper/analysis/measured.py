@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from magmapper.errors import InputError
 from magmapper.fit.extent import Extent
 from magmapper.maps.field_map import FieldMap
 from magmapper.maps.posterior import COMPONENTS, component_name
@@ -28,6 +29,17 @@ def measured_components(source: object) -> tuple[str, ...]:
         is_seen[np.arange(3) != axis] = np.delete(is_seen, axis).any()
     has_strength = is_seen.all() or readings.magnitude_uT is not None
     return tuple(name for name, own in zip(COMPONENTS, [has_strength, *is_seen], strict=True) if own)
+
+
+def require_direction(source: object, needer: str) -> None:
+    """Refuse a map of |B| whose direction is the fit's guess."""
+    if isinstance(source, FieldMap) and any(
+        one["kind"] == "direction" for one in source.summary.get("findings", ())
+    ):
+        raise InputError(
+            f"This map measured |B| alone, so the field's direction is a guess, and {needer} depend on it. "
+            "Make the map again with the direction stated, sign included, as in `reconstruct --direction x`."
+        )
 
 
 def to_count(components: tuple[str, ...]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from magmapper.analysis.measured import components_text, measured_components, onto_readings
+from magmapper.analysis.measured import components_text, measured_components, onto_readings, require_direction
 from magmapper.analysis.slot_choice import Trays, best_placement
 from magmapper.analysis.slot_faults import FAULTS, find_faults
 from magmapper.analysis.slot_pieces import Piece, Scatter, options_of
@@ -151,6 +151,7 @@ def shim_slots(
 
 
 def _component(field_map: Uncertain, given: str | None) -> str:
+    require_direction(field_map, "shim magnets")
     component, measured = chosen_component(field_map, given), measured_components(field_map)
     if component not in measured and (component != "strength" or given is None):
         raise InputError(

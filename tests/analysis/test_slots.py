@@ -1,6 +1,7 @@
 import csv
 import json
 from dataclasses import replace
+from functools import partial
 
 import magpylib
 import numpy as np
@@ -131,6 +132,18 @@ def test_a_second_round_finds_wrong_pieces_and_changes_little():
     assert "no piece was checked" in second_round().warnings[0]
     moments = np.roll(moments, 1, axis=1)
     assert any("do not explain" in text for text in second_round(before=MAGNET).warnings)
+
+
+def test_a_map_of_the_strength_needs_its_direction():
+    points = BALL.surface_points(60)
+    strengths = np.random.default_rng(0).normal(np.linalg.norm(BORE(points), axis=1), 0.5)
+    readings = mm.Readings(points, np.full(points.shape, np.nan), magnitude_uT=strengths)
+    fit = partial(mm.reconstruct, readings, self_calibration=False)
+    guessed, stated = fit(accept=["unresolved"]), fit(direction="x")
+    for analysis in (partial(mm.shim_slots, slots=RINGS), mm.find_dipoles):
+        with pytest.raises(mm.InputError, match="direction"):
+            analysis(guessed)
+    assert ppm(with_pieces(mm.shim_slots(stated, RINGS).moments_Am2)) < ppm(BORE) / 5
 
 
 def test_the_command_writes_a_placement_and_a_sheet(cli, tmp_path):
