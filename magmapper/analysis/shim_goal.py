@@ -48,13 +48,8 @@ class Goal:
             )
         if name == "zero" and field_uT is not None:
             raise InputError("The goal zero has no field.", remedies=[Remedy("aim for one", goal="uniform")])
-        field = (
-            np.zeros(3)
-            if name == "zero"
-            else None
-            if field_uT is None
-            else as_vectors(field_uT, "field_uT")[0]
-        )
+        field_uT = np.zeros(3) if name == "zero" else field_uT
+        field = None if field_uT is None else as_vectors(field_uT, "field_uT")[0]
         counted = (choice("component", component, COMPONENTS),) if component else ()
         if counted == ("strength",) and name != "uniform":
             raise InputError("|B| can only be made uniform. Other goals need a component of the field.")

@@ -39,6 +39,7 @@ from magmapper.remedies import Remedy
 _SEARCH_POINTS, _JUDGING_POINTS = 900, 3600
 _MOST_OPTIONS = 50_000
 """Of all slots together. Each takes some 40 kB."""
+_BATCH_SCATTER = 5
 _SAME_PLACE_MM, _SAME_MOMENT = 0.1, 1e-3
 """The second is a share. Both allow for a table that was rounded."""
 
@@ -272,12 +273,12 @@ class _View:
         errors = [(own[1:] - own[0]) / np.sqrt(len(own)) for own in (now, then)]
         slopes = central_gradient(lambda at: before.field(at, extrapolate=True), points, 1e-3)
         pieces = np.vecdot(pieces, along)
-        drifts = [np.ones(len(points)), then[0], pieces.sum(axis=0), *np.einsum("ni,nij->jn", along, slopes)]
+        drifts = np.array([np.ones(len(points)), then[0], *np.einsum("ni,nij->jn", along, slopes)])
         surprise = now[0] - component_of(expected, self._component)
-        errors += [scatter.reshape(-1, len(points)), 5 * self._scatter.strength * drifts.pop(2)[None]]
-        factors[filled], is_explained = find_faults(
-            surprise, pieces, np.concatenate(errors), np.array(drifts)
-        )
+        # Pieces of one batch may all be stronger or weaker than stated.
+        batch = _BATCH_SCATTER * self._scatter.strength * pieces.sum(axis=0, keepdims=True)
+        errors += [scatter.reshape(-1, len(points)), batch]
+        factors[filled], is_explained = find_faults(surprise, pieces, np.concatenate(errors), drifts)
         doubt = (
             "The field changed in a way that the pieces do not explain. Check the slots' places and "
             "moments, and that both maps have one frame."
@@ -288,7 +289,8 @@ class _View:
         """The ppm before and after, each (1 + draws,) with the map's own field first; and the mean after."""
         points, changed = self._spread(_JUDGING_POINTS)[0], (present != moments).any(axis=1)
         drawn, at = sampled(self._map, points), self._at[changed]
-        after = drawn + WithPieces(self._map, self._piece, self._at, present, moments).added(points)
+        added = WithPieces(self._map, self._piece, self._at, present, moments).added
+        after = drawn + added(points)
         values = [drawn_component(own, self._component) for own in (drawn, after)]
         modes = np.concatenate([self._scatter.modes(own[changed]) for own in (present, moments)], axis=1)
         if modes.any():
@@ -302,8 +304,7 @@ class _View:
         inside = inside[self._map.covers(inside)]
         inside = inside if self._volume else onto_readings(self._map, inside)[0]
         fields = self._map.field(inside, extrapolate=True)
-        added = WithPieces(self._map, self._piece, self._at, present, moments).added(inside)
-        means = [float(component_of(own, self._component).mean()) for own in (fields, fields + added)]
+        means = [float(component_of(own, self._component).mean()) for own in (fields, fields + added(inside))]
         return [
             1e6 * np.ptp(own, axis=1) / abs(mean) for own, mean in zip(values, means, strict=True)
         ], means[1]
