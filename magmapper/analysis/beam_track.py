@@ -48,6 +48,8 @@ from magmapper.physics.arrays import AXES, Array, as_vectors
 from magmapper.progress import stage
 
 _TRIAL_PLANES, _MOST_ROUNDS, _SETTLED = 41, 30, 1e-7
+_DRAWS = 100
+"""Fewer than usual, since each has a path of its own. They give a standard error to 7 %."""
 _WELL_COVERED = 0.9
 """The share of the path on which the reference circle's width should lie in the map."""
 
@@ -148,7 +150,7 @@ def track(
     at_mm, offsets = planes_mm(path.range_mm, max(aperture, inner)), np.r_[inner * circle(order), 0]
     states = path.states(at_mm)
     points = _around(states[:, :3], _frames(states[:, 3:], y), offsets)
-    fields = sampled(field_map, points.reshape(-1, 3)).reshape(-1, *points.shape)
+    fields = sampled(field_map, points.reshape(-1, 3), draws=_DRAWS).reshape(-1, *points.shape)
 
     # The last change stands for one of κ: the field itself, which bends as if κ were twice as large.
     moves = path.moves(field_map, at_mm, np.r_[fields[:, :, -1] - fields[0, :, -1], fields[:1, :, -1]])

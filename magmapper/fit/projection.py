@@ -13,7 +13,7 @@ import numpy as np
 
 from magmapper.errors import InputError
 from magmapper.files.exports.multipoles import Multipoles
-from magmapper.maps.posterior import Uncertain, sampled
+from magmapper.maps.posterior import DRAWS, Uncertain, sampled
 from magmapper.maps.regions import largest_sphere, sphere_quadrature
 from magmapper.physics.arrays import Array
 from magmapper.physics.fields.bases import Harmonics
@@ -69,7 +69,7 @@ def on_sphere(source: Uncertain, sphere: Sphere, order: int, fewest_draws: int =
             f"The map does not cover the {sphere.describe()}. "
             f"It does cover the {largest_sphere(source).describe()}."
         )
-    return OnSphere(directions, weights, sampled(source, points, fewest_draws=fewest_draws))
+    return OnSphere(directions, weights, sampled(source, points, draws=max(DRAWS, fewest_draws)))
 
 
 def projected(samples: OnSphere, order: int) -> tuple[Array, float]:

@@ -49,13 +49,13 @@ class Uncertain(Source, Protocol):
         """(count, n, 3) in µT. One seed gives the same fields at any points."""
 
 
-def sampled(source: Uncertain, points: Array, *, seed: int = 0, fewest_draws: int = 0) -> Array:
+def sampled(source: Uncertain, points: Array, *, seed: int = 0, draws: int = DRAWS) -> Array:
     """(1 + draws, n, 3) in µT: the map's field, then its draws if it has error bars."""
     pulse()
     mean = source.field(points, extrapolate=True)[None]
     if not source.has_std:
         return mean
-    return np.concatenate([mean, source.draws(points, max(DRAWS, fewest_draws), seed=seed, extrapolate=True)])
+    return np.concatenate([mean, source.draws(points, draws, seed=seed, extrapolate=True)])
 
 
 def summed_up(values: Array) -> Estimate:
