@@ -48,6 +48,7 @@ from magmapper.physics.arrays import AXES, Array, as_vectors
 from magmapper.progress import stage
 
 _TRIAL_PLANES, _MOST_ROUNDS, _SETTLED = 41, 30, 1e-7
+_PLANES_PER_GRADIENT = 3
 _DRAWS = 100
 """Fewer than usual, since each has a path of its own. They give a standard error to 7 %."""
 _WELL_COVERED = 0.9
@@ -139,6 +140,7 @@ def track(
         main: The n that units and the effective length refer to; by default the largest term.
     """
     from scipy.integrate import simpson
+    from scipy.interpolate import CubicSpline
 
     require_terms(radius_mm, order, main)
     path = path_of(field_map, momentum_MeV, bend_deg, start_mm, heading, charge)
@@ -161,7 +163,10 @@ def track(
     states = states + moves + kappa_changes[:, None, None] * per_kappa
     frames = _frames(states[..., 3:], y)
     if len(fields) > 1:
-        slopes = gradient_of(field_map, points.reshape(-1, 3)).reshape(*points.shape, 3)
+        # Only the errors depend on the gradient, so some of the planes give it well enough.
+        few = np.linspace(0, len(at_mm) - 1, len(at_mm) // _PLANES_PER_GRADIENT).round().astype(int)
+        slopes = gradient_of(field_map, points[few].reshape(-1, 3)).reshape(len(few), -1, 3, 3)
+        slopes = CubicSpline(at_mm[few], slopes)(at_mm)
         for field, own, frame in zip(fields, states, frames, strict=True):
             field += np.einsum("paij,paj->pai", slopes, _around(own[:, :3], frame, offsets) - points)
     fields = fields @ frames.swapaxes(-1, -2)
