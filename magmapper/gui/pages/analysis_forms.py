@@ -89,7 +89,7 @@ def analysis_forms(bench: Bench) -> dict[str, Group]:
             {
                 "region": ("Region (mm)", Text(hint=REGION_HINT)),
                 "component": ("Of", OneOf(automatic | COMPONENTS)),
-                "tolerance_ppm": ("Tolerance (ppm)", Number(hint="finds the largest sphere within it")),
+                "tolerance_ppm": ("Tolerance (ppm)", Number(hint="finds the largest sphere")),
             }
         ),
         "harmonics": Group(
@@ -146,7 +146,7 @@ def analysis_forms(bench: Bench) -> dict[str, Group]:
             }
         ),
         "dipoles": Group(
-            {"minus": ("Subtract the map", OtherMap(bench)), "most": ("At most", WholeNumber(hint="3"))}
+            {"minus": ("Subtract", OtherMap(bench)), "most": ("At most", WholeNumber(hint="3"))}
         ),
         "slots": Group(
             {

@@ -63,7 +63,7 @@ class AnalyzePage(Page):
         body = row(words, uses, grow=words)
         numbers = Card().add(body, self.warnings, grow=body, gap=0)
         self._veils = Veil(words), Veil(self.pictures.stack)
-        right = down({numbers: 190, self.pictures: 360})
+        right = down({numbers: 200, self.pictures: 350}, fixed=[numbers])
         panes = across({left: 370, right: 970}, fixed=[left])
         heading = Card().add(row(self.tabs, self.chooser, grow=self.chooser, gap=2 * MARGIN))
         heading.body.setContentsMargins(MARGIN, 4, MARGIN, 4)

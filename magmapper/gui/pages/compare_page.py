@@ -103,7 +103,8 @@ class ComparePage(Page):
         top = Card().add(shared(pair, 0, 1, 0, 1), self.slices, grow=self.slices, gap=4)
         texts = scrolling_text(self.verdict), scrolling_text(self.errors)
         verdict, self._error_card = (Card().add(words, grow=words) for words in texts)
-        self.fill(down({top: 400, across({verdict: 960, self._error_card: 380}): 198}))
+        numbers = across({verdict: 960, self._error_card: 380})
+        self.fill(down({top: 400, numbers: 208}, fixed=[numbers]))
         for choice in (self.a, self.b):
             choice.activated.connect(self._pair_chosen)
         for switch in (self.align, self.background):

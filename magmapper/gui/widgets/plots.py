@@ -70,7 +70,7 @@ class _Axis(pg.AxisItem):
 
     def tickStrings(self, values: Sequence[float], scale: float, spacing: float) -> list[str]:
         if self.logMode:
-            decades = (f"{10.0**one:g}" if abs(one) <= 3 else f"1e{one:.0f}" for one in values)
+            decades = (f"{10.0**one:g}" if -4 <= one <= 5 else f"1e{one:.0f}" for one in values)
             return [
                 text.replace("-", "−") if one == round(one) else ""
                 for text, one in zip(decades, values, strict=True)
