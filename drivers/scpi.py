@@ -5,13 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from threading import Event
 
-from drivers.errors import (
-    DriverError,
-    GarbledReply,
-    OutOfCompliance,
-    UnsafeState,
-    require_between,
-)
+from drivers.errors import DriverError, GarbledReply, OutOfCompliance, UnsafeState, require_between
 from drivers.links import Link, VisaLink
 from drivers.protocols import Channel, Clock
 from drivers.scpi_dialogue import CHECK_THE_LINE, ScpiDialogue
@@ -214,10 +208,8 @@ class ScpiSupply:
         elif wanted and not self._has_setpoint(channel, wanted):
             cause, remedy = "its setpoint has changed", "Keep other programs and hands off the supply"
         elif abs(measured - wanted) > self._tolerance_A(wanted):
-            cause, remedy = (
-                "that is beyond its accuracy",
-                "Check the coil's leads, and that settle_s is 7 L/R or more",
-            )
+            cause = "that is beyond its accuracy"
+            remedy = "Check the coil's leads, and that settle_s is 7 L/R or more"
         else:
             return
         problem = (

@@ -98,10 +98,8 @@ def _by_shape(
     second = rig.move_to(candidates[reachable][0])
     found = np.array([measured, rough_per_ampere(rig)])
     nominal = np.array([_nominal(rig, first_mm), _nominal(rig, second)])
-    by_leads, by_axes = (
-        wiring.shape_misfit(found, nominal @ leads),
-        wiring.shape_misfit(axes @ found, nominal),
-    )
+    by_leads = wiring.shape_misfit(found, nominal @ leads)
+    by_axes = wiring.shape_misfit(axes @ found, nominal)
     return (None if by_leads > DECISIVE * by_axes else leads), (
         None if by_axes > DECISIVE * by_leads else axes
     )

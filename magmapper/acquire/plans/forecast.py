@@ -110,10 +110,8 @@ def forecast(prepared: PreparedScan, agenda: Agenda | SweepAgenda | None = None)
 
 
 def _sweep_forecast(prepared: PreparedScan, path: SweepPath, agenda: Agenda | SweepAgenda | None) -> Forecast:
-    plan, resumed = (
-        prepared.source.plan,
-        agenda if isinstance(agenda, SweepAgenda) and agenda.is_planned else None,
-    )
+    plan = prepared.source.plan
+    resumed = agenda if isinstance(agenda, SweepAgenda) and agenda.is_planned else None
     path = resumed.path if resumed else path
     error, longest_s = _swept_error_uT(prepared, path), plan.sweep_limit_s - prepared.besides_paths_s
     while plan.target_uT and MARGIN * (error or 0.0) > plan.target_uT and path.times_s.sum() < longest_s - 1:

@@ -189,10 +189,8 @@ class _Tours:
         self, volume: Volume, workspace: Workspace, pace: Pace, before: Array | None, pull: float
     ) -> None:
         self._workspace, self._pace = workspace, pace
-        self._corners, self._witnesses = (
-            reachable_corners(volume, workspace),
-            volume.surface_points(WITNESSES),
-        )
+        self._corners = reachable_corners(volume, workspace)
+        self._witnesses = volume.surface_points(WITNESSES)
         # Edges and corners see most of the field's variation, which is what reveals a flawed probe.
         self._weights = np.sum(volume.scaled(self._witnesses) ** 2, axis=1)
         if pull:

@@ -18,13 +18,7 @@ from magmapper.acquire.running.sampling import sample_count
 from magmapper.acquire.wording import now_text
 from magmapper.errors import InputError
 from magmapper.files.atomic import CannotStore, require_writable
-from magmapper.files.journal import (
-    RESERVE_BYTES,
-    Journal,
-    journal_files,
-    journal_path,
-    read_journal_samples,
-)
+from magmapper.files.journal import RESERVE_BYTES, Journal, journal_files, journal_path, read_journal_samples
 from magmapper.files.scan_file import (
     has_content,
     is_scan,
@@ -180,11 +174,9 @@ class Recorder:
         samples = np.zeros(len(dwell.counts), sample_dtype(len(dwell.sensors)))
         for name, value in values.items():
             row[name] = value
-        samples["t_s"], samples["counts"], samples["spike"] = (
-            dwell.sample_t_s - zero_s,
-            dwell.counts,
-            dwell.spikes,
-        )
+        samples["t_s"] = dwell.sample_t_s - zero_s
+        samples["counts"] = dwell.counts
+        samples["spike"] = dwell.spikes
         self._journal.write(dwells=[(row, samples)])
         taken = len(self.record.dwells)
         if taken == len(self._rows):

@@ -68,10 +68,8 @@ class SweepScheduler(Scheduler[SweepAgenda]):
 
     def _plan(self, start: np.ndarray) -> None:
         prepared, rig, stage = self.prepared, self.rig, self.prepared.setup.config.stage
-        pace, limit_s = (
-            sweep_pace(prepared.source, prepared.setup, rig.motion),
-            prepared.source.plan.sweep_limit_s,
-        )
+        pace = sweep_pace(prepared.source, prepared.setup, rig.motion)
+        limit_s = prepared.source.plan.sweep_limit_s
         other_s = self._working_s + prepared.after_first_path_s(self._currents(0))
         seconds = sweeping_s(prepared.source, pace, other_s)
         if prepared.is_adaptive:

@@ -17,17 +17,7 @@ from magmapper.gui.pages.read_dialog import ReadDialog
 from magmapper.gui.state.analysis import Entry
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.state.origin import Origin, stamps
-from magmapper.gui.widgets.basics import (
-    Badge,
-    Button,
-    Card,
-    Choice,
-    Label,
-    Page,
-    row,
-    scrolling_text,
-    shared,
-)
+from magmapper.gui.widgets.basics import Badge, Button, Card, Choice, Label, Page, row, scrolling_text, shared
 from magmapper.gui.widgets.dialogs import ask_to_open, ask_to_save
 from magmapper.gui.widgets.fields import Switch
 from magmapper.gui.widgets.findings import WarningLine

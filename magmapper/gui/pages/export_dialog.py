@@ -77,12 +77,10 @@ class ExportDialog(Dialog):
             self.confirm.setEnabled(False)
 
     def _ask_where(self) -> None:
-        chosen, field_map, options, writer = (
-            FORMATS[self.format.get()],
-            self._map,
-            self._options(),
-            self._bench.writer,
-        )
+        chosen = FORMATS[self.format.get()]
+        field_map = self._map
+        options = self._options()
+        writer = self._bench.writer
 
         def write(path: Path) -> None:
             writer.write(path, partial(jobs.write_export, field_map, path, options))

@@ -58,21 +58,17 @@ class FitsPage(Page):
         self._drawn: Source | None = None
         self._recipe: Recipe | None = None
         self._asked = self._origin = Origin()
-        self.name, self.facts, self.simulated = (
-            OneLine(role="strong"),
-            Paragraph(role="muted"),
-            Badge("SIMULATED", "simulated"),
-        )
+        self.name = OneLine(role="strong")
+        self.facts = Paragraph(role="muted")
+        self.simulated = Badge("SIMULATED", "simulated")
         self.open = Button("Open…", ask_to_open)
         self.options = Button(
             "Reading options…", self._analysis.ask_for_options, tip="Units, columns, region, axes"
         )
         self.check = Button("Check the data", self._analysis.check, tip="All of it, check points included")
-        self.fit, self.findings, self.summary = (
-            FitCard(self._analysis),
-            Remarks(is_narrow=True),
-            MapSummary(bench),
-        )
+        self.fit = FitCard(self._analysis)
+        self.findings = Remarks(is_narrow=True)
+        self.summary = MapSummary(bench)
         self.kept, self.stale = KeptCard(bench), Badge("Out of date", "warning")
         self.state, self.slice_title = OneLine(role="muted"), OneLine(role="muted")
         self.show_map = Button("To the Map page", self._show_map, "quiet")

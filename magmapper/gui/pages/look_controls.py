@@ -24,11 +24,9 @@ class LookControls(QObject):
         self._slices, self._preferences = slices, preferences
         self.colour_map = Choice({name: name for name in COLOUR_MAPS}, 6)
         self.colour_map.choose(theme().colour_map)
-        self.quantity, self.layout, self.limits = (
-            Choice(QUANTITY_TITLES, 18),
-            Choice(LAYOUTS, 9),
-            Choice(LIMITS, 10),
-        )
+        self.quantity = Choice(QUANTITY_TITLES, 18)
+        self.layout = Choice(LAYOUTS, 9)
+        self.limits = Choice(LIMITS, 10)
         self.arrows, self.points = Switch("Arrows", True), Switch("Points", True)
         self.contours, self.to_scale = Switch("Contours"), Switch("To scale", True)
         self.low, self.high, self.unit = Number(), Number(), Label(role="muted")

@@ -15,15 +15,7 @@ from magmapper.gui.pages.profile_card import ProfileCard
 from magmapper.gui.state.analysis import Entry
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.state.origin import Origin
-from magmapper.gui.widgets.basics import (
-    STRETCH,
-    Button,
-    Card,
-    OneLine,
-    Page,
-    row,
-    scrolling_text,
-)
+from magmapper.gui.widgets.basics import STRETCH, Button, Card, OneLine, Page, row, scrolling_text
 from magmapper.gui.widgets.dialogs import Question, ask_to_save
 from magmapper.gui.widgets.map_chooser import NO_MAP, MapChooser
 from magmapper.gui.widgets.map_summary import MapSummary
@@ -69,10 +61,8 @@ class MapPage(Page):
         self._pointer_mm: Array | None = None
         self.chooser = MapChooser(bench)
         self.slices, self.readout = SliceTrio(bench, NO_MAP), OneLine()
-        self.look, self.profile = (
-            LookControls(self.slices, bench.preferences),
-            ProfileCard(bench, self.slices),
-        )
+        self.look = LookControls(self.slices, bench.preferences)
+        self.profile = ProfileCard(bench, self.slices)
         self.readout.setFixedHeight(READOUT_PX)
         self.news, self.summary = Remarks(), MapSummary(bench)
         self._shown: Entry | None = None

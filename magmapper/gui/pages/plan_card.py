@@ -23,15 +23,7 @@ from magmapper.gui.pages.plan_form import PlanForm
 from magmapper.gui.pages.queue_panel import QueuePanel
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.titles import capitalised
-from magmapper.gui.widgets.basics import (
-    STRETCH,
-    Button,
-    Card,
-    OneLine,
-    column,
-    row,
-    scrolling,
-)
+from magmapper.gui.widgets.basics import STRETCH, Button, Card, OneLine, column, row, scrolling
 from magmapper.gui.widgets.dialogs import ask_for_folder, ask_to_open, ask_to_save
 from magmapper.gui.widgets.remarks import Remarks
 
@@ -58,10 +50,8 @@ class PlanCard(Card):
     edited = Signal()
 
     def __init__(self, bench: Bench) -> None:
-        self.open, self.save = (
-            Button("Open…", self.ask_to_open, "quiet"),
-            Button("Save…", self.ask_to_save, "quiet"),
-        )
+        self.open = Button("Open…", self.ask_to_open, "quiet")
+        self.save = Button("Save…", self.ask_to_save, "quiet")
         self.tabs = QTabBar(drawBase=False)
         self.undo = Button("Undo", self._undo, "quiet", "Bring back the plan that was replaced")
         super().__init__()

@@ -6,16 +6,7 @@ from functools import partial
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
-from magmapper.gui.widgets.basics import (
-    STRETCH,
-    Button,
-    Label,
-    clear,
-    column,
-    holder,
-    restyle,
-    row,
-)
+from magmapper.gui.widgets.basics import STRETCH, Button, Label, clear, column, holder, restyle, row
 from magmapper.gui.widgets.fields import (
     Currents,
     Field,

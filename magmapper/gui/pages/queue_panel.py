@@ -29,10 +29,8 @@ class QueuePanel(QWidget):
         super().__init__()
         self._bench, self._queue = bench, bench.queue
         self._rows = column(gap=0)
-        self.add, self.run = (
-            Button("Add this plan", add_plan),
-            Button("Run the queue", self._toggle, "primary"),
-        )
+        self.add = Button("Add this plan", add_plan)
+        self.run = Button("Run the queue", self._toggle, "primary")
         listed = scrolling(column(self._rows, STRETCH))
         self.setLayout(
             column(Paragraph(ABOUT, "muted"), listed, row(self.add, STRETCH, self.run), grow=listed)

@@ -12,16 +12,7 @@ from magmapper.gui.background.children import Job
 from magmapper.gui.background.recipes import Recipe
 from magmapper.gui.pages.reading_card import ReadingCard, value_names
 from magmapper.gui.state.bench import Bench
-from magmapper.gui.widgets.basics import (
-    STRETCH,
-    Card,
-    Choice,
-    Label,
-    Page,
-    holder,
-    row,
-    scrolling_text,
-)
+from magmapper.gui.widgets.basics import STRETCH, Card, Choice, Label, Page, holder, row, scrolling_text
 from magmapper.gui.widgets.charts import Dots
 from magmapper.gui.widgets.findings import WarningLine
 from magmapper.gui.widgets.map_chooser import MapChooser
@@ -58,11 +49,9 @@ class ReadingsPage(Page):
         self._why_not = ""
         self.chooser, self.warnings = MapChooser(bench), WarningLine(self._analysis)
         self.what = Choice({"values": "Readings", "residuals": "Residuals"})
-        self.component, self.group, self.against = (
-            Choice(characters=11),
-            Choice(characters=12),
-            Choice(characters=12),
-        )
+        self.component = Choice(characters=11)
+        self.group = Choice(characters=12)
+        self.against = Choice(characters=12)
         self.dots, self.misfit, self.reading = Dots(), ResultView(bench), ReadingCard(bench)
         self.dots.setAccessibleName("The readings")
         controls = row()

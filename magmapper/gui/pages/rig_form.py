@@ -198,10 +198,8 @@ def _is_model(annotation: Any) -> bool:
 
 def _entry(key: str, model: type[BaseModel], test: Test) -> Entry:
     info = model.model_fields[key]
-    annotation, default = (
-        bare(info.annotation),
-        None if info.is_required() or info.default_factory else info.default,
-    )
+    annotation = bare(info.annotation)
+    default = None if info.is_required() or info.default_factory else info.default
     origin, parts = get_origin(annotation), get_args(annotation)
     inner = bare(parts[1] if origin is dict else parts[0]) if origin in (dict, tuple) else annotation
 

@@ -13,16 +13,7 @@ from magmapper.gui.pages.rig_controls import FieldCard, LiveFieldCard, StageCard
 from magmapper.gui.pages.rig_form import VERDICTS, add_diagnosis
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.state.origin import Origin
-from magmapper.gui.widgets.basics import (
-    STRETCH,
-    Button,
-    Card,
-    Choice,
-    OneLine,
-    Page,
-    row,
-    scrolling_text,
-)
+from magmapper.gui.widgets.basics import STRETCH, Button, Card, Choice, OneLine, Page, row, scrolling_text
 from magmapper.gui.widgets.dialogs import ask_to_open
 from magmapper.gui.widgets.panes import across, down
 from magmapper.gui.widgets.remarks import Remarks
@@ -46,11 +37,9 @@ class RigPage(Page):
         self.connection = Button("Connect", self._toggle, "primary")
         self.where, self.instruments, self.diagnoses = OneLine(role="muted"), Remarks(), Remarks()
         self.doctor = Button("Run the doctor", self._examine)
-        self.reading, self.stage, self.field = (
-            LiveFieldCard(bench),
-            StageCard(bench),
-            FieldCard(self._rig),
-        )
+        self.reading = LiveFieldCard(bench)
+        self.stage = StageCard(bench)
+        self.field = FieldCard(self._rig)
         self.calibration = CalibrationCard(bench)
         rig_card = Card("Rig", STRETCH, self.connection)
         instruments = scrolling_text(self.instruments)

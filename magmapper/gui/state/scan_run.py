@@ -144,11 +144,9 @@ class ScanRun(QObject):
         if is_new := scan.path != self.output:
             self._forget()
         facts, self.output, self.course = scan.facts, scan.path, scan.course
-        self.plan, self.status, self.activity = (
-            parse_plan(scan.plan_text, scan.plan_path),
-            facts["status"],
-            "",
-        )
+        self.plan = parse_plan(scan.plan_text, scan.plan_path)
+        self.status = facts["status"]
+        self.activity = ""
         self.is_simulated = facts["simulated"]
         self._take_rows(jobs.Snapshot(scan.readings))
         total = facts["points_planned"] and facts["points_planned"] * len(scan.course.settings)
@@ -227,10 +225,8 @@ class ScanRun(QObject):
                 self.activity = text
             case events.Heading(step):
                 name = "Reference point" if step.role == "reference" else f"Point {step.point}"
-                self.activity, self.probe_mm = (
-                    f"{name} at {triple_text(step.position_mm)} mm",
-                    step.position_mm,
-                )
+                self.activity = f"{name} at {triple_text(step.position_mm)} mm"
+                self.probe_mm = step.position_mm
             case events.Measured(step=step):
                 self.progress, self._is_map_stale = message.progress, True
                 values_uT = np.r_[message.field_uT, np.nan]

@@ -151,10 +151,8 @@ class Dots(Chart):
     def show_whole(self) -> None:
         values = np.array(list(self.series.values()))
         if np.isfinite(values).any():
-            x_range, y_range = (
-                (self.x_values.min(), self.x_values.max()),
-                (np.nanmin(values), np.nanmax(values)),
-            )
+            x_range = (self.x_values.min(), self.x_values.max())
+            y_range = (np.nanmin(values), np.nanmax(values))
             self.frame.setRange(xRange=x_range, yRange=y_range, padding=0.04)
 
     def follow_theme(self) -> None:

@@ -116,11 +116,9 @@ class SliceView(Plot):
         self.mouseMoveEvent(event)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        point, moved, self._grip = (
-            self.point_at(event.position()),
-            event.position() - self._grip,
-            event.position(),
-        )
+        point = self.point_at(event.position())
+        moved = event.position() - self._grip
+        self._grip = event.position()
         self.hovered.emit(point)
         if self.sheet and event.buttons() & (Qt.MouseButton.RightButton | Qt.MouseButton.MiddleButton):
             self.panned.emit(self._in_space(self._mm_per_px * (-moved.x(), moved.y())))
