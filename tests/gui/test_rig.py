@@ -35,6 +35,7 @@ def test_connect_home_jog_and_null(operator, page):
     operator.type(page.field.at.boxes[1], "0")
     operator.press("Null the field")
     operator.wait(lambda: page.field.state.isVisible() and np.linalg.norm(shown_field(page)) < 0.5)
+    assert page.field.target.get() == [0, 0, 0]
     chart, shown = (
         page.reading.chart,
         [one.text().split()[0].replace("−", "-") for one in page.reading.values],

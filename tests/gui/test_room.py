@@ -108,6 +108,11 @@ def test_each_analysis_has_a_form_and_its_picture(operator, map_page):
     name, drawn = next(iter(page.pictures.stack.currentWidget().curves.items()))
     assert np.array_equal(drawn.yData, page.view.result.path_mm[:, "xyz".index(name)])
 
+    page.view.say("A long result.\n" * 13)
+    assert not faults_of(operator.window) and page.view.visibleRegion().boundingRect() != page.view.rect()
+    page._make_room()
+    assert not faults_of(operator.window) and page.view.visibleRegion().boundingRect() == page.view.rect()
+
     wiggles = formula(lambda x, y, z: (0, 1e6 * np.cos(z / 3) * (1 + z / 9000), 0))
     page.pictures.show_result(found := mm.undulator(Exact(wiggles, mm.Box((0, 0, 0), (10, 4, 300)))))
     operator.open_tab(page.pictures.tabs, "Phase errors")

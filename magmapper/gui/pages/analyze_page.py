@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QTabBar
 
 from magmapper.analysis.catalogue import ANALYSES
@@ -38,6 +39,7 @@ from magmapper.gui.widgets.result_pictures import ResultPictures
 from magmapper.gui.widgets.result_view import ResultView
 from magmapper.gui.widgets.veil import WORKING, Veil
 
+LAYOUT_MS = 50
 HINT = "Choose the options, and press “Work it out”."
 
 
@@ -62,8 +64,11 @@ class AnalyzePage(Page):
         uses = column(row(STRETCH, EnlargeButton()), self.save, self.shim.buttons, STRETCH, gap=4)
         body = row(words, uses, grow=words)
         numbers = Card().add(body, self.warnings, grow=body, gap=0)
+        self._hidden_px = words.verticalScrollBar().maximum
+        self._laid_out = QTimer(self, singleShot=True, interval=LAYOUT_MS)
+        self._laid_out.timeout.connect(self._make_room)
         self._veils = Veil(words), Veil(self.pictures.stack)
-        right = down({numbers: 200, self.pictures: 350}, fixed=[numbers])
+        self._right = right = down({numbers: 200, self.pictures: 350}, fixed=[numbers])
         panes = across({left: 370, right: 970}, fixed=[left])
         heading = Card().add(row(self.tabs, self.chooser, grow=self.chooser, gap=2 * MARGIN))
         heading.body.setContentsMargins(MARGIN, 4, MARGIN, 4)
@@ -108,6 +113,7 @@ class AnalyzePage(Page):
         if made and made.value is not self.view.result:
             self.view.show_result(made.value)
             self.pictures.show_result(made.value)
+            self._laid_out.start()
         for veil in self._veils:
             veil.say(WORKING if self._worker.is_busy else made.origin.change if made else "")
         for button in (self.save, self.pictures.save):
@@ -115,6 +121,12 @@ class AnalyzePage(Page):
         self.warnings.show_entries(entry, beside=made.value.warnings if made else ())
         self.warnings.setVisible(not self.warnings.details.isHidden())
         self.shim.take(made if self.kind == "shim" and not self._worker.is_busy else None)
+
+    def _make_room(self) -> None:
+        """For a long table, up to half of the page."""
+        numbers_px, pictures_px = self._right.sizes()
+        if (more_px := min(self._hidden_px(), (pictures_px - numbers_px) // 2)) > 0:
+            self._right.setSizes([numbers_px + more_px, pictures_px - more_px])
 
     def _run(self) -> None:
         entry, kind, form = self._entry, self.kind, self.forms[self.kind]

@@ -219,7 +219,7 @@ class StageCard(Card):
 class FieldCard(Card):
     def __init__(self, rig: RigLink) -> None:
         self.state = Badge()
-        self.null = Button("Null the field", lambda: self._set_field((0.0, 0.0, 0.0)))
+        self.null = Button("Null the field", self._null)
         self.off = Button("Coils off", rig.stop)
         super().__init__("Coils", self.state, STRETCH, self.null, self.off)
         self._rig = rig
@@ -247,6 +247,10 @@ class FieldCard(Card):
         ageing.timeout.connect(self._show_currents)
         ageing.start()
         self._refresh()
+
+    def _null(self) -> None:
+        self.target.put((0, 0, 0))  # or "Held" would stand beside another field
+        self._set_field((0.0, 0.0, 0.0))
 
     def _set_field(self, center_uT: tuple[float, float, float]) -> None:
         at_mm = self.at.vector()

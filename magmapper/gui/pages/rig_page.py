@@ -50,7 +50,7 @@ class RigPage(Page):
         doctor_card = Card("Health", STRETCH, self.doctor).add(findings, grow=findings)
         first = down({rig_card: 330, doctor_card: 270})
         middle = down({self.reading: 450, self.stage: 150}, fixed=[self.stage])
-        last = down({self.field: 240, self.calibration: 360}, fixed=[self.field])
+        last = down({self.field: 205, self.calibration: 395}, fixed=[self.field])
         self.fill(across({first: 380, middle: 540, last: 420}, fixed=[first, last]))
         self._rig.changed.connect(self._refresh)
         self._examined: Origin | None = None
