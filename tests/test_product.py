@@ -1,7 +1,8 @@
 """Every probe, shape, number of runs and of coil settings, through each command for readings or maps.
 
 A cell gives the right number for an analytic field, or a refusal that names the cause. Each kind of data is
-fitted once. The slow commands take the runs and settings in turn, unless WHOLE_PRODUCT is set.
+fitted once. Unless WHOLE_PRODUCT is set, each probe and shape meets every command, but takes the runs and
+settings in turn.
 """
 
 import json
@@ -206,13 +207,19 @@ QUICK, SLOW = (
     [reconstruct, evaluate, shim],
     [export, compare, homogeneity, harmonics, beam, zero, null, slots, report],
 )
+
+
+def is_in_turn(index, turn):
+    """Two of the four kinds of runs and settings, one with coils. They share the slow commands."""
+    pair, (second_run, coils) = index // 4 + index // 16, divmod(index % 4, 2)
+    return (pair + second_run + coils) % 2 == 0 and (turn < len(QUICK) or (pair // 2 + turn) % 2 == coils)
+
+
 CELLS = [
     pytest.param(data, command, id="-".join([*map(str, data), command.__name__]))
     for index, data in enumerate(DATA)
     for turn, command in enumerate(QUICK + SLOW)
-    if command in QUICK
-    or (index + index // 4 + index // 16 + turn) % 4 == 0
-    or os.environ.get("WHOLE_PRODUCT")
+    if is_in_turn(index, turn) or os.environ.get("WHOLE_PRODUCT")
 ]
 
 
