@@ -18,10 +18,12 @@ SMALL = {"volume": {"size_mm": [80, 80, 80]}, "field": None}
 NEAR_HOME = {"origin_mm": [-50, -50, -50]}
 
 
-def test_the_scan_says_that_motors_add_a_field(tmp_path, cli):
+def test_a_sweeps_fit_says_that_motors_add_a_field(tmp_path, cli):
     rig = {"simulation": {"motor_field_uT": [0.2, -0.1, 0.2]}, "stage": NEAR_HOME}
     outcome = cli("scan", write_plan(tmp_path, rig, points={"pattern": "sweep", "duration_s": 80}, **SMALL))
-    assert outcome.status == 0 and "Moving and still readings disagree" in outcome.out
+    assert outcome.status == 0 and "magmapper reconstruct" in outcome.err
+    findings = mm.reconstruct(mm.read(tmp_path / "plan.h5")).summary["findings"]
+    assert any(one["kind"] == "motion" and "motors add a field" in one["message"] for one in findings)
 
 
 def test_the_stage_s_scatter_is_fitted_leg_by_leg(tmp_path):

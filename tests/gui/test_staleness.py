@@ -219,7 +219,7 @@ def test_a_random_walk_finds_no_stale_result_that_is_live(held, operator, page, 
             assert largest_A <= float(inputs["limit"] or 3) + 0.003
 
     steps = [edit, change_goal, cancel, leave_and_return, switch_off, change_rig, change_data]
-    for step in rng.choices([*steps, work, finish, apply], [2] * len(steps) + [5, 8, 7], k=80):
+    for step in [apply, *rng.choices([*steps, work, finish, apply], [2] * len(steps) + [5, 8, 7], k=80)]:
         step()
         is_fresh = known["made"] == inputs and not known["asked"]
         uses = (page.view, page.pictures.stack, page.shim.apply, page.shim.refine, page.shim.show_map)
