@@ -5,6 +5,7 @@ import zipfile
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 import xarray
 from scipy.io import savemat
@@ -153,6 +154,10 @@ def test_nested_json_in_an_archive(tmp_path):
     with zipfile.ZipFile(tmp_path / "map.zip", "w") as archive:
         archive.writestr("log.json", json.dumps({"first": rows[:9], "second": rows, "gain": 2}))
     assert_one_round(tmp_path / "map.zip", 64, sheet="log.json:second", **UNITS)
+
+
+def test_json_rows_that_are_keyed_by_their_numbers(saved):
+    assert_magnet(read(saved(pd.DataFrame(TABLE, columns=HEADER).to_json(), "frame.json")), 64)
 
 
 def test_json_lines_with_numbers_as_text(saved):

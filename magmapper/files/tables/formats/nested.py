@@ -20,6 +20,8 @@ def arrays_in(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
         value = {key: getattr(value, key) for key in value._fieldnames}
     if isinstance(value, np.ndarray) and value.dtype.kind == "O":
         value = np.squeeze(value).tolist()
+    if isinstance(value, dict) and value and list(value) == [str(number) for number in range(len(value))]:
+        value = list(value.values())  # as pandas writes a list
     if isinstance(value, dict):
         for key, member in value.items():
             if not str(key).startswith("__"):
