@@ -1,6 +1,7 @@
 """The numbers in the report's tables that a map's summary does not hold."""
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from magmapper.physics.fields.misalignment import TYPICAL_TURN
 from magmapper.physics.units import left_open
 
 _SAMPLED = 200
+_KNOWN_AXES: WeakKeyDictionary[FieldMap, str] = WeakKeyDictionary()
 
 
 class Middle(NamedTuple):
@@ -41,6 +43,12 @@ class Maxwell(NamedTuple):
 
 def known_axes(field_map: FieldMap) -> str:
     """Those along which the readings fix the field: all three on a midplane whose symmetry is stated."""
+    if field_map not in _KNOWN_AXES:  # most parts of a report ask, and the errors are costly
+        _KNOWN_AXES[field_map] = _sampled_axes(field_map)
+    return _KNOWN_AXES[field_map]
+
+
+def _sampled_axes(field_map: FieldMap) -> str:
     if (limit := open_above_uT(field_map.summary)) == np.inf:
         return AXES
     points = field_map.readings.positions_mm

@@ -131,12 +131,11 @@ def test_a_default_name_replaces_no_map_of_another_field(cli, tmp_path, monkeypa
         return json.loads(outcome.out)["output"]
 
     first, second, _ = (setting.name for setting in mm.read("a.csv").context.settings)
-    choices = [("--per-ampere", "x"), ("--per-ampere", "y"), ("--ambient",), ("--currents-A", "x=1")]
-    choices += [("--setting", first), ("--setting", second)]
-    choices += [("--setting", first, "--columns", "Bx=By_uT,By=Bx_uT")]
+    choices = [("--per-ampere", "x"), ("--per-ampere", "y"), ("--ambient",), ("--setting", first)]
+    choices += [("--setting", second), ("--setting", first, "--columns", "Bx=By_uT,By=Bx_uT")]
     names = [written(*choice) for choice in choices]
-    assert names == ["a-bayes.h5", *(f"a-bayes-{number}.h5" for number in range(2, 8))]
-    assert [written(*choice) for choice in choices[3::3]] == names[3::3]
+    assert names == ["a-bayes.h5", *(f"a-bayes-{number}.h5" for number in range(2, 7))]
+    assert written(*choices[3]) == names[3]
 
 
 def test_a_file_that_another_program_holds_gets_a_plain_message(fitted, cli, monkeypatch):

@@ -149,5 +149,5 @@ def test_the_difference_is_saved_as_a_map(cli, box_map, tmp_path):
     assert saved.std(points) == pytest.approx(np.hypot(changed.std(points), box_map.std(points)))
     assert np.std((saved.field(points) - screw(points)) / saved.std(points)) < 2
     assert cli("report", tmp_path / "change.h5", "-o", tmp_path / "change.html").status == 0
-    from_model = mm.compare(changed, screw).to_map()
-    assert from_model.field(points) == pytest.approx(changed.field(points) - screw(points), abs=0.003)
+    from_model = mm.compare(changed, slope := lambda at: STEEPER(at) / 50).to_map()
+    assert from_model.field(points) == pytest.approx(changed.field(points) - slope(points), abs=0.003)

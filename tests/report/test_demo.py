@@ -36,6 +36,13 @@ def test_without_torch_and_then_again_with_it(cli, tmp_path, monkeypatch):
     before = {path: path.read_bytes() for path in folder.iterdir()}
     for drawing in ("save_picture", "write_report"):  # slow, and tested by the first run
         monkeypatch.setattr(f"magmapper.studies.demo.{drawing}", lambda *arguments, **options: None)
+    monkeypatch.setattr("magmapper.studies.demo._scan", lambda *_: mm.read(folder / "scan.h5"))
+    monkeypatch.setattr(
+        "magmapper.studies.demo.reconstruct",
+        lambda readings, method, **_: (
+            mm.reconstruct(readings, method) if method == "pinn" else mm.load_map(folder / f"{method}.h5")
+        ),
+    )
     second = cli("demo", folder)
     assert second.status == 0 and (folder / "run-2" / "pinn.h5").exists()
     assert held_out_errors(second.out)["PINN"] < found["multipole"] / 10

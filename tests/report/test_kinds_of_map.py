@@ -23,7 +23,7 @@ def page_of(field_map, folder):
 
 
 @pytest.mark.parametrize("name", ["Bz", "|B|"])
-def test_one_number_per_point(name, tmp_path):
+def test_one_number_per_point(name, tmp_path, sketches):
     plain = readings_in(count=100)
     field, central = plain.field_uT, true_field(np.array(BOX.center_mm))
     if name == "Bz":
@@ -56,7 +56,7 @@ def test_one_plane(tmp_path):
     assert page.number("Mean") == pytest.approx(np.linalg.norm(field, axis=1).mean(), rel=0.01)
 
 
-def test_a_line_is_drawn_as_a_curve(tmp_path):
+def test_a_line_is_drawn_as_a_curve(tmp_path, sketches):
     points = nodes_of([np.zeros(1), np.zeros(1), np.linspace(-40, 40, 21)])
     field = true_field(points) + np.random.default_rng(0).normal(0, NOISE_uT, points.shape)
     field_map = plain_fit(mm.Readings(points, field * [np.nan, np.nan, 1]))
@@ -69,7 +69,7 @@ def test_a_line_is_drawn_as_a_curve(tmp_path):
     assert curve.series["Bz"][0] == pytest.approx(true_field(np.outer(curve.x, [0, 0, 1]))[:, 2], abs=0.1)
 
 
-def test_two_components_of_three(tmp_path):
+def test_two_components_of_three(tmp_path, sketches):
     plain = readings_in(count=100)
     field_map = plain_fit(replace(plain, values_uT=plain.field_uT * [1, np.nan, 1]))
     page = page_of(field_map, tmp_path)
@@ -78,10 +78,10 @@ def test_two_components_of_three(tmp_path):
     assert re.findall(r"<!-- (B.) \(", page.images["Field components"]) == ["Bx"]
 
 
-def test_a_dipoles_fringe_has_no_ppm_and_no_slice_stands_twice(tmp_path):
+def test_a_dipoles_fringe_has_no_ppm_and_no_slice_stands_twice(tmp_path, sketches):
     points = nodes_of([np.linspace(-10, 10, 3), np.zeros(1), np.linspace(-60, 60, 13)])
     poles = dipole((0, 40, 0), (0, 1e8, 0))(points) + dipole((0, -40, 0), (0, 1e8, 0))(points)
-    field = (poles + np.random.default_rng(0).normal(0, 1, points.shape)) * [np.nan, 1, np.nan]
+    field = (poles + np.random.default_rng(0).normal(0, 10, points.shape)) * [np.nan, 1, np.nan]
     field_map = mm.reconstruct(mm.Readings(points, field), symmetry="normal:y=0", self_calibration=False)
     page = page_of(field_map, tmp_path)
     assert "ppm" not in page.text
@@ -91,7 +91,7 @@ def test_a_dipoles_fringe_has_no_ppm_and_no_slice_stands_twice(tmp_path):
     assert re.findall(r"<!-- (.) = ", page.images["The measured component"]) == ["x", "y", "z"]
 
 
-def test_two_turned_probes_and_two_files(tmp_path):
+def test_two_turned_probes_and_two_files(tmp_path, sketches):
     plain = readings_in(count=130)
     probe, run = np.arange(len(plain)) % 2, np.arange(len(plain)) // 2 % 2
     turns = Rotation.from_rotvec(np.outer(probe, [0, 0, np.pi / 2])).as_matrix()

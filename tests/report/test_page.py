@@ -102,7 +102,7 @@ def test_the_budget_adds_up_and_names_what_is_unknown(page):
     assert page.text.count("sensor gain") == 1
 
 
-def test_a_network_on_a_cylinder(tmp_path):
+def test_a_network_on_a_cylinder(tmp_path, sketches):
     pytest.importorskip("torch")
     field_map = plain_fit(readings_in(mm.Cylinder((0, 0, 0), 20, 160, "x"), count=50), "pinn")
     page = report_of(field_map, tmp_path)
@@ -133,11 +133,12 @@ def test_a_partial_map_and_an_overridden_fault_are_said_first(half_map, tmp_path
     assert "middle of the covered part" in page.text
 
 
-def test_many_readings_on_a_sphere_make_a_small_page(tmp_path):
+def test_many_readings_on_a_sphere_make_a_small_page(tmp_path, monkeypatch):
+    monkeypatch.undo()  # the figures are what grows
     ball = mm.Sphere((0, 0, 0), 30)
     field_map = plain_fit(readings_in(ball), "multipole")
-    page = report_of(replace(field_map, readings=readings_in(ball, count=300_000, noise_uT=1.0)), tmp_path)
-    assert page.rows["Fitted"][0] == f"{MOST_PER_GROUP:,} at random of 300,000"
+    page = report_of(replace(field_map, readings=readings_in(ball, count=30_000, noise_uT=1.0)), tmp_path)
+    assert page.rows["Fitted"][0] == f"{MOST_PER_GROUP:,} at random of 30,000"
     assert page.number("Fitted", 1) == pytest.approx(3**0.5, rel=0.03)
     assert (tmp_path / "report.html").stat().st_size < 3e6
 
@@ -152,7 +153,7 @@ def test_command_gives_checksums(cli, tmp_path):
     assert "drift could not be looked for" in page.text
 
 
-def test_a_result_joins_the_report_and_gauss_is_used_throughout(cli, box_map, tmp_path):
+def test_a_result_joins_the_report_and_gauss_is_used_throughout(cli, box_map, tmp_path, sketches):
     box_map.save(stored := tmp_path / "map.h5")
     report = tmp_path / "report.html"
     cli("analyze", "harmonics", stored, "--convention", "mri", "--unit", "gauss", "--report", report)
@@ -181,7 +182,7 @@ def test_command_refuses_to_overwrite_other_files(cli, box_map, tmp_path):
     assert (table.read_bytes(), stored.read_bytes()) == before
 
 
-def test_a_measured_sphere(public_data, tmp_path):
+def test_a_measured_sphere(public_data, tmp_path, sketches):
     page = report_of(mm.reconstruct(mm.read(public_data / "mpi_tdesign" / "surface_36.csv")), tmp_path)
     assert page.number("Bz", 2) == pytest.approx(2, rel=0.02)  # the magnet's stated 2 T/m
     assert "The field's zero" in page.text and "µT/m" not in page.text

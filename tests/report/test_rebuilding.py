@@ -10,7 +10,7 @@ import magmapper as mm
 from magmapper.physics.arrays import nodes_of
 from magmapper.report.rebuilding import rebuild_words, rebuilding
 from magmapper.shell import quoted
-from tests.analysis.test_saturation import scanned
+from tests.analysis.test_saturation import POINTS, scanned
 from tests.report.samples import Page, readings_in, write_readings
 
 PLAN = """
@@ -37,7 +37,7 @@ def assert_rebuilt(original):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="runs a POSIX shell")
 def test_the_command_in_the_report_gives_the_same_map_in_a_real_shell(tmp_path):
-    readings = readings_in(checks=10)
+    readings = readings_in(count=30, checks=10)
     name = "-it's $HOME; `touch hit` & <b> µ.csv"
     rows = np.c_[readings.positions_mm / 10, readings.field_uT * (-1, 1, 1) / 100]
     np.savetxt(tmp_path / name, rows, delimiter=",", header="a,b,c,Bx,By,Bz", comments="")
@@ -82,7 +82,7 @@ def test_coil_settings(cli, tmp_path):
 
 def test_the_falling_branch_of_a_magnet(cli, tmp_path):
     loop = [(100, 0, 3), (300, 0, 3), (500, 0, 3), (600, 0, 0), (500, 0, -3), (300, 0, -3)]
-    original = scanned(tmp_path, loop).at({"main": 300}, "falling")
+    original = scanned(tmp_path, loop, points=lambda rng: POINTS[::2]).at({"main": 300}, "falling")
     assert cli(*rebuild_words(original)[1:]).status == 0
     assert_rebuilt(original)
     assert cli("reconstruct", "ramp.csv", "--branch=falling").status == 2

@@ -74,7 +74,8 @@ def test_grids(arrays, indexing):
         read(arrays(x_mm=TICKS[0], y_mm=TICKS[0], z_mm=TICKS[2], Bz_uT=np.ones((2, 2, 4))))
 
 
-def test_damaged_matlab_file_does_not_crash(tmp_path):
+def test_damaged_matlab_file_does_not_crash(tmp_path, monkeypatch):
+    monkeypatch.undo()
     path = tmp_path / "map.mat"
     savemat(path, {"data": MATRIX})
     assert_clean(read(path, **TOLD), TWICE)

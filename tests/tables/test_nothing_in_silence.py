@@ -125,19 +125,14 @@ def matlab_hdf5(path, content):
 
 @pytest.mark.parametrize("save", [savemat, matlab_hdf5])
 def test_structs_with_like_names(tmp_path, save):
-    is_quick = save is matlab_hdf5  # the older format is read in a process of its own
     path, places = tmp_path / "map.mat", dict(zip(HEADER, NODES.T, strict=False))
     on, off = (dict(zip(HEADER[3:], field.T, strict=True)) for field in (magnet(NODES), EARTH + 0 * NODES))
-    for content in ({"on": places | on, "zero": places | off}, places | {"on": on, "zero": off})[
-        : 1 + is_quick
-    ]:
+    for content in ({"on": places | on, "zero": places | off}, places | {"on": on, "zero": off}):
         save(path, content)
         with pytest.raises(OptionNeeded) as raised:
             read(path)
         assert raised.value.questions[0].choices == ("on", "zero")
         np.testing.assert_array_equal(read(path, sheet="on").field_uT, magnet(NODES))
-    if not is_quick:
-        return
     save(path, places | on | {"zero": off})
     with pytest.raises(OptionNeeded) as raised:
         read(path)

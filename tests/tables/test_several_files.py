@@ -126,7 +126,7 @@ def test_scans_that_differ_in_a_small_current_keep_their_settings(saved, tmp_pat
 def test_a_map_of_several_files_protects_and_names_them_all(cli, files, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cube = 10.0 * np.indices((4, 4, 4)).reshape(3, -1).T
-    rows = np.c_[cube, cube * [1, 1, -2] + 50].astype(str).tolist()
+    rows = np.c_[cube, np.random.default_rng(0).normal(cube * [1, 1, -2] + 50, 0.1)].astype(str).tolist()
     paths = [path.name for path in files(text(rows=rows[::2]), text(rows=rows[1::2]))]
     outcome = cli("reconstruct", *paths, "--method=multipole", "--no-self-calibration", "-o", "map.h5")
     assert outcome.status == 0 and "Read 2 files: x, y, z in mm; Bx, By, Bz in µT" in outcome.err
@@ -145,7 +145,9 @@ def test_the_map_of_one_file_and_that_of_several_do_not_replace_each_other(cli, 
     rows = np.c_[cube, cube * [1, 1, -2] + 50].astype(str).tolist()
     paths = files(text(rows=rows), text(rows=(np.array(rows[::2], float) + 1e-3).astype(str).tolist()))
     for some in (paths[:1], paths, paths):
-        assert cli("reconstruct", *some, "--method=multipole", "--no-self-calibration").status == 0
+        assert (
+            cli("reconstruct", *some, "--method=multipole", "--order=2", "--no-self-calibration").status == 0
+        )
     assert {path.name: len(mm.load_map(path).readings) for path in tmp_path.glob("*.h5")} == {
         "run1-multipole.h5": 64,
         "run1-multipole-2.h5": 96,

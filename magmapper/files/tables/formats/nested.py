@@ -64,7 +64,7 @@ def _in_list(members: list[Any], name: str) -> Iterator[tuple[str, np.ndarray]]:
             yield f"{name}({number}){'' if key[:1] in '(' else '.'}{key}", array
 
 
-def _convert(source: str, target: str) -> None:
+def convert(source: str, target: str) -> None:
     from scipy.io import loadmat
 
     arrays = dict(arrays_in(loadmat(source, squeeze_me=True, struct_as_record=False)))
@@ -73,4 +73,4 @@ def _convert(source: str, target: str) -> None:
 
 
 if __name__ == "__main__":
-    _convert(*sys.argv[1:])
+    convert(*sys.argv[1:])
