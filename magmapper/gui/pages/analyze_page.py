@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QTimer
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QTabBar
 
 from magmapper.analysis.catalogue import ANALYSES
@@ -82,6 +83,9 @@ class AnalyzePage(Page):
     @property
     def kind(self) -> str:
         return list(self.forms)[self.tabs.currentIndex()]
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._laid_out.start()
 
     def _begin_anew(self) -> None:
         """No table may stay beside the name of another map or analysis."""
