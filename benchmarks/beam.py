@@ -52,7 +52,9 @@ def track(seed: int, radius_mm: float) -> tuple[float, ...]:
     misses = np.abs(found.normal_units - 1e4 * normal_Tm / normal_Tm[0])[1:]
     return (
         abs(found.bend_deg / bend_deg - 1),
-        misses.max(),
+        misses[:3].max(),
+        misses[3:].max(),
+        found.std_normal_units[4:].max(),
         abs(found.bend_deg - bend_deg) < 1.96 * found.std_bend_deg,
         np.mean(misses < 1.96 * found.std_normal_units[1:]),
     )
@@ -90,7 +92,11 @@ def saturation(seed: int) -> tuple[float, ...]:
     return *errors, *covers
 
 
-TRACK = 1 / 2, ("bend, relative", "b2 to b6 (units)"), ("bend", "multipoles")
+TRACK = (
+    1 / 2,
+    ("bend, relative", "b2 to b4 (units)", "b5 and b6", "their stated error"),
+    ("bend", "multipoles"),
+)
 CASES = {
     "curved dipole": (partial(track, radius_mm=magnets.ARC_RADIUS_MM), *TRACK),
     "straight dipole": (partial(track, radius_mm=1e9), *TRACK),
