@@ -16,7 +16,7 @@ import numpy as np
 
 import magmapper as mm
 from benchmarks.seeds import over_seeds, parse_options
-from magmapper.studies import beam_magnets as magnets
+from tests.harness import beam_magnets as magnets
 
 NOISE_uT, RADIUS_MM, MIDPLANE = 20.0, 12.0, "normal:y=0"
 CURRENTS_A = np.arange(100.0, 601, 100)

@@ -38,7 +38,6 @@ class DriverInfo:
     kind: Kind
     title: str
     options: tuple[Option, ...]
-    has_twin: bool
 
 
 def describe(kind: Kind) -> list[DriverInfo]:
@@ -62,7 +61,7 @@ def describe_driver(kind: Kind, name: str) -> DriverInfo:
         _option(parameter, helps.get(parameter.name, "")) for parameter in options_of(kind, factory)
     )
     title = summary.partition("\n")[0].rstrip(".") or name
-    return DriverInfo(name, kind, title, options, has_twin=name in BUILT_IN[kind])
+    return DriverInfo(name, kind, title, options)
 
 
 def _option(parameter: inspect.Parameter, explanation: str) -> Option:

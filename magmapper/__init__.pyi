@@ -24,12 +24,12 @@ from .files.data import read as read
 from .fit.checks.checking import check as check
 from .fit.checks.findings import DataFaultError as DataFaultError
 from .fit.coil_maps import coil_maps as coil_maps
-from .fit.exporting import export as export
-from .fit.exporting import to_magpylib as to_magpylib
-from .fit.projection import multipoles as multipoles
 from .fit.reconstruction import reconstruct as reconstruct
+from .maps.exporting import export as export
+from .maps.exporting import to_magpylib as to_magpylib
 from .maps.field_map import FieldMap as FieldMap
 from .maps.field_map import load_map as load_map
+from .maps.projection import multipoles as multipoles
 from .physics.geometry.volumes import Box as Box
 from .physics.geometry.volumes import Cylinder as Cylinder
 from .physics.geometry.volumes import Sphere as Sphere

@@ -29,8 +29,7 @@ def test_no_imports_run_in_a_circle():
     """Those inside functions count too, but for the methods that show readings and maps in a notebook."""
     graph = grimp.build_graph("magmapper", "drivers", exclude_type_checking_imports=True, cache_dir=None)
     imports = {
-        module: graph.find_modules_directly_imported_by(module)
-        - {"magmapper.report.notebook", "magmapper.maps.labelled"}
+        module: graph.find_modules_directly_imported_by(module) - {"magmapper.report.notebook"}
         for module in graph.modules
     }
 

@@ -38,7 +38,6 @@ from magmapper.analysis.beam_terms import (
     term_fields,
 )
 from magmapper.errors import InputError
-from magmapper.fit.projection import require_order
 from magmapper.maps.posterior import (
     ROUNDING,
     Uncertain,
@@ -49,6 +48,7 @@ from magmapper.maps.posterior import (
     sampled,
     with_errors,
 )
+from magmapper.maps.projection import require_order
 from magmapper.physics.arrays import AXES, Array
 from magmapper.progress import stage
 

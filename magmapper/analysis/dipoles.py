@@ -149,7 +149,7 @@ def find_dipoles(field_map: FieldMap, minus: FieldMap | None = None, *, most: in
     if not (field_map.has_std and (minus is None or minus.has_std)):
         raise InputError("Telling a dipole from noise needs error bars. The bayes method gives them.")
     require_direction(field_map, "the dipoles")
-    search = _Search(rows := _data(field_map, minus), field_map.volume)
+    search = _DipoleFit(rows := _data(field_map, minus), field_map.volume)
     order, places, count = 1, search.places(1, most), search.count
     richer = [order for order in range(2, _HIGHEST_ORDER + 1) if 2 * order * (order + 2) < count]
     for trial in each(richer, "Trying backgrounds"):
@@ -248,7 +248,7 @@ def _data(field_map: FieldMap, minus: FieldMap | None) -> _Rows:
     return rows._replace(values_uT=rows.values_uT - known, noise_uT=noise, modes_uT=errors)
 
 
-class _Search:
+class _DipoleFit:
     """Least squares in units of the errors, with the background projected out."""
 
     def __init__(self, rows: _Rows, volume: Volume) -> None:

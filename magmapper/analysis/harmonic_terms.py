@@ -23,7 +23,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from magmapper.analysis.results import NOT_IN_JSON, Curve, Result, Table, cells, place_text
-from magmapper.fit.projection import MAX_ORDER, OnSphere, on_sphere, projected, require_order
 from magmapper.maps.posterior import (
     ROUNDING,
     Uncertain,
@@ -37,6 +36,7 @@ from magmapper.maps.posterior import (
     require_positive,
     summed_up,
 )
+from magmapper.maps.projection import MAX_ORDER, OnSphere, on_sphere, projected, require_order
 from magmapper.maps.regions import largest_sphere
 from magmapper.maps.summary import open_above_uT
 from magmapper.maps.summary_types import Summary

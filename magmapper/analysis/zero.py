@@ -161,7 +161,7 @@ def field_zero(field_map: Uncertain, near_mm: ArrayLike | None = None) -> FieldZ
     Raises:
         NoMinimumError: If |B| is least at the map's edge.
     """
-    search = _Search(
+    search = _Descent(
         field_map, middle_mm(field_map) if near_mm is None else as_vectors(near_mm, "near_mm")[0]
     )
     if not field_map.covers(search.home[None])[0]:
@@ -213,7 +213,7 @@ def field_zero(field_map: Uncertain, near_mm: ArrayLike | None = None) -> FieldZ
     )
 
 
-class _Search:
+class _Descent:
     """Newton's method in a trust region, on ½|B|² plus a faint spring to `home`."""
 
     def __init__(self, source: Uncertain, home: Array) -> None:

@@ -61,14 +61,14 @@ class Design:
 
     def gains(self, taken: Indices) -> Array:
         """How much a reading at each candidate would take off the square error, after those `taken`."""
-        search = _Search(self)
+        search = _Exchange(self)
         for index in taken:
             search.change(index, +1)
         return search.gains()
 
     def choose(self, count: int) -> Indices:
         """The `count` candidates that leave the least mean square error."""
-        search, chosen = _Search(self), []
+        search, chosen = _Exchange(self), []
         for _ in range(count):
             chosen.append(search.best())
             search.change(chosen[-1], +1)
@@ -80,7 +80,7 @@ class Design:
         return np.array(chosen, dtype=np.intp)
 
 
-class _Search:
+class _Exchange:
     """Keeps the covariance of the unknowns with every candidate up to date as readings come and go."""
 
     def __init__(self, design: Design) -> None:

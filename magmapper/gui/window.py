@@ -30,7 +30,7 @@ from magmapper.gui.pages.setup_page import SetupPage
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.theme import STYLE_FOLDER, THEMES, theme
 from magmapper.gui.widgets.basics import column, holder
-from magmapper.gui.widgets.dialogs import Question, ask_to_open
+from magmapper.gui.widgets.dialogs import Confirmation, ask_to_open
 from magmapper.gui.widgets.keyboard import move_focus, tab_stops
 from magmapper.gui.widgets.picture_button import PictureButton
 from magmapper.physics.calibration.calibration_summary import describe
@@ -91,8 +91,8 @@ class Window(QMainWindow):
         bench.rig.asked.connect(self._prompt)
         bench.rig.stopped.connect(self._withdraw_question)
         self._is_leaving = False
-        self._question: Question | None = None
-        self._consent: Question | None = None
+        self._question: Confirmation | None = None
+        self._consent: Confirmation | None = None
         self.menus = self._make_menus()
         # Only now, since Qt would match the sheet anew against every widget at each level of nesting.
         self._follow_theme()
@@ -158,7 +158,9 @@ class Window(QMainWindow):
         if not self._is_leaving and (losses := self._cost_of_leaving()):
             event.ignore()
             if self._question is None:
-                self._question = Question(self, "Close magmapper?", "\n\n".join(losses), "Close", self.leave)
+                self._question = Confirmation(
+                    self, "Close magmapper?", "\n\n".join(losses), "Close", self.leave
+                )
                 self._question.finished.connect(lambda: setattr(self, "_question", None))
             self._question.show()
         elif self.bench.rig.is_open:
@@ -239,7 +241,7 @@ class Window(QMainWindow):
     def _ask_for_consent(self, warning: str, agree: Callable[[], None]) -> None:
         """Stop, or a newer question, takes the place of one that was left open."""
         self._withdraw_question()
-        self._consent = Question(self, "This is a real rig", warning, "Go ahead", agree)
+        self._consent = Confirmation(self, "This is a real rig", warning, "Go ahead", agree)
         self._consent.finished.connect(lambda: setattr(self, "_consent", None))
         self._consent.show()
 

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from magmapper.maps.slices import Plane, Source, plane
-from magmapper.maps.tabulation import Axis, Interpolant
+from magmapper.maps.tabulation import Interpolant, Nodes
 from magmapper.physics.arrays import Array
 
 _NODES_PER_SIDE = 17
@@ -46,10 +46,10 @@ class Preview:
         std = partial(self.source.std, extrapolate=True)
         return Interpolant(lambda points: np.log(np.maximum(std(points), _SMALLEST_STD_uT)), self._axes())
 
-    def _axes(self) -> list[Axis]:
+    def _axes(self) -> list[Nodes]:
         scaled = np.sin(np.linspace(-_CROWDING_RAD, _CROWDING_RAD, _NODES_PER_SIDE)) / np.sin(_CROWDING_RAD)
         extents = zip(self.source.volume.center_mm, self.source.volume.half_size_mm, strict=True)
-        return [Axis.spline(center + half * scaled) for center, half in extents]
+        return [Nodes.spline(center + half * scaled) for center, half in extents]
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,7 +42,7 @@ _POINTS_AT_ONCE = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class Nodes:
     """The nodes along one axis, in mm, and their cardinal functions: (k,) places to (k, nodes) weights."""
 
     nodes_mm: Array
@@ -69,7 +69,7 @@ class Axis:
 class Interpolant:
     """`function`, from (n, 3) points in mm to (n, 3) values, evaluated on the lattice of three axes."""
 
-    def __init__(self, function: FieldFunction, axes: Sequence[Axis]) -> None:
+    def __init__(self, function: FieldFunction, axes: Sequence[Nodes]) -> None:
         nodes = [axis.nodes_mm for axis in axes]
         self._axes, self._values = axes, function(nodes_of(nodes)).reshape(*map(len, nodes), 3)
 
@@ -112,7 +112,7 @@ def tabulate(
     for count in _NODE_COUNTS:
         pulse()
         axes = [
-            Axis.chebyshev(ticks[0], ticks[-1], count) if len(ticks) > count else Axis.exact(ticks)
+            Nodes.chebyshev(ticks[0], ticks[-1], count) if len(ticks) > count else Nodes.exact(ticks)
             for ticks in ticks_mm
         ]
         saving = prod(map(len, ticks_mm)) / prod(len(axis.nodes_mm) for axis in axes)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import magmapper as mm
-from magmapper.studies import beam_magnets
 from tests.analysis.fields import Exact, formula
 from tests.analysis.test_beam import BORE, magnet
+from tests.harness import beam_magnets
 
 SLAB = mm.Box((-20, 0, 0), (160, 12, 800))
 CURVED = beam_magnets.dipole(np.random.default_rng(1), pitch_mm=20)

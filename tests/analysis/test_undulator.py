@@ -5,9 +5,9 @@ import pytest
 from scipy import constants
 
 import magmapper as mm
-from magmapper.studies import beam_magnets
 from tests.analysis.fields import Exact, formula
 from tests.analysis.test_track import Scanned
+from tests.harness import beam_magnets
 
 GAP = mm.Box((0, 0, 0), (10, 4, 400))
 WAVE = 2 * np.pi / 20

@@ -14,9 +14,9 @@ import magmapper as mm
 from magmapper.acquire.rigs.rig_file import load_rig
 from magmapper.acquire.rigs.simulation import true_rig
 from magmapper.analysis.coil_fields import currents_of
-from magmapper.studies import beam_magnets
 from tests.analysis.fields import Exact
 from tests.docs.following import follow_page
+from tests.harness import beam_magnets
 
 
 @pytest.fixture

@@ -14,10 +14,10 @@ from scipy.interpolate import RegularGridInterpolator
 from magmapper.errors import InputError
 from magmapper.files.data import read
 from magmapper.files.exports.grid import Grid
-from magmapper.fit.exporting import export, to_magpylib
-from magmapper.fit.projection import multipoles
 from magmapper.maps.error_bars import ErrorBars
+from magmapper.maps.exporting import export, to_magpylib
 from magmapper.maps.field_map import FieldMap
+from magmapper.maps.projection import multipoles
 from magmapper.maps.tabulation import tabulate
 from magmapper.physics.arrays import nodes_of
 from magmapper.physics.fields.coils import dipole_field

@@ -19,7 +19,7 @@ from scipy.special import factorial, lpmv
 
 from magmapper.errors import InputError
 from magmapper.files.exports.formats import FORMATS
-from magmapper.fit.exporting import export, to_magpylib
+from magmapper.maps.exporting import export, to_magpylib
 from magmapper.physics.geometry.volumes import Box, Sphere
 from tests.exports.maps import BOX, NODES, STEP_MM, TICKS, known_map, truth
 

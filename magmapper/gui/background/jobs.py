@@ -30,7 +30,6 @@ from magmapper.files.data import read
 from magmapper.files.scan_file import is_scan, read_record, scan_path
 from magmapper.files.scan_samples import samples_of
 from magmapper.files.sources import files_of, summary_of
-from magmapper.fit.exporting import export
 from magmapper.fit.kept_fits import fingerprint, joint_fit, keep
 from magmapper.fit.pinn.settings import TrainingStep
 from magmapper.fit.reconstruction import reconstruct
@@ -38,6 +37,7 @@ from magmapper.fit.selecting import setting_names, volume_of
 from magmapper.gui.background.channel import Tell, explained
 from magmapper.gui.background.recipes import FIT_KEYWORDS, Recipe
 from magmapper.gui.titles import symmetry_text
+from magmapper.maps.exporting import export
 from magmapper.maps.field_map import FieldMap, load_map
 from magmapper.maps.slices import BareField
 from magmapper.physics.arrays import Array

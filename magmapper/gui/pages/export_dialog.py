@@ -10,7 +10,6 @@ from magmapper.errors import InputError
 from magmapper.files.exports.formats import FORMATS, MULTIPOLES
 from magmapper.files.exports.grid import Grid
 from magmapper.files.tables.regions import parse_region
-from magmapper.fit.projection import DEFAULT_ORDER
 from magmapper.gui.background import jobs
 from magmapper.gui.state.analysis import Entry
 from magmapper.gui.state.bench import Bench
@@ -18,6 +17,7 @@ from magmapper.gui.widgets.basics import STRETCH, Button, Form, Label
 from magmapper.gui.widgets.dialogs import Dialog, ask_to_save
 from magmapper.gui.widgets.fields import Number, OneOf, Switch, Text, whole_number
 from magmapper.gui.widgets.remarks import Remarks
+from magmapper.maps.projection import DEFAULT_ORDER
 
 REGION_HELP = "A box, in mm:  x=-9:9,y=-9:9,z=10:40\nA cylinder:  r=9,z=10:40\nA sphere:  r=9,z=25"
 

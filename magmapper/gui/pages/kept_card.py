@@ -7,7 +7,7 @@ from magmapper.fit.kept_fits import KeptFit, kept_fits
 from magmapper.gui.background.recipes import Recipe
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.widgets.basics import STRETCH, Button, Card, OneLine
-from magmapper.gui.widgets.dialogs import Question
+from magmapper.gui.widgets.dialogs import Confirmation
 
 
 def _amount(fits: list[KeptFit]) -> str:
@@ -74,4 +74,4 @@ class KeptCard(Card):
         fits = self._chosen()
         what = fits[0].title if len(fits) == 1 else _amount(fits)
         text = f"{what}. The scans and tables stay, and so do maps that you saved under a name."
-        Question(self, "Delete from the kept fits?", text, "Delete", delete).show()
+        Confirmation(self, "Delete from the kept fits?", text, "Delete", delete).show()

@@ -16,7 +16,7 @@ from magmapper.gui.state.analysis import Entry
 from magmapper.gui.state.bench import Bench
 from magmapper.gui.state.origin import Origin
 from magmapper.gui.widgets.basics import STRETCH, Button, Card, OneLine, Page, row, scrolling_text
-from magmapper.gui.widgets.dialogs import Question, ask_to_save
+from magmapper.gui.widgets.dialogs import Confirmation, ask_to_save
 from magmapper.gui.widgets.map_chooser import NO_MAP, MapChooser
 from magmapper.gui.widgets.map_summary import MapSummary
 from magmapper.gui.widgets.panes import EnlargeButton, across, down
@@ -175,7 +175,7 @@ class MapPage(Page):
 
         if (entry := self._entry).is_at_risk:
             text = f"This map has not been saved: {entry.title}."
-            Question(self, "Close the map?", text, "Close it", remove).show()
+            Confirmation(self, "Close the map?", text, "Close it", remove).show()
         else:
             remove()
 

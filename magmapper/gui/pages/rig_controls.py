@@ -35,7 +35,7 @@ from magmapper.gui.widgets.basics import (
     scrolling,
 )
 from magmapper.gui.widgets.charts import Curves
-from magmapper.gui.widgets.dialogs import Question
+from magmapper.gui.widgets.dialogs import Confirmation
 from magmapper.gui.widgets.fields import Currents, Triple
 from magmapper.gui.widgets.panes import EnlargeButton
 from magmapper.gui.widgets.picture_button import PictureButton, caption_of
@@ -201,7 +201,7 @@ class StageCard(Card):
         ]
         if rig.setup.calibration.coils:
             words.append("The coils were calibrated at the old origin, so calibrate them again.")
-        Question(self, "Take this point as the origin?", " ".join(words), "Take it", take).show()
+        Confirmation(self, "Take this point as the origin?", " ".join(words), "Take it", take).show()
 
     def _note(self, reading: Reading) -> None:
         self._at = "" if reading.position_mm is None else f"at {triple_text(reading.position_mm)} mm"

@@ -42,7 +42,7 @@ from magmapper.gui.widgets.basics import (
     scrolling,
     scrolling_text,
 )
-from magmapper.gui.widgets.dialogs import Question, ask_to_save
+from magmapper.gui.widgets.dialogs import Confirmation, ask_to_save
 from magmapper.gui.widgets.fields import Field, Switch, Text
 from magmapper.gui.widgets.panes import across
 from magmapper.gui.widgets.remarks import Remarks
@@ -137,7 +137,7 @@ class SetupPage(Page):
         name, magnet = self.starters.value, self.magnets.value
         if self.is_edited and self._data() != self._base_data():
             self._show_choices()
-            Question(
+            Confirmation(
                 self, "Start anew?", "The changes to this rig have not been saved.", "Discard them", start
             ).show()
         else:

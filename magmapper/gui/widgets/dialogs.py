@@ -30,7 +30,7 @@ class Dialog(QDialog):
         return True
 
 
-class Question(Dialog):
+class Confirmation(Dialog):
     def __init__(self, parent: QWidget, title: str, text: str, yes: str, action: Callable[[], Any]) -> None:
         super().__init__(parent, title)
         self.words = Paragraph(text)
@@ -105,7 +105,7 @@ def ask_to_save(
         ):  # the library refuses to replace a scan, so there is nothing to ask
             chosen(path)
         else:
-            Question(
+            Confirmation(
                 parent, title, f"{path} holds {content.value}.", "Replace it", lambda: chosen(path)
             ).show()
 

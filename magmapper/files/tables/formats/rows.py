@@ -31,7 +31,7 @@ from magmapper.progress import pulse
 
 
 @dataclass
-class Rows:
+class TextRows:
     path: Path
     layout: Layout
     decimal: str

@@ -25,7 +25,7 @@ from magmapper.files.tables.formats.layout import (
     split,
 )
 from magmapper.files.tables.formats.odd_texts import labelled_rows, labels_of, one_column, wide_matrix
-from magmapper.files.tables.formats.rows import Rows
+from magmapper.files.tables.formats.rows import TextRows
 from magmapper.files.tables.limits import (
     MAX_COLUMNS,
     MAX_LINE_LENGTH,
@@ -110,7 +110,7 @@ def parse_text(
         path, layout, sample, options.decimal, head[layout.first_row + SAMPLE_ROWS :]
     )
     numeric = [column for column in numeric_columns(sample) if column < width] or [0]
-    rows = Rows(path, layout, mark, numeric, title[layout.header_line or 0 :], (first, last))
+    rows = TextRows(path, layout, mark, numeric, title[layout.header_line or 0 :], (first, last))
     if not (line_count and is_utf_8 and rows.add_whole_file(line_count)):
         for piece in _pieces(file, "".join(f"{line}\n" for line in head[layout.first_row :])):
             rows.add(piece)
