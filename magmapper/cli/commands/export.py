@@ -51,7 +51,7 @@ def export(
 ) -> None:
     """Write a map as a grid or multipoles, for another program."""
     from magmapper.files.outputs import Content, require_output
-    from magmapper.fit import exporting
+    from magmapper.maps import exporting
     from magmapper.maps.field_map import load_map
 
     field_map = load_map(map_file)
