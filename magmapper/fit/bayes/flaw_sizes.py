@@ -12,7 +12,8 @@ those.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
@@ -25,7 +26,7 @@ _UPPER = 0.9
 """The quantile of a flaw's size that the error bars allow for."""
 _KINSHIP = 4.0
 """What a flaw gains in log odds when another of its family is beyond doubt, and loses when none is."""
-_SWEEPS, _REFUTED = 3, -5.0
+_MOST_ADDED, _REFUTED = 8, -5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,20 +87,18 @@ class Likelihood:
         force = field.pulls[weights] - power * slopes + precision @ field.mean[weights]
         return cls(precision / misfit, force / misfit)
 
-    def given(self, others: Indices, widths: Array) -> "Likelihood":
-        """With the weights `others` integrated out, under Gaussian priors of these `widths`."""
-        across = self.precision[others] * widths[:, None]
-        own = across[:, others] * widths
-        values, vectors = np.linalg.eigh(own)
-        root = vectors.T / np.sqrt(1 + np.maximum(values, 0))[:, None]
-        left = root @ across
-        return Likelihood(
-            self.precision - left.T @ left, self.force - left.T @ (root @ (widths * self.force[others]))
-        )
+    def root(self, others: Indices, widths: Array) -> Array:
+        """R, where Rᵀ R is the covariance of the weights `others` under Gaussian priors of these `widths`."""
+        values, vectors = np.linalg.eigh(widths[:, None] * self.precision[np.ix_(others, others)] * widths)
+        return vectors.T / np.sqrt(1 + np.maximum(values, 0))[:, None] * widths
 
-    def select(self, weights: Indices) -> "Likelihood":
-        """With all the other weights at zero."""
-        return Likelihood(self.precision[np.ix_(weights, weights)], self.force[weights])
+    def given(self, own: Indices, others: Indices, root: Array) -> "Likelihood":
+        """Of the weights `own`, with the `others` of this `root` integrated out, and the rest at zero."""
+        left = root @ self.precision[np.ix_(others, own)]
+        return Likelihood(
+            self.precision[np.ix_(own, own)] - left.T @ left,
+            self.force[own] - left.T @ (root @ self.force[others]),
+        )
 
     def log_factors(self, flaw: Flaw) -> Array:
         """(shapes, scales), where these are the flaw's weights."""
@@ -110,48 +109,60 @@ class Likelihood:
         return np.sum(squares * along**2 / grown - np.log(grown), axis=2) / 2
 
 
-def believed(
-    flaws: Sequence[Flaw], beliefs: Mapping[Flaw, Belief], plain: Callable[[], Likelihood], freer: Likelihood
-) -> dict[Flaw, Belief]:
-    """Revise each flaw in turn, given the rest.
+class Weighing:
+    """Which flaws are present, and how large each is.
 
     A false flaw can make a field look likelier, as by making it smoother or more symmetric. So flaws are
     judged with a `freer` field, where only what no field could explain counts. The `plain` field may only
     speak against a flaw of a stated size.
     """
-    beliefs, ends = dict(beliefs), np.cumsum([len(flaw.modes) for flaw in flaws])
-    columns = {flaw: np.arange(end - len(flaw.modes), end) for flaw, end in zip(flaws, ends, strict=True)}
 
-    def revised(flaw: Flaw) -> Belief:
-        others = [one for one in flaws if one is not flaw and beliefs[one].widths.any()]
-        rest = np.concatenate([columns[one] for one in [flaw, *others]])
-        own, widths = (
-            np.arange(len(flaw.modes)),
-            np.concatenate([[], *(beliefs[one].widths for one in others)]),
-        )
-        has_kin = any(one.family == flaw.family and beliefs[one].log_odds > 2 * _KINSHIP for one in others)
-        log_odds = flaw.log_odds + (_KINSHIP * (2 * has_kin - 1) if flaw.family else 0)
+    def __init__(self, flaws: Sequence[Flaw], plain: Callable[[], Likelihood], freer: Likelihood) -> None:
+        self._plain, self._freer, ends = plain, freer, np.cumsum([len(flaw.modes) for flaw in flaws])
+        self._columns = {
+            flaw: np.arange(end - len(flaw.modes), end) for flaw, end in zip(flaws, ends, strict=True)
+        }
 
-        def log_factors(likelihood: Likelihood) -> Array:
-            return (
-                likelihood.select(rest)
-                .given(np.arange(len(own), len(rest)), widths)
-                .select(own)
-                .log_factors(flaw)
-            )
+    def beliefs(self, before: Mapping[Flaw, Belief]) -> dict[Flaw, Belief]:
+        """Several flaws can stand in for one, so the search starts afresh as well as from those `before`."""
+        kept = {flaw: before[flaw] for flaw in self._columns if before[flaw].widths.any()}
+        certain = {flaw: belief for flaw, belief in kept.items() if flaw.log_odds >= CERTAIN}
+        found = [self._search(certain), *([self._search(kept)] if len(kept) > len(certain) else [])]
+        return dict(before) | max(found, key=self._log_odds)
 
-        factors = log_factors(freer)
-        if flaw.is_tolerated and abs(flaw.log_odds) < CERTAIN and factors.max() > _REFUTED:
-            factors += np.minimum(log_factors(plain())[:, :1] - factors[:, :1], 0)
-        return Belief.of(flaw, factors, log_odds)
+    def _search(self, start: Mapping[Flaw, Belief]) -> dict[Flaw, Belief]:
+        """Each present flaw is revised given the rest, and then the best of the absent ones comes in."""
+        present = dict(start)
+        for _ in range(_MOST_ADDED):
+            for flaw in sorted(present, key=lambda one: one.log_odds):
+                del present[flaw]
+                if (belief := self._given(present, [flaw])[flaw]).widths.any():
+                    present[flaw] = belief
+            absent = self._given(present, [flaw for flaw in self._columns if flaw not in present])
+            best = max(absent, key=lambda flaw: absent[flaw].log_odds, default=None)
+            if best is None or absent[best].log_odds <= 0:
+                return absent | present
+            present[best] = absent.pop(best)
+        return {flaw: replace(one, widths=0 * one.widths) for flaw, one in absent.items()} | present
 
-    # Flaws can stand in for each other, so only the best of those that are absent comes in at a time.
-    for _ in range(_SWEEPS):
-        for flaw in sorted((one for one in flaws if beliefs[one].widths.any()), key=lambda one: one.log_odds):
-            beliefs[flaw] = revised(flaw)
-        absent = {flaw: revised(flaw) for flaw in flaws if not beliefs[flaw].widths.any()}
-        best = max(absent, key=lambda flaw: absent[flaw].log_odds, default=None)
-        beliefs |= {flaw: belief for flaw, belief in absent.items() if flaw is best or belief.log_odds <= 0}
-        if best is None or absent[best].log_odds <= 0:
-            break
-    return beliefs
+    def _log_odds(self, beliefs: Mapping[Flaw, Belief]) -> float:
+        """Of all the present flaws together, against none: each given those before it."""
+        present = [(flaw, one) for flaw, one in beliefs.items() if one.widths.any()]
+        return sum(self._given(dict(present[:k]), [flaw])[flaw].log_odds for k, (flaw, _) in enumerate(present))
+
+    def _given(self, present: Mapping[Flaw, Belief], flaws: Sequence[Flaw]) -> dict[Flaw, Belief]:
+        """What is believed of each of `flaws`, if it were the only one beside those `present`."""
+        others = np.concatenate([np.empty(0, int), *(self._columns[one] for one in present)])
+        root = cache(lambda of: of.root(others, np.concatenate([[], *(one.widths for one in present.values())])))
+
+        def belief(flaw: Flaw) -> Belief:
+            def log_factors(of: Likelihood) -> Array:
+                return of.given(self._columns[flaw], others, root(of)).log_factors(flaw)
+
+            factors = log_factors(self._freer)
+            if flaw.is_tolerated and abs(flaw.log_odds) < CERTAIN and factors.max() > _REFUTED:
+                factors += np.minimum(log_factors(self._plain())[:, :1] - factors[:, :1], 0)
+            has_kin = any(one.family == flaw.family and present[one].log_odds > 2 * _KINSHIP for one in present)
+            return Belief.of(flaw, factors, flaw.log_odds + (_KINSHIP * (2 * has_kin - 1) if flaw.family else 0))
+
+        return {flaw: belief(flaw) for flaw in flaws}

@@ -12,7 +12,7 @@ import numpy as np
 
 from magmapper.fit.bayes.evidence import Objective, Point
 from magmapper.fit.bayes.field_model import FieldModel
-from magmapper.fit.bayes.flaw_sizes import Belief, Likelihood, believed
+from magmapper.fit.bayes.flaw_sizes import Belief, Likelihood, Weighing
 from magmapper.fit.bayes.linearisation import Comparison, Estimate, Linearisation, Problem
 from magmapper.fit.bayes.noise import Noise
 from magmapper.fit.flaws.flaw import Flaw
@@ -238,7 +238,7 @@ class Inference:
             field = system.posterior(freedom * widths, point.posterior.noise, centre)
             return Likelihood.of(field, others, slopes, self._freedom / freedom**2, misfit)
 
-        self.beliefs = believed(flaws, self.beliefs, cache(lambda: likelihood(1)), likelihood(_FREER))
+        self.beliefs = Weighing(flaws, cache(lambda: likelihood(1)), likelihood(_FREER)).beliefs(self.beliefs)
 
     def _first_field(self, points: Array) -> Array:
         """Its components that were measured, since the rest are guesses."""

@@ -22,7 +22,7 @@ _PRIOR_COUNTS = np.r_[10.0, np.full(len(_FACTORS) - 1, 0.002)]
 """Of values on each rung, before any is seen. A lone miss then needs about five deviations to lose its
 pull."""
 _OUTLIER = 20.0
-"""A value whose variance is raised this many times is reported."""
+"""A value is reported if it is given this many times the variance that its miss should have."""
 _FIELD_TAIL = 4.0
 """On the fit's own variance in judging a miss: near sources spring more surprises than a Gaussian."""
 _NEIGHBOURS, _MEDIAN_SQUARE = 12, 0.455
@@ -42,6 +42,7 @@ class Noise:
         slope_squares: (n, c) of the readings by position.
         strengths: (n,) |B|.
         factors: (n, c) on each value's ordinary variance.
+        doubt: (n, c) the variance with which the other values predict each.
     """
 
     problem: Problem
@@ -49,6 +50,7 @@ class Noise:
     slope_squares: Array
     strengths: Array
     factors: Array
+    doubt: Array
 
     @classmethod
     def white(cls, problem: Problem, extra_uT: float) -> "Noise":
@@ -57,7 +59,7 @@ class Noise:
         excess = (
             absurd_rows(values)[:, None] * np.nan_to_num(values - np.nanmedian(values, axis=0)) / extra_uT
         )
-        return cls(problem, extra_uT**2 * _WHITE, zeros, zeros[:, 0], 1 + (1e3 * excess) ** 2)
+        return cls(problem, extra_uT**2 * _WHITE, zeros, zeros[:, 0], 1 + (1e3 * excess) ** 2, zeros)
 
     @cached_property
     def _position_mm2(self) -> float:
@@ -106,7 +108,7 @@ class Noise:
     @property
     def is_outlier(self) -> Mask:
         """(n,)."""
-        return np.asarray((self.factors > _OUTLIER).any(axis=1))
+        return np.asarray((self.factors > _OUTLIER * (1 + self.doubt / self.ordinary)).any(axis=1))
 
     def scaled(self, factor: float) -> "Noise":
         """With the typical variance multiplied by `factor`. Only the extra scatter gives way."""
@@ -121,7 +123,7 @@ class Noise:
         A scatter that grows with the field or its gradient could stand in for detail that the field still
         lacks, so the noise stays white unless it `may_shape`.
         """
-        noise = Noise(problem, self.extra, np.vecdot(seen.slopes, seen.slopes), seen.strengths, self.factors)
+        noise = Noise(problem, self.extra, np.vecdot(seen.slopes, seen.slopes), seen.strengths, self.factors, seen.doubt)
         noise = replace(noise, factors=noise._tail_factors(seen))
         return replace(noise, extra=noise._likeliest_scatter(seen)) if may_shape else noise
 

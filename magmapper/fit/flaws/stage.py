@@ -1,6 +1,7 @@
 """Flaws of the stage: axes out of square, steel that rides along, and what motion adds."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from magmapper.fit.flaws.flaw import (
 from magmapper.fit.flaws.probe import TURNS
 from magmapper.physics.arrays import AXES, Array, Indices, unit_vectors
 from magmapper.physics.measurement.probe import Tolerances
-from magmapper.physics.measurement.regressors import Logged, Moving, Powers, TimeCurves
+from magmapper.physics.measurement.regressors import Logged, Moving, Polynomials, Powers, TimeCurves
 from magmapper.physics.units import field_text, size_text
 
 CARRIAGE_DEGREE = 3
@@ -61,23 +62,26 @@ def sag(setup: Setup) -> Iterator[Flaw]:
     A weight at the tip of a beam lowers it by about half the reach times the tilt.
     """
     low, high = setup.readings.positions_mm.min(axis=0), setup.readings.positions_mm.max(axis=0)
-    travel_mm = np.maximum(high - low, 1e-9 * (high - low).max())
-    modes = np.zeros((3, 2, 3, 3, 2, 12))
-    for axis in range(3):
-        modes[axis, 0, :, axis, 0, 3:] = TURNS.reshape(3, 9)
-        modes[axis, 1, :, axis, 1, :3] = travel_mm[axis] / 2 * np.eye(3) * (np.arange(3) != axis)
-    for end_mm in (low, high):
-        yield Flaw(
-            "sag",
-            "shift+matrix",
-            Powers(end_mm, travel_mm, 2),
-            _DROOP * modes.reshape(18, 6, 12) * np.repeat([1, setup.is_measured.sum() > 1], [3, 9]),
-            of_any_size(np.repeat(np.eye(3), 6, axis=1), LINEAR / _DROOP),
-            lambda *_: "There are signs of a probe that sags or tilts as the stage travels.",
-            cause="stage",
-            log_odds=setup.unexpected,
-            is_benign=False,
-        )
+    half_mm = np.maximum(high - low, 1e-9 * (high - low).max()) / 2
+    degrees = np.r_[np.zeros((1, 3)), np.eye(3), 2 * np.eye(3)]
+    modes = np.zeros((2, 3, 2, 3, len(degrees), 12))
+    for (end, sign), axis in product(enumerate((1, -1)), range(3)):
+        # u and u², in the Legendre polynomials of unit variance.
+        terms = np.eye(len(degrees))[[0, 1 + axis, 4 + axis]]
+        reach, square = np.array([[1 / 2, sign / 12**0.5, 0], [1 / 3, sign / 12**0.5, 1 / 180**0.5]]) @ terms
+        modes[end, axis, 0, :, :, 3:] = reach[:, None] * TURNS.reshape(3, 1, 9) * (setup.is_measured.sum() > 1)
+        modes[end, axis, 1, :, :, :3] = square[:, None] * half_mm[axis] * np.diag(np.arange(3) != axis)[:, None]
+    yield Flaw(
+        "sag",
+        "shift+matrix",
+        Polynomials((low + high) / 2, half_mm, degrees),
+        _DROOP * modes.reshape(36, -1, 12),
+        of_any_size(np.repeat(np.eye(6), 6, axis=1), LINEAR / _DROOP),
+        lambda *_: "There are signs of a probe that sags or tilts as the stage travels.",
+        cause="stage",
+        log_odds=setup.unexpected,
+        is_benign=False,
+    )
 
 
 def carriage(setup: Setup) -> Iterator[Flaw]:
