@@ -13,6 +13,7 @@ from magmapper.physics.fields.bases import Harmonics
 from magmapper.physics.fields.coil_modes import CoilModes
 from magmapper.physics.fields.misalignment import Moved
 from magmapper.physics.fields.poles import PoleLayer
+from magmapper.physics.fields.windows import Windowed
 from magmapper.physics.measurement.instrument import Instrument
 from magmapper.physics.measurement.model import Rows, at_places, channel_values, measured_channels
 from magmapper.physics.measurement.placement import Placement
@@ -47,7 +48,8 @@ def summarise_bayes(fit: BayesFit, field_map: FieldMap) -> Summary:
     """What only the Bayesian fit can say."""
     model, test = field_map.model, fit.validation
     assert isinstance(model, Expansion)
-    unmoved = (one.basis if isinstance(one, Moved) else one for one in model.bases)
+    bases = [one for own in model.bases for one in (own.bases if isinstance(own, Windowed) else [own])]
+    unmoved = (one.basis if isinstance(one, Moved) else one for one in bases)
     layers = [basis for basis in unmoved if isinstance(basis, PoleLayer)]
     # A position that was read twice is not left out by leaving out one reading.
     which, counts = np.unique(fit.readings.positions_mm, axis=0, return_inverse=True, return_counts=True)[1:]
@@ -60,10 +62,10 @@ def summarise_bayes(fit: BayesFit, field_map: FieldMap) -> Summary:
         "noise_uT": fit.noise_uT,
         **_errors_over_volume(fit, field_map, model),
         "details": {
-            "order": max(basis.order for basis in model.bases if isinstance(basis, Harmonics)),
+            "order": max(basis.order for basis in bases if isinstance(basis, Harmonics)),
             "sources": sum(basis.size for basis in layers),
             "source_depth_mm": min((basis.depth_mm for basis in layers), default=None),
-            "coils": list(dict.fromkeys(one.coil.name for one in model.bases if isinstance(one, CoilModes))),
+            "coils": list(dict.fromkeys(one.coil.name for one in bases if isinstance(one, CoilModes))),
         },
     }
 

@@ -86,13 +86,12 @@ class FieldModel:
         terms = tuple(Term.of(basis, scales) for basis in bases)
         return cls(terms, tuple(scales), surroundings, surroundings.symmetry, np.zeros(6))
 
-    def with_layers(self, poles: int, level: float = 0.0) -> "FieldModel":
+    def with_layers(self, poles: int, level: float = 0.0, *, close: bool = False) -> "FieldModel":
         """With about so many `poles`, whose log variance starts at `level` against the whole field's."""
         around = self.surroundings
         terms = [Term.of(basis, self.scales) for basis in ([] if self.symmetry else _endless_sources(around))]
-        terms += [
-            Term.of(one.basis, self.scales, one) for one in around.layers(poles, np.random.default_rng(0))
-        ]
+        layers = around.layers(poles, np.random.default_rng(0), close=close)
+        terms += [Term.of(one.basis, self.scales, one) for one in layers]
         return replace(self, terms=(*self.terms, *(term.raised(_START + level) for term in terms)))
 
     @property

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from magmapper.fit.bayes.layers import Surroundings
 from magmapper.fit.bayes.linearisation import Problem
 from magmapper.fit.bayes.result import BayesFit
 from magmapper.fit.bayes.start import infer
@@ -77,7 +76,7 @@ def fit_together(
         )
         for share, own in zip(mix.T, currents_A, strict=True)
     ]
-    inference = infer(problem, volume, Surroundings.of(extent, volume), described, scales, direction)
+    inference = infer(problem, volume, extent, described, scales, direction)
     return BayesFit(readings, volume, extent, inference, options.has_all_modes)
 
 

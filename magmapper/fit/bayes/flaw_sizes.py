@@ -87,6 +87,18 @@ class Likelihood:
         force = field.pulls[weights] - power * slopes + precision @ field.mean[weights]
         return cls(precision / misfit, force / misfit)
 
+    @classmethod
+    def product(cls, factors: Sequence["Likelihood"]) -> "Likelihood":
+        return cls(np.sum([one.precision for one in factors], 0), np.sum([one.force for one in factors], 0))
+
+    def power(self, exponent: float) -> "Likelihood":
+        return Likelihood(exponent * self.precision, exponent * self.force)
+
+    def solved(self, widths: Array) -> tuple[Array, Array]:
+        """The posterior mean under Gaussian priors of these `widths`, and a triangular root of its covariance."""
+        root = self.root(np.arange(len(widths)), widths)
+        return root.T @ (root @ self.force), np.linalg.qr(root[:, ::-1], "r")[::-1, ::-1].T
+
     def root(self, others: Indices, widths: Array) -> Array:
         """R, where Rᵀ R is the covariance of the weights `others` under Gaussian priors of these `widths`."""
         values, vectors = np.linalg.eigh(widths[:, None] * self.precision[np.ix_(others, others)] * widths)
@@ -148,12 +160,16 @@ class Weighing:
     def _log_odds(self, beliefs: Mapping[Flaw, Belief]) -> float:
         """Of all the present flaws together, against none: each given those before it."""
         present = [(flaw, one) for flaw, one in beliefs.items() if one.widths.any()]
-        return sum(self._given(dict(present[:k]), [flaw])[flaw].log_odds for k, (flaw, _) in enumerate(present))
+        return sum(
+            self._given(dict(present[:k]), [flaw])[flaw].log_odds for k, (flaw, _) in enumerate(present)
+        )
 
     def _given(self, present: Mapping[Flaw, Belief], flaws: Sequence[Flaw]) -> dict[Flaw, Belief]:
         """What is believed of each of `flaws`, if it were the only one beside those `present`."""
         others = np.concatenate([np.empty(0, int), *(self._columns[one] for one in present)])
-        root = cache(lambda of: of.root(others, np.concatenate([[], *(one.widths for one in present.values())])))
+        root = cache(
+            lambda of: of.root(others, np.concatenate([[], *(one.widths for one in present.values())]))
+        )
 
         def belief(flaw: Flaw) -> Belief:
             def log_factors(of: Likelihood) -> Array:
@@ -162,7 +178,11 @@ class Weighing:
             factors = log_factors(self._freer)
             if flaw.is_tolerated and abs(flaw.log_odds) < CERTAIN and factors.max() > _REFUTED:
                 factors += np.minimum(log_factors(self._plain())[:, :1] - factors[:, :1], 0)
-            has_kin = any(one.family == flaw.family and present[one].log_odds > 2 * _KINSHIP for one in present)
-            return Belief.of(flaw, factors, flaw.log_odds + (_KINSHIP * (2 * has_kin - 1) if flaw.family else 0))
+            has_kin = any(
+                one.family == flaw.family and present[one].log_odds > 2 * _KINSHIP for one in present
+            )
+            return Belief.of(
+                flaw, factors, flaw.log_odds + (_KINSHIP * (2 * has_kin - 1) if flaw.family else 0)
+            )
 
         return {flaw: belief(flaw) for flaw in flaws}

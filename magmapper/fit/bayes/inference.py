@@ -4,17 +4,20 @@ Each round linearises the readings, climbs the evidence, may weigh the flaws, an
 misses. While that gains, the meshes of the poles adapt. Many readings start with a sample, which then grows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from magmapper.fit.bayes.evidence import Objective, Point
 from magmapper.fit.bayes.field_model import FieldModel
 from magmapper.fit.bayes.flaw_sizes import Belief, Likelihood, Weighing
-from magmapper.fit.bayes.linearisation import Comparison, Estimate, Linearisation, Problem
+from magmapper.fit.bayes.linearisation import Estimate, Linearisation, Problem
 from magmapper.fit.bayes.noise import Noise
+from magmapper.fit.bayes.posterior import Posterior, System
+from magmapper.fit.bayes.solution import Solution
+from magmapper.fit.flaws.catalogue import ByFlaw
 from magmapper.fit.flaws.flaw import Flaw
 from magmapper.physics.arrays import Array
 from magmapper.physics.fields.sums import combined
@@ -30,35 +33,31 @@ rounding sets in."""
 _STEPS, _MOST_ROUNDS, _LAST_ROUNDS, _ROUNDS_TO_GROW = 3, 13, 2, 3
 WORTH_WEIGHING, _WORTH_A_ROUND = 0.15, 0.04
 """In log evidence per value, which is the share by which the noise falls."""
-_SETTLED, _VALUES_TO_VERIFY, _CORRECTIONS = 0.1, 600, 4
+_SETTLED, _CORRECTIONS = 0.1, 4
 """The share of the noise by which the last linear model may err."""
-QUIET = 0.005
-"""A noise above this share of the field's variation may be detail that the model has missed."""
-_SATURATED = 0.65
+_PATCH_ROUNDS, _WORTH_SHAPING, _WORTH_A_PATCH_ROUND = 5, 1.0, 0.4
+_SATURATED = 0.55
 """The mean γ of poles that are too few to follow the field."""
-_FREER = 6.0
+FREER = 6.0
 """A flaw must still show when the field's prior is so many times wider."""
 
 
-def most_poles(values: int, fields: int) -> int:
-    """In each of some fields. The cost of a round grows as the square of all together."""
-    return max(int(np.clip(28 * np.sqrt(values) - 300, 1200, 4000)) // fields, 300)
+def most_poles(values: int, details: float) -> int:
+    """For so many degrees of freedom. A round costs the square of the poles or the values, whichever are fewer."""
+    affordable = max(min(28 * np.sqrt(values) - 300, 4000), min(3e6 / values, 2400))
+    return int(max(min(3 * details, affordable), 1200))
 
 
-class Inference:
-    """Holds the present estimate.
+class Inference(Solution):
+    """Holds the present estimate, from the last round.
 
     Attributes:
-        problem: The readings of the last round, its bases, and the flaws that had columns in it.
         point: The hyperparameters and the posterior that it ended with.
-        weights: Of the estimate.
-        seen: How the readings compare with that.
         gain: In log evidence per value, by that round.
+        flaw_centre: The prior mean of the flaws, where other readings have shown it.
     """
 
     point: Point
-    weights: Array
-    seen: Comparison
 
     def __init__(
         self, whole: Problem, model: FieldModel, start: Estimate, noise_uT: float | None = None
@@ -73,6 +72,7 @@ class Inference:
         self._slopes: dict[Flaw, Array] = {}
         """Of ½ log det K, for each degree of freedom of the field."""
         self._freedom = 0.0
+        self.flaw_centre: ByFlaw = {}
 
     def knowing(self, other: "Inference") -> "Inference":
         """Going on from a fit of far sources."""
@@ -82,37 +82,25 @@ class Inference:
         return self
 
     @property
-    def present(self) -> list[Flaw]:
-        """The flaws that are fitted."""
-        return [flaw for flaw, belief in self.beliefs.items() if belief.widths.any()]
-
-    @property
-    def is_quiet(self) -> bool:
-        """Whether the noise is small against the field, or about as stated."""
-        return self.noise.variance < max((QUIET * self.variation) ** 2, 4 * self.noise.stated_variance)
-
-    @property
     def is_saturated(self) -> bool:
-        """Whether the poles are at their limit, and the readings could fix more."""
-        posterior, poles = self.point.posterior, self.model.poles * len(self.model.scales)
-        limit = most_poles(posterior.system.count, 1)
-        return bool(poles > 0.8 * limit and posterior.resolved.sum() > _SATURATED * poles)
+        posterior = self.point.posterior
+        return bool(posterior.resolved.sum() > _SATURATED * most_poles(posterior.system.count, np.inf))
 
-    @property
-    def open(self) -> list[Flaw]:
-        """Those that are in the error bars."""
-        return [flaw for flaw, belief in self.beliefs.items() if belief.upper_widths.any()]
+    def run(self, *, may_give_up: bool = False) -> "Inference":
+        """All the rounds. The field has the first claim, so flaws are weighed only once it gains little.
 
-    def run(self) -> "Inference":
-        """All the rounds. The field has the first claim, so flaws are weighed only once it gains little."""
+        It `may_give_up` once it is saturated.
+        """
         every, is_new = list(self.beliefs), False
         with stage("Finding the sources"):
             for index in range(_MOST_ROUNDS):
                 before = self.present
                 is_late = index >= _MOST_ROUNDS - _LAST_ROUNDS
-                weigh = is_late or (self.gain < WORTH_WEIGHING and not is_new)
+                weigh = is_late or (abs(self.gain) < WORTH_WEIGHING and not is_new)
                 self.advance(every if weigh else before, weigh=weigh, may_shape=weigh)
                 is_new = bool(set(self.present) - set(before))
+                if index > 1 and self.is_saturated and may_give_up:
+                    return self
                 if weigh and not is_new and -WORTH_WEIGHING < self.gain < _WORTH_A_ROUND:
                     break
                 if index > 1 and self.is_saturated and len(self.problem.readings) < len(self._whole.readings):
@@ -125,6 +113,41 @@ class Inference:
         self._settle()
         return self
 
+    def follow(self) -> "Inference":
+        """The rounds of a patch, which leaves it to others to weigh the flaws."""
+        if not np.isfinite(self.log_evidence):
+            self.advance([])  # what a flaw does depends on the field
+        for _ in range(_PATCH_ROUNDS):
+            self._remesh()
+            self.advance(self.open, may_shape=self.gain < _WORTH_SHAPING)
+            if abs(self.gain) < _WORTH_A_PATCH_ROUND:
+                break
+        self._extend([])
+        self._settle()
+        return self
+
+    def hold_flaws(self) -> tuple[Likelihood, Array]:
+        """Fix them where they are. Returns their likelihood, and ∂(field's weights)/∂(flaws' weights)."""
+        problem, system, point = self.problem, self.point.posterior.system, self.point
+        self.flaw_centre = dict(self.estimate.flaws)
+        self.beliefs = {
+            flaw: Belief(0 * one.widths, 0 * one.widths, 0.0) for flaw, one in self.beliefs.items()
+        }
+        self.point = self._objective(system).at(point.hyperparameters, point.posterior.noise)
+        field, response = self.point.posterior, np.zeros((problem.size, problem.size - problem.field_size))
+        across = field.widths[:, None] * system.gram[field.free, problem.field_size :] / field.noise
+        response[field.free] = -field.widths[:, None] * field.covariance_times(across)
+        return self._likelihood(problem, field, 1.0), response
+
+    def likelihoods(self, flaws: Sequence[Flaw]) -> Callable[[float], Likelihood]:
+        """Of any flaws, by how much wider the field's prior is."""
+        problem = replace(self.problem, flaws=tuple(flaws))
+        widths = np.r_[self.model.prior.widths(self.model.hyperparameters), 0 * problem.joined({})]
+        some = problem.sample(FIRST_VALUES)
+        system = Linearisation(problem.select(some), self.estimate, self.noise.sigmas[some], widths).system
+        centre = np.r_[self.weights[: problem.field_size], problem.joined(self.estimate.flaws)]
+        return partial(self._freed, problem, system, widths, 1.0, centre)
+
     def _settle(self) -> None:
         """Make the estimate truly leave the residuals that the linear model promised.
 
@@ -136,25 +159,15 @@ class Inference:
             return
         some = self.problem.sample(FIRST_VALUES)
         promised, sigmas = self.problem.select(some).less(self.seen.residuals[some]), self.noise.sigmas
-        widths = np.r_[self.model.prior.widths(self.model.hyperparameters), self._flaw_widths()]
+        widths = np.r_[self.model.prior.widths(self.model.hyperparameters), self.flaw_widths()]
         for _ in range(_CORRECTIONS):
             system = Linearisation(promised, self.estimate, sigmas[some], widths).system
             self.weights = system.posterior(widths, 1.0, self.weights).mean
             self.estimate = self.problem.estimate(self.weights)
             if self.nonlinear_uT < _SETTLED * self.noise.variance**0.5:
                 break
-        objective = self._objective(Linearisation(self.problem, self.estimate, sigmas, widths))
+        objective = self._objective(Linearisation(self.problem, self.estimate, sigmas, widths).system)
         self.point = objective.at(self.model.hyperparameters, 1.0)
-
-    @property
-    def nonlinear_uT(self) -> float:
-        """The rms by which the estimate misses what the linear model promised."""
-        some = self.problem.sample(_VALUES_TO_VERIFY)
-        errors = (
-            self.problem.select(some).compare(self.estimate, self.seen.slopes[some]).residuals
-            - self.seen.residuals[some]
-        )
-        return float(np.sqrt(np.mean(errors**2 / self.noise.factors[some])))
 
     def _extend(self, flaws: list[Flaw]) -> None:
         values = FIRST_VALUES
@@ -168,11 +181,11 @@ class Inference:
             with stage("Fitting more readings"):
                 for _ in range(_ROUNDS_TO_GROW):
                     # What too few poles leave over must not pass for a flaw.
-                    weigh = not self.is_saturated
+                    weigh = bool(flaws) and not self.is_saturated
                     self._remesh()
-                    self.advance(flaws if weigh else self.open, weigh=weigh, may_shape=weigh)
-                    if weigh and not self.is_saturated:
-                        flaws = self.open  # a sample this large shows any flaw that matters
+                    self.advance(flaws if weigh else self.open, weigh=weigh, may_shape=not self.is_saturated)
+                    if (weigh or not flaws) and not self.is_saturated:
+                        flaws = flaws and self.open  # a sample this large shows any flaw that matters
                         break
                     if not is_last and self.is_saturated:
                         break
@@ -181,13 +194,14 @@ class Inference:
         """One round, with columns for these flaws."""
         model, noise = self.model, self.noise
         self.problem = problem = replace(self.problem, bases=model.bases, flaws=tuple(flaws))
-        widths = np.r_[model.prior.widths(model.hyperparameters), self._flaw_widths()]
+        widths = np.r_[model.prior.widths(model.hyperparameters), self.flaw_widths()]
         linearisation = Linearisation(problem, self.estimate, sigmas := noise.sigmas, widths)
-        objective = self._objective(linearisation)
+        objective = self._objective(linearisation.system)
         point = objective.climb(objective.at(model.hyperparameters, max(objective.least_noise, 1.0)), _STEPS)
         if weigh and flaws:
-            self._weigh(linearisation, point)
-            objective = self._objective(linearisation)
+            self.point = point
+            self._weigh(linearisation.system, point)
+            objective = self._objective(linearisation.system)
             point = objective.at(point.hyperparameters, point.posterior.noise)
         self.weights = point.posterior.mean
         self.point, self.model = point, model.with_hyperparameters(point.hyperparameters)
@@ -196,7 +210,7 @@ class Inference:
             linearisation.compare(point.posterior),
         )
         self.noise = noise.scaled(point.posterior.noise).revised(problem, self.seen, may_shape=may_shape)
-        shift = self._flaw_widths() * self._freedom * problem.joined(self._slopes)
+        shift = self.flaw_widths() * self._freedom * problem.joined(self._slopes)
         log_evidence = (
             point.posterior.log_evidence + shift @ shift / 2 - np.log(sigmas[problem.is_measured]).sum()
         )
@@ -212,33 +226,33 @@ class Inference:
     def centre(self, flaw_widths: Array) -> Array:
         """The prior mean. A constant slope of the log likelihood shifts it by that times the variance."""
         problem = self.problem
-        return np.r_[
-            np.zeros(problem.field_size), -(flaw_widths**2) * self._freedom * problem.joined(self._slopes)
-        ]
+        shift = flaw_widths**2 * self._freedom * problem.joined(self._slopes)
+        return np.r_[np.zeros(problem.field_size), problem.joined(self.flaw_centre) - shift]
 
-    def _flaw_widths(self) -> Array:
-        return self.problem.joined({flaw: belief.widths for flaw, belief in self.beliefs.items()})
-
-    def _objective(self, linearisation: Linearisation) -> Objective:
+    def _objective(self, system: System) -> Objective:
         least = max(self._least_noise_uT**2, self.noise.stated_variance) / self.noise.variance
-        widths = self._flaw_widths()
-        return Objective(linearisation.system, self.model.prior, widths, self.centre(widths), least)
+        widths = self.flaw_widths()
+        return Objective(system, self.model.prior, widths, self.centre(widths), least)
 
-    def _weigh(self, linearisation: Linearisation, point: Point) -> None:
-        problem, system = self.problem, linearisation.system
-        flaws, others = problem.flaws, np.arange(problem.field_size, problem.size)
-        widths = np.r_[self.model.prior.widths(point.hyperparameters), np.zeros(len(others))]
-        slopes, misfit = problem.joined(self._slopes), max(point.posterior.misfit / system.count, 1)
+    def _weigh(self, system: System, point: Point) -> None:
+        problem, posterior = self.problem, point.posterior
+        widths = np.r_[self.model.prior.widths(point.hyperparameters), 0 * self.flaw_widths()]
+        freed = partial(self._freed, problem, system, widths, posterior.noise, posterior.mean)
+        self.beliefs = Weighing(problem.flaws, cache(partial(freed, 1)), freed(FREER)).beliefs(self.beliefs)
 
+    def _freed(
+        self, problem: Problem, system: System, widths: Array, noise: float, weights: Array, freedom: float
+    ) -> Likelihood:
+        """Of the flaws, about their `weights`, with the `widths` of the field's prior times `freedom`."""
         # The uniform field's prior says nothing, so it is centred where rounding cannot make it pull.
         is_uniform = np.arange(problem.field_size) % (problem.field_size // problem.mix.shape[1]) < 3
-        centre = point.posterior.mean * np.r_[is_uniform, np.ones(len(others))]
+        centre = weights * np.pad(is_uniform, (0, problem.size - problem.field_size), constant_values=1)
+        return self._likelihood(problem, system.posterior(freedom * widths, noise, centre), freedom)
 
-        def likelihood(freedom: float) -> Likelihood:
-            field = system.posterior(freedom * widths, point.posterior.noise, centre)
-            return Likelihood.of(field, others, slopes, self._freedom / freedom**2, misfit)
-
-        self.beliefs = Weighing(flaws, cache(lambda: likelihood(1)), likelihood(_FREER)).beliefs(self.beliefs)
+    def _likelihood(self, problem: Problem, field: Posterior, freedom: float) -> Likelihood:
+        flaws, last = np.arange(problem.field_size, problem.size), self.point.posterior
+        misfit = max(last.misfit / last.system.count, 1)
+        return Likelihood.of(field, flaws, problem.joined(self._slopes), self._freedom / freedom**2, misfit)
 
     def _first_field(self, points: Array) -> Array:
         """Its components that were measured, since the rest are guesses."""
@@ -250,5 +264,7 @@ class Inference:
         resolved = np.zeros(len(posterior.mean))
         resolved[posterior.free] = posterior.resolved
         by_field = resolved[: coefficients.size].reshape(coefficients.T.shape).T
-        most = most_poles(int(self.problem.is_measured.sum()), coefficients.shape[1])
+        most = max(
+            most_poles(int(self.problem.is_measured.sum()), resolved.sum()) // coefficients.shape[1], 300
+        )
         self.model = self.model.adapted(coefficients, by_field, posterior.system.count, most)

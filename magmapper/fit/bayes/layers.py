@@ -7,6 +7,7 @@ a mesh is refined or coarsened towards one γ everywhere, and the cost follows t
 the volume.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,10 +15,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from magmapper.fit.extent import Extent
-from magmapper.physics.arrays import Array, Indices, spread_sample, thinned
+from magmapper.physics.arrays import Array, Indices, Mask, spread_sample, thinned
 from magmapper.physics.fields.poles import PoleLayer
 from magmapper.physics.fields.symmetry import Symmetry
-from magmapper.physics.geometry.bodies import Body
+from magmapper.physics.geometry.bodies import Body, ConvexBody, HollowBody
+from magmapper.physics.geometry.outline import spread_of
 from magmapper.physics.geometry.volumes import Volume
 
 _DEEPEST, _RATIO, _SHALLOWEST, _HIDDEN = 0.8, 1.7, 0.7, 0.3
@@ -29,7 +31,9 @@ _IN_SIGHT = 1.25, 0.5
 """A pole lies within so many depths, plus so many spacings, of a reading. Others could do harm unseen."""
 _FINER, _COARSER = 1.7, 1.6
 """The most that a gap changes at once."""
-_NEIGHBOURS, _TRIES, _MOST_POINTS = 5, 8, 20_000
+_CLOSE = 0.9
+"""In depths: the greatest gap at which a layer follows the field more than its own mesh."""
+_NEIGHBOURS, _TRIES, _MOST_POINTS, _FOR_SHAPE = 5, 8, 20_000, 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,19 +61,37 @@ class Surroundings:
         )
         return cls(extent.body(volume), KDTree(extent.symmetry.folded(points)), spacing_mm, extent.symmetry)
 
-    def layers(self, poles: int, rng: np.random.Generator) -> list["Layer"]:
-        """With about so many poles in all."""
+    def part(self, positions_mm: Array, reaches: Callable[[Array], Mask]) -> "Surroundings":
+        """Of the readings at these positions, and as much of the body as `reaches` keeps."""
+        points = np.unique(self.symmetry.unfolded(positions_mm).round(9), axis=0)
+        outline, body = np.r_[points, self.body.points[reaches(self.body.points)]], self.body
+        between = points[np.random.default_rng(0).integers(len(points), size=(2, _FOR_SHAPE))].mean(axis=0)
+        spacing_mm = spread_of(points)[1]
+        if isinstance(body, HollowBody) and not body.contains(between, spacing_mm / 2).all():
+            body = HollowBody(points, body.radius_mm)
+        else:
+            body = ConvexBody(outline)
+        return Surroundings(body, KDTree(self.symmetry.folded(points)), spacing_mm, self.symmetry)
+
+    def layers(self, poles: int, rng: np.random.Generator, *, close: bool = False) -> list["Layer"]:
+        """With about so many poles in all, in equal shares.
+
+        Dense readings allow more layers than so few poles can cover. `close` ones begin at the depth where
+        half of the poles make a close mesh, and each deeper one has half of the rest.
+        """
         deepest_mm, shallowest_mm = _DEEPEST * self.body.reach_mm, _SHALLOWEST * self.spacing_mm
-        count = max(round(np.log(deepest_mm / shallowest_mm) / np.log(_RATIO)) + 1, 2)
-        layers, each = [], max(poles // count, _TRIES)
-        for depth_mm in (shallowest_mm * _RATIO ** np.arange(count)[::-1]).tolist():
+        count, layers = max(round(np.log(deepest_mm / shallowest_mm) / np.log(_RATIO)) + 1, 2), list[Layer]()
+        depths_mm = (shallowest_mm * _RATIO ** np.arange(count)).tolist()
+        for depth_mm in depths_mm:
+            each = max(poles // (2 ** (len(layers) + 1) if close else count), 2 * _TRIES)
             places = self.places(self.body.around(4 * each, depth_mm, rng), depth_mm)
             if len(places) > _NEIGHBOURS:
                 crowd = min(len(places), 2 + 2 * len(places) // each)
                 gap_mm = max(self.least_gap_mm(depth_mm), np.median(KDTree(places).query(places, [crowd])[0]))
-                places = places[thinned(places, gap_mm)]
-                layers.append(Layer(self, places, depth_mm, np.full(len(places), gap_mm)))
-        return layers
+                if layers or not close or gap_mm < _CLOSE * depth_mm or depth_mm in depths_mm[-2:]:
+                    places = places[thinned(places, gap_mm)]
+                    layers.append(Layer(self, places, depth_mm, np.full(len(places), gap_mm)))
+        return layers[::-1]
 
     def places(self, near: Array, depth_mm: float) -> Array:
         """For poles at this depth, close to the (n, 3) points `near`."""

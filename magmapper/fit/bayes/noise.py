@@ -123,7 +123,9 @@ class Noise:
         A scatter that grows with the field or its gradient could stand in for detail that the field still
         lacks, so the noise stays white unless it `may_shape`.
         """
-        noise = Noise(problem, self.extra, np.vecdot(seen.slopes, seen.slopes), seen.strengths, self.factors, seen.doubt)
+        noise = Noise(
+            problem, self.extra, np.vecdot(seen.slopes, seen.slopes), seen.strengths, self.factors, seen.doubt
+        )
         noise = replace(noise, factors=noise._tail_factors(seen))
         return replace(noise, extra=noise._likeliest_scatter(seen)) if may_shape else noise
 

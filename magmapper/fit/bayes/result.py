@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from magmapper.fit.bayes.inference import Inference
+from magmapper.fit.bayes.patchwork import Patchwork
+from magmapper.fit.bayes.solution import Solution
 from magmapper.fit.bayes.uncertainty import ErrorModes, error_modes
 from magmapper.fit.bayes.validation import Validation, validate
 from magmapper.fit.extent import Extent
@@ -69,7 +71,7 @@ class BayesFit:
     readings: Readings
     volume: Volume
     extent: Extent
-    inference: Inference
+    inference: Solution
     has_all_modes: bool
 
     @property
@@ -193,6 +195,8 @@ class BayesFit:
 
     @cached_property
     def _errors(self) -> ErrorModes:
-        return error_modes(
-            self.inference, self.validation.widening if self.validation else 1.0, exact=self.has_all_modes
-        )
+        widening, solution = self.validation.widening if self.validation else 1.0, self.inference
+        if isinstance(solution, Patchwork):
+            return solution.error_modes(widening)
+        assert isinstance(solution, Inference)
+        return error_modes(solution, widening, exact=self.has_all_modes)

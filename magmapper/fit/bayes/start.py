@@ -7,16 +7,22 @@ If that leaves a small job noisy, harmonics with large flaws are tried too, and 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from math import isqrt
 
 import numpy as np
+from scipy.spatial import KDTree
 
+from magmapper.fit.bayes.cells import Cell, Partition
 from magmapper.fit.bayes.field_model import FieldModel
 from magmapper.fit.bayes.flaw_sizes import Belief
-from magmapper.fit.bayes.inference import FIRST_VALUES, QUIET, WORTH_WEIGHING, Inference, most_poles
+from magmapper.fit.bayes.inference import FIRST_VALUES, WORTH_WEIGHING, Inference
 from magmapper.fit.bayes.layers import Surroundings
 from magmapper.fit.bayes.linearisation import Estimate, Problem
-from magmapper.physics.arrays import Array, Vector, nodes_of, unit_vectors
+from magmapper.fit.bayes.patchwork import Patchwork, divided
+from magmapper.fit.bayes.solution import QUIET, Solution
+from magmapper.fit.extent import Extent
+from magmapper.physics.arrays import Array, Vector, as_triple, nodes_of, unit_vectors
 from magmapper.physics.fields.bases import Basis, Harmonics
 from magmapper.physics.fields.sums import combined
 from magmapper.physics.geometry.volumes import Volume
@@ -35,18 +41,20 @@ _HOPELESS = 0.1
 """A share of the field's variation that harmonics leave unexplained."""
 _CLEARLY = 3.0
 """The log evidence by which the quick fit shows that a start from near sources has found a lesser peak."""
-_FEW_POLES, _POLES_PER_VALUE = 90, 4
+_FEW_POLES, _POLES_PER_VALUE, _FIRST_POLES = 90, 4, 800
+_PATCH_ORDER, _PATCH_LEVEL = 4, 2.0
 
 
 def infer(
     problem: Problem,
     volume: Volume,
-    surroundings: Surroundings,
+    extent: Extent,
     described: Sequence[Basis],
     scales: Sequence[FieldScale],
     direction: Vector | None,
-) -> Inference:
+) -> Solution:
     """The finished inference."""
+    surroundings = Surroundings.of(extent, volume)
 
     def model(order: int) -> FieldModel:
         harmonics = Harmonics.around(volume, order, axial=True, symmetry=surroundings.symmetry)
@@ -73,13 +81,7 @@ def infer(
                 break
     # A large noise may be the detail of near sources.
     if _decay(smooth) > 1 / _FAR or not smooth.is_quiet:
-        poles = min(
-            most_poles(FIRST_VALUES, len(scales)) * 2 // 3,
-            _POLES_PER_VALUE * values // len(scales) + _FEW_POLES,
-        )
-        near = Inference(
-            problem, model(_LOW_ORDER).with_layers(poles), replace(smooth.estimate, flaws={})
-        ).run()
+        near = _near(problem, extent, model(_LOW_ORDER), replace(smooth.estimate, flaws={}))
         if values <= _VALUES and not near.is_quiet:
             # What spoilt the quick fit may be a large flaw, and no detail at all.
             for _ in range(2 * _ROUNDS):
@@ -89,6 +91,43 @@ def infer(
     noise_uT = smooth.noise.variance**0.5
     faint = smooth.model.with_layers(_FEW_POLES, 2 * np.log(noise_uT / smooth.variation))
     return Inference(problem, faint, smooth.estimate, noise_uT).knowing(smooth).run()
+
+
+def _near(problem: Problem, extent: Extent, model: FieldModel, start: Estimate) -> Solution:
+    """From poles that could make all of the field: in one piece, or else in patches."""
+    harmonics, *described = model.bases
+    assert isinstance(harmonics, Harmonics)
+
+    def poles(own: Problem, most: int) -> int:
+        return max(
+            min(most, _POLES_PER_VALUE * own.values.size + _FEW_POLES) // len(model.scales), _FEW_POLES
+        )
+
+    def patch(partition: Partition, cell: Cell) -> Inference:
+        own = problem.select(partition.patch(cell))
+        around = model.surroundings.part(own.readings.positions_mm, partial(partition.reaches, cell))
+        low, high = around.body.points.min(axis=0), around.body.points.max(axis=0)
+        local = Harmonics(
+            as_triple((low + high) / 2), np.linalg.norm(high - low) / 2, _PATCH_ORDER, False, around.symmetry
+        )
+        first = FieldModel.of([local, *described], model.scales, around)
+        return Inference(own, first.with_layers(poles(own, _FIRST_POLES), _PATCH_LEVEL, close=True), start)
+
+    def patches(*, must: bool) -> Patchwork | None:
+        some = problem.sample(FIRST_VALUES)
+        misses = np.linalg.norm(problem.select(some).compare(start).residuals, axis=1)
+        roughness = misses[KDTree(positions[some]).query(positions)[1]]
+        partition, fitted = divided(whole, patch, roughness, must=must)
+        return None if partition is whole else Patchwork(problem, partition, patch, fitted)
+
+    positions, is_large = problem.readings.positions_mm, problem.values.size > FIRST_VALUES
+    whole = Partition.whole(positions, len(problem.channels), extent)
+    if is_large and (found := patches(must=False)):
+        return found
+    may_divide = not is_large and whole.finer() is not None
+    first = model.with_layers(poles(problem, 1050), _PATCH_LEVEL * is_large, close=is_large)
+    piece = Inference(problem, first, start).run(may_give_up=may_divide)
+    return (may_divide and piece.is_saturated and patches(must=True)) or piece
 
 
 def _decay(fit: Inference) -> float:

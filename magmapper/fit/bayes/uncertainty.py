@@ -49,25 +49,25 @@ def error_modes(fit: Inference, widening: float, *, exact: bool = False) -> Erro
     means = np.exp(np.minimum(np.sum(np.r_[changes, of_tuning[-1:]] ** 2, axis=1), _LARGEST_DOUBT) / 2)
     means[: problem.field_size] *= widening**2
     means[-1] *= widening**2
-    of_flaws = problem.joined({flaw: belief.upper_widths for flaw, belief in fit.beliefs.items()})
+    of_flaws = fit.flaw_widths(upper=True)
     widths = np.r_[point.prior.widths(point.hyperparameters), of_flaws] * np.sqrt(means[:-1])
     wider = WeightPosterior(
         point.posterior.system, widths, point.posterior.noise * means[-1], fit.centre(of_flaws)
     )
     free, of_field = wider.free, int(np.sum(wider.free < problem.field_size))
-    mixing = _mixing(of_field, of_field if exact else _MOST_FIELD_MODES)
-    own = np.c_[wider.root[:of_field].T @ mixing, wider.root[of_field:].T]
-    changes = (changes[free] - of_tuning[-1]) @ _mixing(len(curvatures), _MOST_TUNING_MODES)
+    mixed = mixing(of_field, of_field if exact else _MOST_FIELD_MODES)
+    own = np.c_[wider.root[:of_field].T @ mixed, wider.root[of_field:].T]
+    changes = (changes[free] - of_tuning[-1]) @ mixing(len(curvatures), _MOST_TUNING_MODES)
     tuning = np.c_[wider.covariance_times(wider.standardised[:, None] * changes), _unseen_modes(fit, wider)]
     modes = np.zeros((problem.size, own.shape[1] + tuning.shape[1]))
     modes[free] = wider.widths[:, None] * np.c_[own, tuning]
     by_weight = np.array([flaw.cause for flaw in problem.flaws for _ in flaw.modes], dtype="U32")
     causes: list[ArrayLike] = [
-        [SAMPLING] * mixing.shape[1],
+        [SAMPLING] * mixed.shape[1],
         by_weight[free[of_field:] - problem.field_size],
         [SAMPLING] * (tuning.shape[1] + 1),
     ]
-    return ErrorModes(np.c_[modes, wider.mean - fit.weights], np.concatenate(causes), mixing.shape[1])
+    return ErrorModes(np.c_[modes, wider.mean - fit.weights], np.concatenate(causes), mixed.shape[1])
 
 
 def _unseen_modes(fit: Inference, posterior: WeightPosterior) -> Array:
@@ -92,6 +92,6 @@ def _unseen_modes(fit: Inference, posterior: WeightPosterior) -> Array:
     return modes @ root @ np.c_[np.eye(len(root)), posterior.standardised @ forces @ root]
 
 
-def _mixing(count: int, most: int) -> Array:
+def mixing(count: int, most: int) -> Array:
     """(count, at most `most`) Q for which Q Qᵀ is the identity, exactly or on average."""
     return np.eye(count) if count <= most else random_signs(count, most) / np.sqrt(most)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from magmapper.fit.bayes.inference import Inference
+from magmapper.fit.bayes.solution import Solution
 from magmapper.physics.arrays import Vector, as_triple
 
 _FEWEST_READINGS = 20
@@ -37,7 +37,7 @@ class Validation:
     worst_mm: Vector
 
 
-def validate(fit: Inference) -> Validation | None:
+def validate(fit: Solution) -> Validation | None:
     """None where the readings are too few."""
     problem, seen, is_tested = fit.problem, fit.seen, ~fit.noise.is_outlier
     if is_tested.sum() < _FEWEST_READINGS:

@@ -57,12 +57,14 @@ class Arrangement:
     axes: (3, 3) from logged to true components.
     lag: In rows.
     misfit: As a share of the misfit of the readings as logged.
+    leftover: As a share of the variation within the patches.
     stretch: (3,) factors on the positions.
     """
 
     axes: Array
     lag: int
     misfit: float
+    leftover: float = 1.0
     stretch: Array | None = None
 
 
@@ -83,7 +85,11 @@ def better_arrangements(readings: Readings, try_lags: bool) -> list[Arrangement]
     found = []
     if misfits[0, 0] > _BETTER * luck * misfits.min():
         alike = np.argwhere(misfits < np.sqrt(luck) * misfits.min())
-        found = [Arrangement(AXIS_MATRICES[j], lags[i], misfits[i, j] / misfits[0, 0]) for i, j in alike]
+        variation = np.sqrt(sum(len(own) * values[own].var(axis=0).sum() for own in patches)) + rounding
+        found = [
+            Arrangement(AXIS_MATRICES[j], lags[i], misfits[i, j] / misfits[0, 0], misfits[i, j] / variation)
+            for i, j in alike
+        ]
     if readings.orientation is None and readings.context.volume is None:
         worst = np.argsort([-own[0, 0] for own in each])[:_MOST_TO_STRETCH]
         as_logged = np.sqrt(sum(each[index][0, 0] for index in worst)) + rounding
@@ -99,7 +105,7 @@ def better_arrangements(readings: Readings, try_lags: bool) -> list[Arrangement]
             for by in STRETCHES
         ]
         if _BETTER_STRETCHED * luck * min(shares) < min([1.0, *(one.misfit for one in found)]):
-            found.append(Arrangement(AXIS_MATRICES[0], 0, min(shares), STRETCHES[np.argmin(shares)]))
+            found.append(Arrangement(AXIS_MATRICES[0], 0, min(shares), stretch=STRETCHES[np.argmin(shares)]))
     return sorted(found, key=lambda arrangement: arrangement.misfit)
 
 

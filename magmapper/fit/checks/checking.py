@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from magmapper.fit.bayes.fitting import BayesOptions, fit_bayes
-from magmapper.fit.bayes.inference import QUIET
+from magmapper.fit.bayes.result import BayesFit
+from magmapper.fit.bayes.solution import QUIET
 from magmapper.fit.checks.arrangement import Arrangement, better_arrangements
 from magmapper.fit.checks.diagnosis import fit_findings
 from magmapper.fit.checks.findings import DataFaultError, Finding
@@ -34,9 +35,9 @@ from magmapper.physics.readings import Readings
 from magmapper.progress import stage
 from magmapper.remedies import Remedy
 
-_PLAIN = 0.4
-"""A rearrangement that leaves less than this share of the patches' misfit needs no second opinion."""
-_MOST_TO_CONFIRM_BY, _CONFIRMED = 250, 10.0
+_PLAIN, _FOLLOWED = 0.4, 0.05
+"""A rearrangement needs no second opinion if it leaves less of the patches' misfit, and of their variation."""
+_MOST_TO_CONFIRM_BY, _CONFIRMED, _CONFIRMED_PER_VALUE = 200, 10.0, 0.1
 """The readings on which a whole fit gives that opinion, and the log evidence that it must gain."""
 
 
@@ -96,16 +97,20 @@ def _repaired(readings: Readings, arrangement: Arrangement) -> Readings:
 
 def _is_confirmed(readings: Readings, arrangement: Arrangement) -> bool:
     """A few harmonics may prefer a wrong arrangement of a field that only the whole fit can follow."""
-    if arrangement.misfit < _PLAIN and arrangement.stretch is None:
+    if arrangement.misfit < _PLAIN and arrangement.leftover < _FOLLOWED:
         return True
-    repaired, fits = _repaired(readings, arrangement), []
-    for own in (repaired, readings.select(np.isin(readings.rows, repaired.rows))):
+
+    def fitted(own: Readings) -> BayesFit:
         some = without_repeats(own.select(spread_sample(len(own), _MOST_TO_CONFIRM_BY)))
-        fits.append(fit_bayes(some, volume_of(some), BayesOptions(flaws=(offset,))))
-    # Some fields obey Maxwell's equations either way. Wrong wiring is a gross error, so it must leave a
-    # misfit.
-    is_missed = np.sqrt(np.mean(fits[1].misses_uT ** 2)) > QUIET * fits[1].inference.variation
-    return bool(is_missed) and fits[0].log_evidence > fits[1].log_evidence + _CONFIRMED
+        return fit_bayes(some, volume_of(some), BayesOptions(flaws=(offset,)))
+
+    repaired = _repaired(readings, arrangement)
+    logged = fitted(readings.select(np.isin(readings.rows, repaired.rows)))
+    # Some fields obey Maxwell's equations either way. Wrong wiring is a gross error, so it leaves a misfit.
+    if np.sqrt(np.mean(logged.misses_uT**2)) < QUIET * logged.inference.variation:
+        return False
+    needed = _CONFIRMED + _CONFIRMED_PER_VALUE * logged.misses_uT.size
+    return fitted(repaired).log_evidence > logged.log_evidence + needed
 
 
 def _findings(readings: Readings, found: list[Arrangement]) -> Iterator[Finding]:

@@ -5,6 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
+from magmapper.fit.bayes.inference import Inference
 from magmapper.fit.bayes.result import BayesFit, FittedFlaw
 from magmapper.fit.checks.findings import Finding
 from magmapper.fit.checks.inner_sources import inner_source_odds
@@ -184,7 +185,7 @@ def _outliers(fit: BayesFit) -> Iterator[Finding]:
 
 
 def _source_inside(fit: BayesFit) -> Iterator[Finding]:
-    if (odds := inner_source_odds(fit.inference)) > _PROOF:
+    if isinstance(fit.inference, Inference) and (odds := inner_source_odds(fit.inference)) > _PROOF:
         message = (
             "The readings are explained far better by a source inside the volume than by any outside it "
             f"(log odds {odds:.0f}), so the field between the points is unknown. {_CAUSES}"
@@ -217,12 +218,10 @@ def _unresolved(fit: BayesFit) -> Iterator[Finding]:
 
 
 def _too_detailed(fit: BayesFit) -> Iterator[Finding]:
-    if fit.inference.is_saturated and fit.misses_uT.size > 2 * fit.inference.point.posterior.resolved.sum():
+    if fit.inference.is_saturated:
         message = (
-            f"The readings hold more detail than one map of {fit.inference.model.poles} poles can follow. "
-            "What is left "
-            f"counts as a noise of {field_text(fit.noise_uT, digits=2)}. A map of one part would be more "
-            "exact."
+            "The readings hold more detail than the map can follow. What is left counts as a noise of "
+            f"{field_text(fit.noise_uT, digits=2)}. A map of one part would be more exact."
         )
         yield Finding("unresolved", "warning", message, remedies=_KEEP_TO_A_PART)
 

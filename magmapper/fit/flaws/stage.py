@@ -69,8 +69,12 @@ def sag(setup: Setup) -> Iterator[Flaw]:
         # u and u², in the Legendre polynomials of unit variance.
         terms = np.eye(len(degrees))[[0, 1 + axis, 4 + axis]]
         reach, square = np.array([[1 / 2, sign / 12**0.5, 0], [1 / 3, sign / 12**0.5, 1 / 180**0.5]]) @ terms
-        modes[end, axis, 0, :, :, 3:] = reach[:, None] * TURNS.reshape(3, 1, 9) * (setup.is_measured.sum() > 1)
-        modes[end, axis, 1, :, :, :3] = square[:, None] * half_mm[axis] * np.diag(np.arange(3) != axis)[:, None]
+        modes[end, axis, 0, :, :, 3:] = (
+            reach[:, None] * TURNS.reshape(3, 1, 9) * (setup.is_measured.sum() > 1)
+        )
+        modes[end, axis, 1, :, :, :3] = (
+            square[:, None] * half_mm[axis] * np.diag(np.arange(3) != axis)[:, None]
+        )
     yield Flaw(
         "sag",
         "shift+matrix",

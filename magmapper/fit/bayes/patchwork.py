@@ -1,0 +1,224 @@
+"""A field with more detail than one piece can hold: overlapping patches that share the flaws.
+
+Fine detail is local, so each patch has a field model of its own. With that integrated out, a patch gives the
+flaws w a Gaussian likelihood (a Schur complement), and its field follows them as c = c₀ + R (w − w₀). The
+likelihoods multiply, each to the power of the share of its readings that lie in its own box, so that a
+reading counts once. A few patches settle which flaws there are, and all of them how large those are.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import TypeVar
+
+import numpy as np
+
+from magmapper.fit.bayes.cells import Cell, Partition
+from magmapper.fit.bayes.flaw_sizes import Belief, Likelihood, Weighing
+from magmapper.fit.bayes.inference import FIRST_VALUES, FREER, Inference
+from magmapper.fit.bayes.linearisation import Comparison, Problem
+from magmapper.fit.bayes.noise import Noise
+from magmapper.fit.bayes.solution import Solution
+from magmapper.fit.bayes.uncertainty import SAMPLING, ErrorModes, error_modes, mixing
+from magmapper.fit.flaws.catalogue import ByFlaw
+from magmapper.fit.flaws.flaw import Flaw
+from magmapper.physics.arrays import Array, as_triple, chunks
+from magmapper.physics.cores import in_parallel
+from magmapper.physics.fields.windows import Windowed
+from magmapper.physics.priors import FieldScale
+from magmapper.progress import each, stage
+
+Item, Made = TypeVar("Item"), TypeVar("Made")
+Starter = Callable[[Partition, Cell], Inference]
+"""Sets up the inference of one patch."""
+
+_PILOTS, _WEIGHINGS, _AT_ONCE = 4, 3, 8
+_FIELD_MODES, _FLAW_MODES = 64, 32
+"""A patch's errors, and those of each flaw, are mixed at random into so many. An error bar is then good to
+9 %."""
+_POLES_PER_DETAIL, _ROUNDS, _ROUND_COST = 2.5, 4, 5e9
+"""For the cost of a patch. A round's own is what could be done in its time, in floating-point operations."""
+_WORTH_SPLITTING = 1.5
+"""Larger patches average more noise, so smaller ones must be so many times cheaper."""
+
+
+def divided(
+    whole: Partition, start: Starter, roughness: Array, *, must: bool
+) -> tuple[Partition, dict[Cell, Inference]]:
+    """Into the patches that cost least, judged by a fit of one where the (n,) `roughness` is greatest.
+
+    The details in a patch, which are its degrees of freedom, grow as its surface. That first fit comes back
+    too if its patch is kept. Unless it `must` be divided, the whole may be the answer.
+    """
+    levels = [whole]
+    while finer := levels[-1].finer():
+        levels.append(finer)
+    if len(levels) == 1:
+        return whole, {}
+    levels, cells = levels[must:], []
+    for level in levels:
+        within = [cell for cell in level.cells if not cells or cell.rows[0] in cells[-1].rows]
+        cells.append(max(within, key=lambda cell: roughness[cell.rows].mean()))
+    rows = [level.patch(cell) for level, cell in zip(levels, cells, strict=True)]
+    values = np.array([len(own) for own in rows]) * whole.channels
+    sides = np.array([np.ptp(whole.positions_mm[own], axis=0) + whole.least_margin_mm / 4 for own in rows])
+    areas = np.vecdot(sides, np.roll(sides, 1, axis=1))
+    for tried in range(min(int(np.sum(values > FIRST_VALUES)), len(levels) - 1), len(levels)):
+        if not (pilot := start(levels[tried], cells[tried]).follow()).is_saturated:
+            break
+    poles = _POLES_PER_DETAIL * pilot.point.posterior.resolved.sum() * areas / areas[tried]
+    of_round = _ROUND_COST + poles**2 * (2 * np.minimum(values, FIRST_VALUES) + 4 * poles)
+    costs = [len(level.cells) for level in levels] * (_ROUNDS * of_round + 2 * values * poles**2)
+    best = int(np.argmax(costs < _WORTH_SPLITTING * costs.min()))
+    return levels[best], {cells[best]: pilot} if best == tried else {}
+
+
+@dataclass(frozen=True, eq=False)
+class _Patch:
+    """All that is kept of one. Arrays of the field's weights are (basis size, fields, ...).
+
+    Attributes:
+        basis: With its window.
+        coefficients: With every flaw at zero.
+        response: R.
+        modes: Of the errors, with the flaws held.
+        likelihood: Of the flaws.
+        seen: Of the readings in its box.
+        extra: Its `Noise.extra`.
+    """
+
+    basis: Windowed
+    coefficients: Array
+    response: Array
+    modes: Array
+    likelihood: Likelihood
+    seen: Comparison
+    extra: Array
+    log_evidence: float
+    is_saturated: bool
+
+
+class Patchwork(Solution):
+    """Fitted as it is made. `fitted` are patches that have been followed already."""
+
+    def __init__(
+        self, whole: Problem, partition: Partition, start: Starter, fitted: dict[Cell, Inference]
+    ) -> None:
+        self._partition, self._start, self._fitted = partition, start, fitted
+        self.variation = FieldScale.of(whole.values).variation
+        self.beliefs = {flaw: Belief.beforehand(flaw) for flaw in whole.flaw_model.flaws}
+        self.problem = replace(whole, flaws=whole.flaw_model.flaws)
+        with stage("Weighing the flaws"):
+            self._known = self._weigh()
+        self.problem = replace(whole, flaws=tuple(self.open))
+        self._patches = patches = list(_on_all_cores(self._patch, partition.cells, "Fitting patches"))
+        self.problem = replace(self.problem, bases=tuple(patch.basis for patch in patches))
+        self._likelihood = Likelihood.product([patch.likelihood for patch in patches])
+        self._flaws = self._likelihood.solved(self.flaw_widths())[0]
+        self.weights = self._weights(self._flaws[:, None], [one.coefficients[..., None] for one in patches])[
+            :, 0
+        ]
+        self.estimate = self.problem.estimate(self.weights)
+        order = np.argsort(np.concatenate([cell.rows for cell in partition.cells]))
+        self.seen = Comparison(
+            *(np.concatenate(own)[order] for own in zip(*(one.seen for one in patches), strict=True))
+        )
+        noise = Noise.white(self.problem, self.variation)
+        self.noise = replace(noise, extra=np.median([patch.extra for patch in patches], axis=0)).revised(
+            self.problem, self.seen, may_shape=True
+        )
+        self.log_evidence = sum(patch.log_evidence for patch in patches)
+
+    @property
+    def is_saturated(self) -> bool:
+        return any(patch.is_saturated for patch in self._patches)
+
+    def error_modes(self, widening: float) -> ErrorModes:
+        """As for one piece. The patches' own errors are independent, though they share their columns."""
+        mean, root = self._likelihood.solved(self.flaw_widths(upper=True))
+        columns, causes = [(mean - self._flaws)[:, None]], [SAMPLING] * (_FIELD_MODES + 1)
+        for flaw, own in self.problem.columns.items():
+            of_flaw = root[:, own.start - self.problem.field_size : own.stop - self.problem.field_size]
+            columns.append(of_flaw @ mixing(len(flaw.modes), _FLAW_MODES))
+            causes += [flaw.cause] * columns[-1].shape[1]
+        flaws = np.concatenate([np.zeros((len(mean), _FIELD_MODES)), *columns], axis=1)
+        pad = [(0, 0), (0, 0), (0, flaws.shape[1] - _FIELD_MODES)]
+        modes = self._weights(flaws, [np.pad(widening * patch.modes, pad) for patch in self._patches])
+        return ErrorModes(modes, np.array(causes), _FIELD_MODES)
+
+    def _weights(self, flaws: Array, fields: Sequence[Array]) -> Array:
+        """(weights, m): those of each patch's field, with its response to the flaws, and then the flaws'."""
+        each = [own + patch.response @ flaws for patch, own in zip(self._patches, fields, strict=True)]
+        return np.r_[np.concatenate(each).swapaxes(0, 1).reshape(-1, flaws.shape[1]), flaws]
+
+    def _share(self, cell: Cell) -> float:
+        return len(cell.rows) / len(self._partition.patch(cell))
+
+    def _weigh(self) -> tuple[dict[Flaw, Belief], ByFlaw]:
+        """Revise the beliefs. Returns what the other patches may take as known: a prior, and its centre."""
+        cells, flaws, pilots = self._partition.cells, self.problem.flaws, self._fitted
+        spread = [cells[k * (len(cells) - 1) // (_PILOTS - 1)] for k in range(_PILOTS)]
+        more = [cell for cell in dict.fromkeys(spread) if cell not in pilots][: _PILOTS - len(pilots)]
+        started = [self._start(self._partition, cell) for cell in more]
+        in_parallel(Inference.follow, started)
+        pilots |= zip(more, started, strict=True)
+        if not flaws:
+            return {}, {}
+        for _ in range(_WEIGHINGS):
+            # What too few poles leave over must not pass for a flaw.
+            heard = [cell for cell in pilots if not pilots[cell].is_saturated] or list(pilots)
+            freer, before = self._joint(heard), set(self.present)
+            self.beliefs = Weighing(flaws, cache(partial(freer, 1)), freer(FREER)).beliefs(self.beliefs)
+            for pilot in pilots.values():
+                pilot.beliefs = self.beliefs
+            if before >= set(self.present):
+                break
+            in_parallel(Inference.follow, list(pilots.values()))
+        mean, root = freer(FREER).solved(self.flaw_widths())
+        columns, doubt = self.problem.columns, np.linalg.norm(root, axis=1)
+        narrowed = {flaw: replace(one, widths=doubt[columns[flaw]]) for flaw, one in self.beliefs.items()}
+        return narrowed, {flaw: mean[own] for flaw, own in columns.items()}
+
+    def _joint(self, cells: list[Cell]) -> Callable[[float], Likelihood]:
+        """Of all the flaws, by how much wider the fields' priors are."""
+        each = list(
+            _on_all_cores(lambda cell: self._fitted[cell].likelihoods(self.problem.flaws), cells, "Patches")
+        )
+        shares = [self._share(cell) for cell in cells]
+        return cache(
+            lambda freedom: Likelihood.product(
+                [of(freedom).power(share) for of, share in zip(each, shares, strict=True)]
+            )
+        )
+
+    def _patch(self, cell: Cell) -> _Patch:
+        if fit := self._fitted.pop(cell, None):
+            fit.beliefs, fit.flaw_centre = self._known
+            fit.advance(fit.open, may_shape=True)
+        else:
+            fit = self._start(self._partition, cell)
+            fit.beliefs, fit.flaw_centre = self._known
+            fit.follow()
+        likelihood, response = fit.hold_flaws()
+        problem, share = fit.problem, self._share(cell)
+        modes = problem.by_field(error_modes(fit, 1.0, exact=False).modes)
+        response, rng = problem.by_field(response), np.random.default_rng(cell.rows[0])
+        own = np.searchsorted(self._partition.patch(cell), cell.rows)
+        return _Patch(
+            Windowed(problem.bases, as_triple(cell.low_mm), as_triple(cell.high_mm), self._partition.band_mm),
+            fit.estimate.coefficients - response @ fit.weights[problem.field_size :],
+            response,
+            modes @ rng.choice([-1.0, 1.0], (modes.shape[2], _FIELD_MODES)) / np.sqrt(_FIELD_MODES),
+            likelihood.power(share),
+            Comparison(*(values[own] for values in fit.seen)),
+            fit.noise.extra,
+            share * fit.log_evidence,
+            fit.is_saturated,
+        )
+
+
+def _on_all_cores(work: Callable[[Item], Made], items: Sequence[Item], title: str) -> Iterator[Made]:
+    made: dict[int, Made] = {}
+    for some in each(list(chunks(len(items), _AT_ONCE)), title):
+        in_parallel(lambda index: made.update({index: work(items[index])}), range(len(items))[some])
+    return (made[index] for index in range(len(items)))

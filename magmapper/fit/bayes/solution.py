@@ -1,0 +1,66 @@
+"""What an inference has found, whether in one piece or in patches."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from magmapper.fit.bayes.flaw_sizes import Belief
+from magmapper.fit.bayes.linearisation import Comparison, Estimate, Problem
+from magmapper.fit.bayes.noise import Noise
+from magmapper.fit.flaws.flaw import Flaw
+from magmapper.physics.arrays import Array
+
+QUIET = 0.005
+"""A noise above this share of the field's variation may be detail that the model has missed."""
+_VALUES_TO_VERIFY = 600
+
+
+class Solution(ABC):
+    """Attributes:
+    problem: The readings, the bases, and the flaws that have columns.
+    weights: Of the `estimate`.
+    seen: How the readings compare with that.
+    variation: Of the readings, in µT.
+    """
+
+    problem: Problem
+    weights: Array
+    estimate: Estimate
+    seen: Comparison
+    noise: Noise
+    beliefs: dict[Flaw, Belief]
+    variation: float
+    log_evidence: float
+
+    @property
+    @abstractmethod
+    def is_saturated(self) -> bool:
+        """Whether the poles are at their limit, and the readings could fix more."""
+
+    @property
+    def present(self) -> list[Flaw]:
+        """The flaws that are fitted."""
+        return [flaw for flaw, belief in self.beliefs.items() if belief.widths.any()]
+
+    @property
+    def open(self) -> list[Flaw]:
+        """Those that are in the error bars."""
+        return [flaw for flaw, belief in self.beliefs.items() if belief.upper_widths.any()]
+
+    def flaw_widths(self, *, upper: bool = False) -> Array:
+        """Of the priors of the flaws that have columns: those for the fit, or for the error bars."""
+        return self.problem.joined(
+            {flaw: one.upper_widths if upper else one.widths for flaw, one in self.beliefs.items()}
+        )
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether the noise is small against the field, or about as stated."""
+        return self.noise.variance < max((QUIET * self.variation) ** 2, 4 * self.noise.stated_variance)
+
+    @property
+    def nonlinear_uT(self) -> float:
+        """The rms by which the estimate misses what the linear model promised."""
+        some = self.problem.sample(_VALUES_TO_VERIFY)
+        actual = self.problem.select(some).compare(self.estimate, self.seen.slopes[some]).residuals
+        return float(np.sqrt(np.mean((actual - self.seen.residuals[some]) ** 2 / self.noise.factors[some])))
