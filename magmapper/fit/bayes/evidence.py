@@ -22,7 +22,8 @@ from magmapper.physics.priors import Prior
 _NOISE_LEAN = 2.0
 """The noise's prior density in log σ² rises as (σ²)^lean. Where the field could pass through every reading,
 the evidence cannot rule out a noise of zero, and this takes the largest that it allows instead."""
-_LONGEST_STEP = 3.0
+_BOLD, _CAP = 0.4, 0.97
+_LONGEST_STEP = 5.0
 """In any log variance. Longer steps give up a whole layer before it has found its sources."""
 _FAR_OFF = 20.0
 """A χ² per value. From a greater one, the noise takes the excess at once."""
@@ -66,6 +67,10 @@ class Objective:
                 step[is_moving] = np.linalg.solve(curvature[np.ix_(is_moving, is_moving)], slope[is_moving])
                 if step @ slope < negligible_gain(self.system.count):
                     return point
+                if damping < _BOLD:
+                    step[is_moving] += np.linalg.solve(
+                        mackay[np.ix_(is_moving, is_moving)], point.bend(step)[is_moving]
+                    )
                 step /= max(1, np.abs(np.r_[self.prior.loadings @ step[:-1], step[-1]]).max() / _LONGEST_STEP)
                 trial = np.maximum(values + step, floor)
                 if (new := self.at(trial[:-1], np.exp(trial[-1]))).score > point.score:
@@ -112,6 +117,13 @@ class Point:
         fit = self.posterior
         by_weights = (fit.standardised**2 - fit.resolved) @ self.loadings / 2 - self.hyperparameters
         return np.r_[by_weights, (fit.chi_square - self._spare) / 2 + _NOISE_LEAN]
+
+    def bend(self, step: Array) -> Array:
+        """The force that turns each Newton's step δ in a log variance into MacKay's, −log(1 − δ)."""
+        fit, changes = self.posterior, np.r_[self.loadings @ step[:-1], step[-1]]
+        more = -np.log1p(-np.minimum(changes, _CAP)) - changes
+        of_weights = (more[:-1] * (fit.standardised**2 + fit.resolved)) @ self.loadings
+        return np.r_[of_weights, more[-1] * (fit.chi_square + self._spare)] / 4
 
     def curvatures(self) -> tuple[Array, Array]:
         """The average information and MacKay's, each with the prior's."""

@@ -35,7 +35,7 @@ WORTH_WEIGHING, _WORTH_A_ROUND = 0.15, 0.04
 """In log evidence per value, which is the share by which the noise falls."""
 _SETTLED, _CORRECTIONS = 0.1, 4
 """The share of the noise by which the last linear model may err."""
-_PATCH_ROUNDS, _WORTH_SHAPING, _WORTH_A_PATCH_ROUND = 5, 1.0, 0.4
+_PATCH_ROUNDS, _WORTH_SHAPING, _WORTH_A_PATCH_ROUND = 5, 1.0, 0.3
 _SATURATED = 0.55
 """The mean γ of poles that are too few to follow the field."""
 FREER = 6.0
@@ -45,7 +45,7 @@ FREER = 6.0
 def most_poles(values: int, details: float) -> int:
     """For so many degrees of freedom. A round costs the square of the poles or the values, whichever are fewer."""
     affordable = max(min(28 * np.sqrt(values) - 300, 4000), min(3e6 / values, 2400))
-    return int(max(min(3 * details, affordable), 1200))
+    return int(max(min(2.4 * details, affordable), 1200))
 
 
 class Inference(Solution):
@@ -113,14 +113,14 @@ class Inference(Solution):
         self._settle()
         return self
 
-    def follow(self) -> "Inference":
-        """The rounds of a patch, which leaves it to others to weigh the flaws."""
+    def follow(self, noise_uT: float = 0.0) -> "Inference":
+        """The rounds of a patch, which weighs no flaws. It is done once it is as quiet as others, `noise_uT`."""
         if not np.isfinite(self.log_evidence):
             self.advance([])  # what a flaw does depends on the field
         for _ in range(_PATCH_ROUNDS):
             self._remesh()
             self.advance(self.open, may_shape=self.gain < _WORTH_SHAPING)
-            if abs(self.gain) < _WORTH_A_PATCH_ROUND:
+            if min(abs(self.gain), np.log(self.noise.variance**0.5 / (noise_uT or 1e-300))) < _WORTH_A_PATCH_ROUND:
                 break
         self._extend([])
         self._settle()

@@ -160,8 +160,10 @@ class Patchwork(Solution):
         spread = [cells[k * (len(cells) - 1) // (_PILOTS - 1)] for k in range(_PILOTS)]
         more = [cell for cell in dict.fromkeys(spread) if cell not in pilots][: _PILOTS - len(pilots)]
         started = [self._start(self._partition, cell) for cell in more]
-        in_parallel(Inference.follow, started)
+        quiet_uT = min((pilot.noise.variance**0.5 for pilot in pilots.values()), default=0.0)
+        in_parallel(lambda pilot: pilot.follow(quiet_uT), started)
         pilots |= zip(more, started, strict=True)
+        self._noise_uT = 0.0
         if not flaws:
             return {}, {}
         for _ in range(_WEIGHINGS):
@@ -174,6 +176,7 @@ class Patchwork(Solution):
             if before >= set(self.present):
                 break
             in_parallel(Inference.follow, list(pilots.values()))
+        self._noise_uT = float(np.median([pilot.noise.variance for pilot in pilots.values()])) ** 0.5
         mean, root = freer(FREER).solved(self.flaw_widths())
         columns, doubt = self.problem.columns, np.linalg.norm(root, axis=1)
         narrowed = {flaw: replace(one, widths=doubt[columns[flaw]]) for flaw, one in self.beliefs.items()}
@@ -198,7 +201,7 @@ class Patchwork(Solution):
         else:
             fit = self._start(self._partition, cell)
             fit.beliefs, fit.flaw_centre = self._known
-            fit.follow()
+            fit.follow(self._noise_uT)
         likelihood, response = fit.hold_flaws()
         problem, share = fit.problem, self._share(cell)
         modes = problem.by_field(error_modes(fit, 1.0, exact=False).modes)
