@@ -36,16 +36,18 @@ WORTH_WEIGHING, _WORTH_A_ROUND = 0.15, 0.04
 _SETTLED, _CORRECTIONS = 0.1, 4
 """The share of the noise by which the last linear model may err."""
 _PATCH_ROUNDS, _WORTH_SHAPING, _WORTH_A_PATCH_ROUND = 5, 1.0, 0.3
+_FINE_MESH, _LEAN_MESH = (1200, 2.4), (400, 1.9)
+"""The poles that a mesh may have: so many, or so many for each degree of freedom. Patches have the fewer."""
+_LEAST_POLES = 300
 _SATURATED = 0.55
 """The mean γ of poles that are too few to follow the field."""
 FREER = 6.0
 """A flaw must still show when the field's prior is so many times wider."""
 
 
-def most_poles(values: int, details: float) -> int:
-    """For so many degrees of freedom. A round costs the square of the poles or the values, whichever are fewer."""
-    affordable = max(min(28 * np.sqrt(values) - 300, 4000), min(3e6 / values, 2400))
-    return int(max(min(2.4 * details, affordable), 1200))
+def affordable_poles(values: int) -> float:
+    """A round costs the square of the poles or of the values, whichever are fewer, times the other."""
+    return max(min(28 * np.sqrt(values) - 300, 4000), min(3e6 / values, 2400), 1200)
 
 
 class Inference(Solution):
@@ -73,6 +75,7 @@ class Inference(Solution):
         """Of ½ log det K, for each degree of freedom of the field."""
         self._freedom = 0.0
         self.flaw_centre: ByFlaw = {}
+        self._mesh = _FINE_MESH
 
     def knowing(self, other: "Inference") -> "Inference":
         """Going on from a fit of far sources."""
@@ -84,7 +87,7 @@ class Inference(Solution):
     @property
     def is_saturated(self) -> bool:
         posterior = self.point.posterior
-        return bool(posterior.resolved.sum() > _SATURATED * most_poles(posterior.system.count, np.inf))
+        return bool(posterior.resolved.sum() > _SATURATED * affordable_poles(posterior.system.count))
 
     def run(self, *, may_give_up: bool = False) -> "Inference":
         """All the rounds. The field has the first claim, so flaws are weighed only once it gains little.
@@ -115,8 +118,11 @@ class Inference(Solution):
 
     def follow(self, noise_uT: float = 0.0) -> "Inference":
         """The rounds of a patch, which weighs no flaws. It is done once it is as quiet as others, `noise_uT`."""
+        self._mesh = _LEAN_MESH
         if not np.isfinite(self.log_evidence):
+            self.estimate = replace(self.estimate, flaws=self.flaw_centre)
             self.advance([])  # what a flaw does depends on the field
+            self.estimate = replace(self.estimate, flaws=self.flaw_centre)
         for _ in range(_PATCH_ROUNDS):
             self._remesh()
             self.advance(self.open, may_shape=self.gain < _WORTH_SHAPING)
@@ -264,7 +270,7 @@ class Inference(Solution):
         resolved = np.zeros(len(posterior.mean))
         resolved[posterior.free] = posterior.resolved
         by_field = resolved[: coefficients.size].reshape(coefficients.T.shape).T
-        most = max(
-            most_poles(int(self.problem.is_measured.sum()), resolved.sum()) // coefficients.shape[1], 300
-        )
-        self.model = self.model.adapted(coefficients, by_field, posterior.system.count, most)
+        least, per_detail = self._mesh
+        most = max(least, min(per_detail * resolved.sum(), affordable_poles(int(self.problem.is_measured.sum()))))
+        most = max(most / coefficients.shape[1], _LEAST_POLES)
+        self.model = self.model.adapted(coefficients, by_field, posterior.system.count, int(most))

@@ -15,11 +15,11 @@ import numpy as np
 
 from magmapper.fit.bayes.cells import Cell, Partition
 from magmapper.fit.bayes.flaw_sizes import Belief, Likelihood, Weighing
-from magmapper.fit.bayes.inference import FIRST_VALUES, FREER, Inference
+from magmapper.fit.bayes.inference import FIRST_VALUES, FREER, WORTH_WEIGHING, Inference
 from magmapper.fit.bayes.linearisation import Comparison, Problem
 from magmapper.fit.bayes.noise import Noise
 from magmapper.fit.bayes.solution import Solution
-from magmapper.fit.bayes.uncertainty import SAMPLING, ErrorModes, error_modes, mixing
+from magmapper.fit.bayes.uncertainty import SAMPLING, ErrorModes, mixing, patch_modes
 from magmapper.fit.flaws.catalogue import ByFlaw
 from magmapper.fit.flaws.flaw import Flaw
 from magmapper.physics.arrays import Array, as_triple, chunks
@@ -175,12 +175,15 @@ class Patchwork(Solution):
                 pilot.beliefs = self.beliefs
             if before >= set(self.present):
                 break
+            in_parallel(lambda pilot: pilot.advance(pilot.open), list(pilots.values()))
+            if np.median([pilot.gain for pilot in pilots.values()]) < WORTH_WEIGHING:
+                break  # no lesser flaw could hide behind these
             in_parallel(Inference.follow, list(pilots.values()))
         self._noise_uT = float(np.median([pilot.noise.variance for pilot in pilots.values()])) ** 0.5
         mean, root = freer(FREER).solved(self.flaw_widths())
         columns, doubt = self.problem.columns, np.linalg.norm(root, axis=1)
         narrowed = {flaw: replace(one, widths=doubt[columns[flaw]]) for flaw, one in self.beliefs.items()}
-        return narrowed, {flaw: mean[own] for flaw, own in columns.items()}
+        return narrowed, {flaw: mean[own] for flaw, own in columns.items() if mean[own].any()}
 
     def _joint(self, cells: list[Cell]) -> Callable[[float], Likelihood]:
         """Of all the flaws, by how much wider the fields' priors are."""
@@ -204,14 +207,13 @@ class Patchwork(Solution):
             fit.follow(self._noise_uT)
         likelihood, response = fit.hold_flaws()
         problem, share = fit.problem, self._share(cell)
-        modes = problem.by_field(error_modes(fit, 1.0, exact=False).modes)
-        response, rng = problem.by_field(response), np.random.default_rng(cell.rows[0])
+        response = problem.by_field(response)
         own = np.searchsorted(self._partition.patch(cell), cell.rows)
         return _Patch(
             Windowed(problem.bases, as_triple(cell.low_mm), as_triple(cell.high_mm), self._partition.band_mm),
             fit.estimate.coefficients - response @ fit.weights[problem.field_size :],
             response,
-            modes @ rng.choice([-1.0, 1.0], (modes.shape[2], _FIELD_MODES)) / np.sqrt(_FIELD_MODES),
+            problem.by_field(patch_modes(fit, _FIELD_MODES, cell.rows[0])),
             likelihood.power(share),
             Comparison(*(values[own] for values in fit.seen)),
             fit.noise.extra,

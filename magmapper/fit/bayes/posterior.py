@@ -35,6 +35,10 @@ class System(ABC):
     def misfit(self, weights: Array) -> tuple[float, Array]:
         """|r|² and Aᵀr, for r = y − A weights."""
 
+    def rough_moment(self, weights: Array) -> Array:
+        """Aᵀr, more quickly and with more rounding."""
+        return self.misfit(weights)[1]
+
     def posterior(self, widths: Array, noise: float, centre: Array | None = None) -> "Posterior":
         """Weights of no width stay at their centre. `noise` is σ²."""
         return WeightPosterior(self, widths, noise, centre)
@@ -54,6 +58,13 @@ class Rows(System):
     @cached_property
     def _column_squares(self) -> Array:
         return np.einsum("ij,ij->j", self.design, self.design)
+
+    @cached_property
+    def _moment(self) -> Array:
+        return self.values @ self.design
+
+    def rough_moment(self, weights: Array) -> Array:
+        return self._moment - self.gram @ weights
 
     def misfit(self, weights: Array) -> tuple[float, Array]:
         residuals = self.values - self.design @ weights
@@ -79,9 +90,7 @@ class Sums(System):
         self.gram += rows.gram
 
     def misfit(self, weights: Array) -> tuple[float, Array]:
-        step = weights - self._origin
-        left = self._moment - self.gram @ step
-        return max(self._square - float(step @ (self._moment + left)), 0.0), left
+        return _after(weights - self._origin, self._square, self._moment, self.gram)
 
 
 class Posterior(ABC):
@@ -99,16 +108,15 @@ class Posterior(ABC):
         self.widths = widths[self.free]
         self.mean = np.zeros(len(widths)) if centre is None else centre.copy()
         with threads_for(len(self.free) ** 2 * min(len(self.free), system.count)):
-            half_log_determinant, self.standardised = self._solve()
+            half_log_determinant, self.standardised, square, moment = self._solve()
         self.mean[self.free] += self.widths * self.standardised
-        square, moment = system.misfit(self.mean)
         self.chi_square, self.pulls = square / noise, moment / noise
         self.misfit = float(self.chi_square + self.standardised @ self.standardised)
         self.log_evidence = float(-(self.misfit + system.count * np.log(noise)) / 2 - half_log_determinant)
 
     @abstractmethod
-    def _solve(self) -> tuple[float, Array]:
-        """½ log det K, and the mean of m."""
+    def _solve(self) -> tuple[float, Array, float, Array]:
+        """½ log det K, the mean of m, and the system's `misfit` there."""
 
     @property
     @abstractmethod
@@ -135,7 +143,7 @@ class Posterior(ABC):
 class WeightPosterior(Posterior):
     """By the factor L of I + ZᵀZ."""
 
-    def _solve(self) -> tuple[float, Array]:
+    def _solve(self) -> tuple[float, Array, float, Array]:
         scaled = self.widths / np.sqrt(self.noise)
         precision = self.system.gram.take(self.free, 0).take(self.free, 1)
         precision *= scaled
@@ -144,12 +152,15 @@ class WeightPosterior(Posterior):
         half_log_determinant = float(np.log(factor.diagonal()).sum())
         self.root: Array = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
         """L⁻¹."""
-        standardised, weights = np.zeros(len(scaled)), self.mean.copy()
-        for _ in range(2):  # the second pass takes out the rounding of the first
-            weights[self.free] = self.mean[self.free] + self.widths * standardised
-            force = self.widths * self.system.misfit(weights)[1][self.free] / self.noise
-            standardised = standardised + self.covariance_times(force - standardised)
-        return half_log_determinant, standardised
+        system, weights = self.system, self.mean.copy()
+        standardised = self.covariance_times(self.widths * system.rough_moment(weights)[self.free] / self.noise)
+        # A second pass takes out the rounding of the first.
+        weights[self.free] += self.widths * standardised
+        square, moment = system.misfit(weights)
+        more = self.covariance_times(self.widths * moment[self.free] / self.noise - standardised)
+        step = np.zeros(len(weights))
+        step[self.free] = self.widths * more
+        return half_log_determinant, standardised + more, *_after(step, square, moment, system.gram)
 
     @cached_property
     def resolved(self) -> Array:
@@ -190,7 +201,7 @@ class RowPosterior(Posterior):
 
     system: Rows
 
-    def _solve(self) -> tuple[float, Array]:
+    def _solve(self) -> tuple[float, Array, float, Array]:
         rows = self.system.design.take(self.free, 1)
         rows *= self.widths / np.sqrt(self.noise)
         factor = _cholesky(rows @ rows.T)
@@ -206,7 +217,9 @@ class RowPosterior(Posterior):
         left = (self.system.values - self.system.design @ weights) / np.sqrt(
             self.noise
         ) - whitened @ self._root
-        return half_log_determinant, standardised + self._seen @ (self._root @ left)
+        standardised += self._seen @ (self._root @ left)
+        weights[self.free] = self.mean[self.free] + self.widths * standardised
+        return half_log_determinant, standardised, *self.system.misfit(weights)
 
     @cached_property
     def resolved(self) -> Array:
@@ -225,6 +238,12 @@ class RowPosterior(Posterior):
     def marginal(self, others: Indices) -> Array:
         left = self._root @ self.system.design[:, others]
         return left.T @ left / self.noise
+
+
+def _after(step: Array, square: float, moment: Array, gram: Array) -> tuple[float, Array]:
+    """|r|² and Aᵀr after a step in the weights."""
+    left = moment - gram @ step
+    return max(square - float(step @ (moment + left)), 0.0), left
 
 
 def _cholesky(gram: Array) -> Array:

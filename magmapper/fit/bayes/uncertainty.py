@@ -70,6 +70,17 @@ def error_modes(fit: Inference, widening: float, *, exact: bool = False) -> Erro
     return ErrorModes(np.c_[modes, wider.mean - fit.weights], np.concatenate(causes), mixed.shape[1])
 
 
+def patch_modes(fit: Inference, count: int, seed: int) -> Array:
+    """(weights, count) mixed at random. A patch has so many readings that its hyperparameters count as known."""
+    field, rng = fit.point.posterior, np.random.default_rng(seed)
+    if not isinstance(field, WeightPosterior):
+        widths = np.r_[fit.point.prior.widths(fit.point.hyperparameters), fit.flaw_widths()]
+        field = WeightPosterior(field.system, widths, field.noise, fit.centre(fit.flaw_widths()))
+    own, modes = np.c_[field.root.T, _unseen_modes(fit, field)], np.zeros((fit.problem.size, count))
+    modes[field.free] = field.widths[:, None] * (own @ rng.choice([-1.0, 1.0], (own.shape[1], count)))
+    return modes / np.sqrt(count)
+
+
 def _unseen_modes(fit: Inference, posterior: WeightPosterior) -> Array:
     """(free, k) standardised errors from fields that such readings cannot show, and from a magnet askew.
 
