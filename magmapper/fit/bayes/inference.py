@@ -37,7 +37,7 @@ _SETTLED, _CORRECTIONS = 0.1, 4
 """The share of the noise by which the last linear model may err."""
 _PATCH_ROUNDS, _WORTH_SHAPING, _WORTH_A_PATCH_ROUND = 5, 1.0, 0.3
 _FINE_MESH, _LEAN_MESH = (1200, 2.4), (400, 1.9)
-"""The poles that a mesh may have: so many, or so many for each degree of freedom. Patches have the fewer."""
+"""The poles that a mesh may have: so many, or so many for each degree of freedom. Large jobs have the fewer."""
 _LEAST_POLES = 300
 _SATURATED = 0.55
 """The mean γ of poles that are too few to follow the field."""
@@ -75,7 +75,7 @@ class Inference(Solution):
         """Of ½ log det K, for each degree of freedom of the field."""
         self._freedom = 0.0
         self.flaw_centre: ByFlaw = {}
-        self._mesh = _FINE_MESH
+        self._mesh = _FINE_MESH if whole.values.size <= FIRST_VALUES else _LEAN_MESH
 
     def knowing(self, other: "Inference") -> "Inference":
         """Going on from a fit of far sources."""
@@ -112,9 +112,7 @@ class Inference(Solution):
                     self._remesh()
                 if index == 1:
                     self.model = self.model.with_symmetric_layers(self._first_field)
-        self._extend(every)
-        self._settle()
-        return self
+        return self.finish(every)
 
     def follow(self, noise_uT: float = 0.0) -> "Inference":
         """The rounds of a patch, which weighs no flaws. It is done once it is as quiet as others, `noise_uT`."""
@@ -126,9 +124,16 @@ class Inference(Solution):
         for _ in range(_PATCH_ROUNDS):
             self._remesh()
             self.advance(self.open, may_shape=self.gain < _WORTH_SHAPING)
-            if min(abs(self.gain), np.log(self.noise.variance**0.5 / (noise_uT or 1e-300))) < _WORTH_A_PATCH_ROUND:
+            if (
+                min(abs(self.gain), np.log(self.noise.variance**0.5 / (noise_uT or 1e-300)))
+                < _WORTH_A_PATCH_ROUND
+            ):
                 break
-        self._extend([])
+        return self
+
+    def finish(self, flaws: Sequence[Flaw] = ()) -> "Inference":
+        """Take in the readings beyond the sample, and weigh these flaws with them."""
+        self._extend(list(flaws))
         self._settle()
         return self
 
@@ -271,6 +276,8 @@ class Inference(Solution):
         resolved[posterior.free] = posterior.resolved
         by_field = resolved[: coefficients.size].reshape(coefficients.T.shape).T
         least, per_detail = self._mesh
-        most = max(least, min(per_detail * resolved.sum(), affordable_poles(int(self.problem.is_measured.sum()))))
+        most = max(
+            least, min(per_detail * resolved.sum(), affordable_poles(int(self.problem.is_measured.sum())))
+        )
         most = max(most / coefficients.shape[1], _LEAST_POLES)
         self.model = self.model.adapted(coefficients, by_field, posterior.system.count, int(most))

@@ -205,7 +205,7 @@ class Patchwork(Solution):
             fit = self._start(self._partition, cell)
             fit.beliefs, fit.flaw_centre = self._known
             fit.follow(self._noise_uT)
-        likelihood, response = fit.hold_flaws()
+        likelihood, response = fit.finish().hold_flaws()
         problem, share = fit.problem, self._share(cell)
         response = problem.by_field(response)
         own = np.searchsorted(self._partition.patch(cell), cell.rows)

@@ -153,7 +153,9 @@ class WeightPosterior(Posterior):
         self.root: Array = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
         """L⁻¹."""
         system, weights = self.system, self.mean.copy()
-        standardised = self.covariance_times(self.widths * system.rough_moment(weights)[self.free] / self.noise)
+        standardised = self.covariance_times(
+            self.widths * system.rough_moment(weights)[self.free] / self.noise
+        )
         # A second pass takes out the rounding of the first.
         weights[self.free] += self.widths * standardised
         square, moment = system.misfit(weights)

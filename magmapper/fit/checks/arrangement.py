@@ -57,15 +57,15 @@ class Arrangement:
     axes: (3, 3) from logged to true components.
     lag: In rows.
     misfit: As a share of the misfit of the readings as logged.
-    leftover: As a share of the variation within the patches.
     stretch: (3,) factors on the positions.
+    plainest: The readings' `rows` in the patch where it gains most. None stands for all.
     """
 
     axes: Array
     lag: int
     misfit: float
-    leftover: float = 1.0
     stretch: Array | None = None
+    plainest: Indices | None = None
 
 
 def better_arrangements(readings: Readings, try_lags: bool) -> list[Arrangement]:
@@ -85,9 +85,10 @@ def better_arrangements(readings: Readings, try_lags: bool) -> list[Arrangement]
     found = []
     if misfits[0, 0] > _BETTER * luck * misfits.min():
         alike = np.argwhere(misfits < np.sqrt(luck) * misfits.min())
-        variation = np.sqrt(sum(len(own) * values[own].var(axis=0).sum() for own in patches)) + rounding
+        gains = np.reshape(each, (len(each), -1))[:, [0, misfits.argmin()]] @ [1, -1]
+        plainest = readings.rows[patches[gains.argmax()]]
         found = [
-            Arrangement(AXIS_MATRICES[j], lags[i], misfits[i, j] / misfits[0, 0], misfits[i, j] / variation)
+            Arrangement(AXIS_MATRICES[j], lags[i], misfits[i, j] / misfits[0, 0], None, plainest)
             for i, j in alike
         ]
     if readings.orientation is None and readings.context.volume is None:

@@ -35,8 +35,9 @@ from magmapper.physics.readings import Readings
 from magmapper.progress import stage
 from magmapper.remedies import Remedy
 
-_PLAIN, _FOLLOWED = 0.4, 0.05
-"""A rearrangement needs no second opinion if it leaves less of the patches' misfit, and of their variation."""
+_PLAIN, _PLAIN_LAG = 0.4, 0.1
+"""A rearrangement that leaves less than this share of the patches' misfit needs no second opinion. A lag must
+leave less, since along a line it is only a shift, which may move sharp detail out of a patch."""
 _MOST_TO_CONFIRM_BY, _CONFIRMED, _CONFIRMED_PER_VALUE = 200, 10.0, 0.1
 """The readings on which a whole fit gives that opinion, and the log evidence that it must gain."""
 
@@ -97,10 +98,12 @@ def _repaired(readings: Readings, arrangement: Arrangement) -> Readings:
 
 def _is_confirmed(readings: Readings, arrangement: Arrangement) -> bool:
     """A few harmonics may prefer a wrong arrangement of a field that only the whole fit can follow."""
-    if arrangement.misfit < _PLAIN and arrangement.leftover < _FOLLOWED:
+    if arrangement.misfit < (_PLAIN_LAG if arrangement.lag else _PLAIN) and arrangement.stretch is None:
         return True
 
     def fitted(own: Readings) -> BayesFit:
+        if len(own) > _MOST_TO_CONFIRM_BY and arrangement.plainest is not None:
+            own = own.select(np.isin(own.rows, arrangement.plainest))
         some = without_repeats(own.select(spread_sample(len(own), _MOST_TO_CONFIRM_BY)))
         return fit_bayes(some, volume_of(some), BayesOptions(flaws=(offset,)))
 
