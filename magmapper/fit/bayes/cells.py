@@ -83,10 +83,17 @@ class Partition:
             (np.maximum(cell.low_mm - points, points - cell.high_mm) <= self.margin_mm).all(axis=1)
         )
 
-    def finer(self) -> "Partition | None":
-        """None if no box is worth halving."""
+    @cached_property
+    def levels(self) -> list["Partition"]:
+        """Itself and all that are finer."""
         cells = tuple(half for cell in self.cells for half in self._halves(cell))
-        return replace(self, cells=cells) if len(cells) > len(self.cells) else None
+        return [self, *(replace(self, cells=cells).levels if len(cells) > len(self.cells) else [])]
+
+    @property
+    def is_divisible(self) -> bool:
+        """Whether patches can be much smaller than the whole. In a ring or a ball, each needs most of it."""
+        finest = self.levels[-1]
+        return len(finest.patch(max(finest.cells, key=lambda one: len(one.rows)))) < len(self.positions_mm) / 2
 
     def _halves(self, cell: Cell) -> list[Cell]:
         if not len(self.axes):

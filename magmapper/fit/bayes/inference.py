@@ -38,6 +38,8 @@ _SETTLED, _CORRECTIONS = 0.1, 4
 _PATCH_ROUNDS, _WORTH_SHAPING, _WORTH_A_PATCH_ROUND = 5, 1.0, 0.3
 _FINE_MESH, _LEAN_MESH = (1200, 2.4), (400, 1.9)
 """The poles that a mesh may have: so many, or so many for each degree of freedom. Large jobs have the fewer."""
+MOST_DETAILS = 900
+"""With more degrees of freedom, patches are quicker."""
 _LEAST_POLES = 300
 _SATURATED = 0.55
 """The mean γ of poles that are too few to follow the field."""
@@ -46,8 +48,8 @@ FREER = 6.0
 
 
 def affordable_poles(values: int) -> float:
-    """A round costs the square of the poles or of the values, whichever are fewer, times the other."""
-    return max(min(28 * np.sqrt(values) - 300, 4000), min(3e6 / values, 2400), 1200)
+    """In one piece. A round costs their square."""
+    return float(np.clip(28 * np.sqrt(values) - 300, 2400, 4000))
 
 
 class Inference(Solution):
@@ -86,13 +88,17 @@ class Inference(Solution):
 
     @property
     def is_saturated(self) -> bool:
-        posterior = self.point.posterior
-        return bool(posterior.resolved.sum() > _SATURATED * affordable_poles(posterior.system.count))
+        return self.details > _SATURATED * affordable_poles(self.point.posterior.system.count)
+
+    @property
+    def details(self) -> float:
+        """The degrees of freedom that the readings fix."""
+        return float(self.point.posterior.resolved.sum())
 
     def run(self, *, may_give_up: bool = False) -> "Inference":
         """All the rounds. The field has the first claim, so flaws are weighed only once it gains little.
 
-        It `may_give_up` once it is saturated.
+        It `may_give_up` once it has more than `MOST_DETAILS`.
         """
         every, is_new = list(self.beliefs), False
         with stage("Finding the sources"):
@@ -102,7 +108,7 @@ class Inference(Solution):
                 weigh = is_late or (abs(self.gain) < WORTH_WEIGHING and not is_new)
                 self.advance(every if weigh else before, weigh=weigh, may_shape=weigh)
                 is_new = bool(set(self.present) - set(before))
-                if index > 1 and self.is_saturated and may_give_up:
+                if may_give_up and self.details > MOST_DETAILS:
                     return self
                 if weigh and not is_new and -WORTH_WEIGHING < self.gain < _WORTH_A_ROUND:
                     break

@@ -15,7 +15,7 @@ import numpy as np
 
 from magmapper.fit.bayes.cells import Cell, Partition
 from magmapper.fit.bayes.flaw_sizes import Belief, Likelihood, Weighing
-from magmapper.fit.bayes.inference import FIRST_VALUES, FREER, WORTH_WEIGHING, Inference
+from magmapper.fit.bayes.inference import FIRST_VALUES, FREER, MOST_DETAILS, WORTH_WEIGHING, Inference
 from magmapper.fit.bayes.linearisation import Comparison, Problem
 from magmapper.fit.bayes.noise import Noise
 from magmapper.fit.bayes.solution import Solution
@@ -50,12 +50,7 @@ def divided(
     The details in a patch, which are its degrees of freedom, grow as its surface. That first fit comes back
     too if its patch is kept. Unless it `must` be divided, the whole may be the answer.
     """
-    levels = [whole]
-    while finer := levels[-1].finer():
-        levels.append(finer)
-    if len(levels) == 1:
-        return whole, {}
-    levels, cells = levels[must:], []
+    levels, cells = whole.levels[must:], list[Cell]()
     for level in levels:
         within = [cell for cell in level.cells if not cells or cell.rows[0] in cells[-1].rows]
         cells.append(max(within, key=lambda cell: roughness[cell.rows].mean()))
@@ -64,9 +59,9 @@ def divided(
     sides = np.array([np.ptp(whole.positions_mm[own], axis=0) + whole.least_margin_mm / 4 for own in rows])
     areas = np.vecdot(sides, np.roll(sides, 1, axis=1))
     for tried in range(min(int(np.sum(values > FIRST_VALUES)), len(levels) - 1), len(levels)):
-        if not (pilot := start(levels[tried], cells[tried]).follow()).is_saturated:
+        if not (pilot := start(levels[tried], cells[tried]).follow()).details > MOST_DETAILS:
             break
-    poles = _POLES_PER_DETAIL * pilot.point.posterior.resolved.sum() * areas / areas[tried]
+    poles = _POLES_PER_DETAIL * pilot.details * areas / areas[tried]
     of_round = _ROUND_COST + poles**2 * (2 * np.minimum(values, FIRST_VALUES) + 4 * poles)
     costs = [len(level.cells) for level in levels] * (_ROUNDS * of_round + 2 * values * poles**2)
     best = int(np.argmax(costs < _WORTH_SPLITTING * costs.min()))

@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 from magmapper.fit.bayes.cells import Cell, Partition
 from magmapper.fit.bayes.field_model import FieldModel
 from magmapper.fit.bayes.flaw_sizes import Belief
-from magmapper.fit.bayes.inference import FIRST_VALUES, WORTH_WEIGHING, Inference
+from magmapper.fit.bayes.inference import FIRST_VALUES, MOST_DETAILS, WORTH_WEIGHING, Inference
 from magmapper.fit.bayes.layers import Surroundings
 from magmapper.fit.bayes.linearisation import Estimate, Problem
 from magmapper.fit.bayes.patchwork import Patchwork, divided
@@ -37,6 +37,8 @@ fields."""
 _VALUES, _ROUNDS = 900, 4
 _FAR = 1.5
 """The distance of far sources from the centre, in the volume's reach."""
+_MANY, _MOSTLY = 110, 0.7
+"""Degrees of freedom, and their share of the values. Poles may follow so much detail with fewer."""
 _HOPELESS = 0.1
 """A share of the field's variation that harmonics leave unexplained."""
 _CLEARLY = 3.0
@@ -80,7 +82,7 @@ def infer(
             ):
                 break
     # A large noise may be the detail of near sources.
-    if _decay(smooth) > 1 / _FAR or not smooth.is_quiet:
+    if _decay(smooth) > 1 / _FAR or not smooth.is_quiet or smooth.details > min(_MANY, _MOSTLY * values):
         near = _near(problem, extent, model(_LOW_ORDER), replace(smooth.estimate, flaws={}))
         if values <= _VALUES and not near.is_quiet:
             # What spoilt the quick fit may be a large flaw, and no detail at all.
@@ -122,12 +124,12 @@ def _near(problem: Problem, extent: Extent, model: FieldModel, start: Estimate) 
 
     positions, is_large = problem.readings.positions_mm, problem.values.size > FIRST_VALUES
     whole = Partition.whole(positions, len(problem.channels), extent)
-    if is_large and (found := patches(must=False)):
+    if is_large and whole.is_divisible and (found := patches(must=False)):
         return found
-    may_divide = not is_large and whole.finer() is not None
+    may_divide = not is_large and whole.is_divisible
     first = model.with_layers(poles(problem, 1050), _PATCH_LEVEL * is_large, close=is_large)
     piece = Inference(problem, first, start).run(may_give_up=may_divide)
-    return (may_divide and piece.is_saturated and patches(must=True)) or piece
+    return (may_divide and piece.details > MOST_DETAILS and patches(must=True)) or piece
 
 
 def _decay(fit: Inference) -> float:

@@ -27,7 +27,7 @@ _POLE_SHARE = 0.005
 are faint, since the sources lie in one or two."""
 _LEVEL_SPREAD = 3.0
 """Of a whole layer's log variance."""
-_LOCAL_SPREADS = ((3.0, 2.5), (1.0, 1.5))
+_LOCAL_SPREADS = ((3.0, 2.5), (1.0, 2.5))
 """Each correlation length, in depths, over which the log variance changes, and its spread there."""
 _GAPS_PER_BUMP = 2.0
 """A variance cannot change more quickly than the poles can show."""
