@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from magmapper.progress import pulse
 
 Item = TypeVar("Item")
+Made = TypeVar("Made")
 
 _HUGE = 1e9
 """Floating-point operations: they take longer than a thread waits for its turn on a busy core."""
@@ -47,14 +48,16 @@ def threads_for(operations: float) -> AbstractContextManager:
     return _blas().limit(limits=cores) if cores and operations > _HUGE else nullcontext()
 
 
-def in_parallel(work: Callable[[Item], object], items: Sequence[Item]) -> None:
-    """Do `work` on each item, in any order. It gains where most of the work is in NumPy, on large arrays."""
+def in_parallel(work: Callable[[Item], Made], items: Sequence[Item]) -> list[Made]:
+    """What `work` makes of each item. It gains where most of the work is in NumPy, on large arrays."""
     if len(items) == 1:
-        work(items[0])
-        return
+        return [work(items[0])]
+    made = []
     with one_blas_thread() as cores, ThreadPoolExecutor(cores) as pool:
         try:
-            for _ in pool.map(work, items) if cores > 1 else map(work, items):
+            for one in pool.map(work, items) if cores > 1 else map(work, items):
+                made.append(one)
                 pulse()
         finally:
             pool.shutdown(cancel_futures=True)
+    return made

@@ -93,7 +93,9 @@ class Partition:
     def is_divisible(self) -> bool:
         """Whether patches can be much smaller than the whole. In a ring or a ball, each needs most of it."""
         finest = self.levels[-1]
-        return len(finest.patch(max(finest.cells, key=lambda one: len(one.rows)))) < len(self.positions_mm) / 2
+        return (
+            len(finest.patch(max(finest.cells, key=lambda one: len(one.rows)))) < len(self.positions_mm) / 2
+        )
 
     def _halves(self, cell: Cell) -> list[Cell]:
         if not len(self.axes):

@@ -95,9 +95,9 @@ class Likelihood:
         return Likelihood(exponent * self.precision, exponent * self.force)
 
     def solved(self, widths: Array) -> tuple[Array, Array]:
-        """The posterior mean under Gaussian priors of these `widths`, and a triangular root of its covariance."""
+        """The mean under Gaussian priors of these `widths`, and a triangular root of the covariance."""
         root = self.root(np.arange(len(widths)), widths)
-        return root.T @ (root @ self.force), np.linalg.qr(root[:, ::-1], "r")[::-1, ::-1].T
+        return root.T @ (root @ self.force), np.flip(np.linalg.qr(root[:, ::-1]).R).T
 
     def root(self, others: Indices, widths: Array) -> Array:
         """R, where Rᵀ R is the covariance of the weights `others` under Gaussian priors of these `widths`."""

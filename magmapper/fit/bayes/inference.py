@@ -37,7 +37,7 @@ _SETTLED, _CORRECTIONS = 0.1, 4
 """The share of the noise by which the last linear model may err."""
 _PATCH_ROUNDS, _WORTH_SHAPING, _WORTH_A_PATCH_ROUND = 5, 1.0, 0.3
 _FINE_MESH, _LEAN_MESH = (1200, 2.4), (400, 1.9)
-"""The poles that a mesh may have: so many, or so many for each degree of freedom. Large jobs have the fewer."""
+"""A mesh may have so many poles, or so many for each degree of freedom. Large jobs have the fewer."""
 MOST_DETAILS = 900
 """With more degrees of freedom, patches are quicker."""
 _LEAST_POLES = 300
@@ -121,7 +121,7 @@ class Inference(Solution):
         return self.finish(every)
 
     def follow(self, noise_uT: float = 0.0) -> "Inference":
-        """The rounds of a patch, which weighs no flaws. It is done once it is as quiet as others, `noise_uT`."""
+        """The rounds of a patch, which weighs no flaws. They end early at the `noise_uT` of others."""
         self._mesh = _LEAN_MESH
         if not np.isfinite(self.log_evidence):
             self.estimate = replace(self.estimate, flaws=self.flaw_centre)

@@ -6,10 +6,9 @@ likelihoods multiply, each to the power of the share of its readings that lie in
 reading counts once. A few patches settle which flaws there are, and all of them how large those are.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -28,7 +27,6 @@ from magmapper.physics.fields.windows import Windowed
 from magmapper.physics.priors import FieldScale
 from magmapper.progress import each, stage
 
-Item, Made = TypeVar("Item"), TypeVar("Made")
 Starter = Callable[[Partition, Cell], Inference]
 """Sets up the inference of one patch."""
 
@@ -106,7 +104,9 @@ class Patchwork(Solution):
         with stage("Weighing the flaws"):
             self._known = self._weigh()
         self.problem = replace(whole, flaws=tuple(self.open))
-        self._patches = patches = list(_on_all_cores(self._patch, partition.cells, "Fitting patches"))
+        self._patches = patches = list[_Patch]()
+        for some in each(list(chunks(len(partition.cells), _AT_ONCE)), "Fitting patches"):
+            patches += in_parallel(self._patch, partition.cells[some])
         self.problem = replace(self.problem, bases=tuple(patch.basis for patch in patches))
         self._likelihood = Likelihood.product([patch.likelihood for patch in patches])
         self._flaws = self._likelihood.solved(self.flaw_widths())[0]
@@ -182,9 +182,7 @@ class Patchwork(Solution):
 
     def _joint(self, cells: list[Cell]) -> Callable[[float], Likelihood]:
         """Of all the flaws, by how much wider the fields' priors are."""
-        each = list(
-            _on_all_cores(lambda cell: self._fitted[cell].likelihoods(self.problem.flaws), cells, "Patches")
-        )
+        each = in_parallel(lambda cell: self._fitted[cell].likelihoods(self.problem.flaws), cells)
         shares = [self._share(cell) for cell in cells]
         return cache(
             lambda freedom: Likelihood.product(
@@ -215,10 +213,3 @@ class Patchwork(Solution):
             share * fit.log_evidence,
             fit.is_saturated,
         )
-
-
-def _on_all_cores(work: Callable[[Item], Made], items: Sequence[Item], title: str) -> Iterator[Made]:
-    made: dict[int, Made] = {}
-    for some in each(list(chunks(len(items), _AT_ONCE)), title):
-        in_parallel(lambda index: made.update({index: work(items[index])}), range(len(items))[some])
-    return (made[index] for index in range(len(items)))

@@ -71,7 +71,7 @@ def error_modes(fit: Inference, widening: float, *, exact: bool = False) -> Erro
 
 
 def patch_modes(fit: Inference, count: int, seed: int) -> Array:
-    """(weights, count) mixed at random. A patch has so many readings that its hyperparameters count as known."""
+    """(weights, count) mixed at random. With so many readings, the hyperparameters count as known."""
     field, rng = fit.point.posterior, np.random.default_rng(seed)
     if not isinstance(field, WeightPosterior):
         widths = np.r_[fit.point.prior.widths(fit.point.hyperparameters), fit.flaw_widths()]
