@@ -98,7 +98,8 @@ def test_a_flaws_bayes_factors_are_those_of_the_gaussian_written_out():
         reach = design * np.r_[np.ones(4), np.full(3, scale), 0.5, 2]
         return multivariate_normal(cov=reach @ reach.T + np.eye(20)).logpdf(data)
 
-    factors = likelihood.given(np.array([3, 4]), np.array([0.5, 2])).select(np.arange(3)).log_factors(flaw)
+    root = likelihood.root(others := np.array([3, 4]), np.array([0.5, 2]))
+    factors = likelihood.given(np.arange(3), others, root).log_factors(flaw)
     np.testing.assert_allclose(
         factors[0], [log_density(scale) - log_density(0) for scale in flaw.prior.scales]
     )

@@ -22,8 +22,7 @@ from magmapper.physics.priors import Prior
 _NOISE_LEAN = 2.0
 """The noise's prior density in log σ² rises as (σ²)^lean. Where the field could pass through every reading,
 the evidence cannot rule out a noise of zero, and this takes the largest that it allows instead."""
-_BOLD, _CAP = 0.4, 0.97
-_LONGEST_STEP = 5.0
+_LONGEST_STEP, _LONGEST_BOLD_STEP = 3.0, 5.0
 """In any log variance. Longer steps give up a whole layer before it has found its sources."""
 _FAR_OFF = 20.0
 """A χ² per value. From a greater one, the noise takes the excess at once."""
@@ -53,8 +52,9 @@ class Objective:
         widths = np.r_[self.prior.widths(hyperparameters), self.other_widths]
         return Point(self.prior, hyperparameters, self.system.posterior(widths, noise, self.centre))
 
-    def climb(self, point: "Point", steps: int) -> "Point":
-        """Take up to so many steps from `point`."""
+    def climb(self, point: "Point", steps: int, *, bold: bool = False) -> "Point":
+        """Take up to so many steps from `point`. `bold` ones suit rows that are plentiful."""
+        longest = _LONGEST_BOLD_STEP if bold else _LONGEST_STEP
         damping, floor = _DAMPING, np.r_[self.prior.floor, np.log(self.least_noise)]
         if (excess := point.posterior.chi_square / self.system.count) > _FAR_OFF:
             point = self.at(point.hyperparameters, point.posterior.noise * excess / _FAR_OFF)
@@ -67,11 +67,11 @@ class Objective:
                 step[is_moving] = np.linalg.solve(curvature[np.ix_(is_moving, is_moving)], slope[is_moving])
                 if step @ slope < negligible_gain(self.system.count):
                     return point
-                if damping < _BOLD:
+                if bold and damping <= _DAMPING:
                     step[is_moving] += np.linalg.solve(
                         mackay[np.ix_(is_moving, is_moving)], point.bend(step)[is_moving]
                     )
-                step /= max(1, np.abs(np.r_[self.prior.loadings @ step[:-1], step[-1]]).max() / _LONGEST_STEP)
+                step /= max(1, np.abs(np.r_[self.prior.loadings @ step[:-1], step[-1]]).max() / longest)
                 trial = np.maximum(values + step, floor)
                 if (new := self.at(trial[:-1], np.exp(trial[-1]))).score > point.score:
                     break
@@ -121,7 +121,7 @@ class Point:
     def bend(self, step: Array) -> Array:
         """The force that turns each Newton's step δ in a log variance into MacKay's, −log(1 − δ)."""
         fit, changes = self.posterior, np.r_[self.loadings @ step[:-1], step[-1]]
-        more = -np.log1p(-np.minimum(changes, _CAP)) - changes
+        more = -np.log1p(-np.minimum(changes, 1 - np.exp(-_LONGEST_STEP))) - changes
         of_weights = (more[:-1] * (fit.standardised**2 + fit.resolved)) @ self.loadings
         return np.r_[of_weights, more[-1] * (fit.chi_square + self._spare)] / 4
 

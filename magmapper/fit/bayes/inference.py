@@ -77,7 +77,7 @@ class Inference(Solution):
         """Of ½ log det K, for each degree of freedom of the field."""
         self._freedom = 0.0
         self.flaw_centre: ByFlaw = {}
-        self._mesh = _FINE_MESH if whole.values.size <= FIRST_VALUES else _LEAN_MESH
+        self._is_large = whole.values.size > FIRST_VALUES
 
     def knowing(self, other: "Inference") -> "Inference":
         """Going on from a fit of far sources."""
@@ -122,7 +122,7 @@ class Inference(Solution):
 
     def follow(self, noise_uT: float = 0.0) -> "Inference":
         """The rounds of a patch, which weighs no flaws. They end early at the `noise_uT` of others."""
-        self._mesh = _LEAN_MESH
+        self._is_large = True
         if not np.isfinite(self.log_evidence):
             self.estimate = replace(self.estimate, flaws=self.flaw_centre)
             self.advance([])  # what a flaw does depends on the field
@@ -214,7 +214,8 @@ class Inference(Solution):
         widths = np.r_[model.prior.widths(model.hyperparameters), self.flaw_widths()]
         linearisation = Linearisation(problem, self.estimate, sigmas := noise.sigmas, widths)
         objective = self._objective(linearisation.system)
-        point = objective.climb(objective.at(model.hyperparameters, max(objective.least_noise, 1.0)), _STEPS)
+        point = objective.at(model.hyperparameters, max(objective.least_noise, 1.0))
+        point = objective.climb(point, _STEPS, bold=self._is_large)
         if weigh and flaws:
             self.point = point
             self._weigh(linearisation.system, point)
@@ -281,7 +282,7 @@ class Inference(Solution):
         resolved = np.zeros(len(posterior.mean))
         resolved[posterior.free] = posterior.resolved
         by_field = resolved[: coefficients.size].reshape(coefficients.T.shape).T
-        least, per_detail = self._mesh
+        least, per_detail = _LEAN_MESH if self._is_large else _FINE_MESH
         most = max(
             least, min(per_detail * resolved.sum(), affordable_poles(int(self.problem.is_measured.sum())))
         )

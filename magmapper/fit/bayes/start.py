@@ -37,12 +37,12 @@ fields."""
 _VALUES, _ROUNDS = 900, 4
 _FAR = 1.5
 """The distance of far sources from the centre, in the volume's reach."""
-_MANY, _MOSTLY = 110, 0.7
+_MANY, _MOSTLY = 110, 0.75
 """Degrees of freedom, and their share of the values. Poles may follow so much detail with fewer."""
 _HOPELESS = 0.1
 """A share of the field's variation that harmonics leave unexplained."""
-_CLEARLY = 3.0
-"""The log evidence by which the quick fit shows that a start from near sources has found a lesser peak."""
+_CLEARLY = 20.0
+"""More log evidence than harmonics could still gain."""
 _FEW_POLES, _POLES_PER_VALUE, _FIRST_POLES = 90, 4, 800
 _PATCH_ORDER, _PATCH_LEVEL = 4, 2.0
 
@@ -82,17 +82,21 @@ def infer(
             ):
                 break
     # A large noise may be the detail of near sources.
-    if _decay(smooth) > 1 / _FAR or not smooth.is_quiet or smooth.details > min(_MANY, _MOSTLY * values):
-        near = _near(problem, extent, model(_LOW_ORDER), replace(smooth.estimate, flaws={}))
-        if values <= _VALUES and not near.is_quiet:
+    is_far, found = _decay(smooth) < 1 / _FAR and smooth.is_quiet, list[Solution]()
+    if not is_far or (values <= FIRST_VALUES and smooth.details > min(_MANY, _MOSTLY * values)):
+        found.append(near := _near(problem, extent, model(_LOW_ORDER), replace(smooth.estimate, flaws={})))
+        if not is_far:
+            if values > _VALUES:
+                return near
             # What spoilt the quick fit may be a large flaw, and no detail at all.
-            for _ in range(2 * _ROUNDS):
+            for _ in range(0 if near.is_quiet else 2 * _ROUNDS):
                 smooth.advance(list(smooth.beliefs), weigh=True)
-        if values > _VALUES or near.log_evidence > smooth.log_evidence - _CLEARLY:
-            return near
+            if near.log_evidence > smooth.log_evidence + _CLEARLY:
+                return near
     noise_uT = smooth.noise.variance**0.5
     faint = smooth.model.with_layers(_FEW_POLES, 2 * np.log(noise_uT / smooth.variation))
-    return Inference(problem, faint, smooth.estimate, noise_uT).knowing(smooth).run()
+    found.append(Inference(problem, faint, smooth.estimate, noise_uT).knowing(smooth).run())
+    return max(found, key=lambda one: one.log_evidence)
 
 
 def _near(problem: Problem, extent: Extent, model: FieldModel, start: Estimate) -> Solution:
