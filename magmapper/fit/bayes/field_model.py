@@ -34,7 +34,7 @@ _POINTS_FOR_SYMMETRY = 200
 _NONE = np.empty(0)
 _YIELD = -2.0
 """What the free layers give up in log variance when symmetric ones join them."""
-_START = 5.0
+_START = 16.0
 """The log variance, above the prior's centre, at which any one layer could make all of the field."""
 
 

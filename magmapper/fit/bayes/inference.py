@@ -91,6 +91,12 @@ class Inference(Solution):
         return self.details > _SATURATED * affordable_poles(self.point.posterior.system.count)
 
     @property
+    def tuning_cost(self) -> float:
+        """By Laplace's method."""
+        values = self.point.hyperparameters
+        return float(values @ values + np.linalg.slogdet(self.point.curvatures()[0])[1]) / 2
+
+    @property
     def details(self) -> float:
         """The degrees of freedom that the readings fix."""
         return float(self.point.posterior.resolved.sum())

@@ -38,6 +38,11 @@ class Solution(ABC):
         """Whether the poles are at their limit, and the readings could fix more."""
 
     @property
+    def tuning_cost(self) -> float:
+        """What the log evidence loses when the hyperparameters are integrated out, and not maximised."""
+        return 0.0
+
+    @property
     def present(self) -> list[Flaw]:
         """The flaws that are fitted."""
         return [flaw for flaw, belief in self.beliefs.items() if belief.widths.any()]

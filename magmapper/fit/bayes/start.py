@@ -96,7 +96,7 @@ def infer(
     noise_uT = smooth.noise.variance**0.5
     faint = smooth.model.with_layers(_FEW_POLES, 2 * np.log(noise_uT / smooth.variation))
     found.append(Inference(problem, faint, smooth.estimate, noise_uT).knowing(smooth).run())
-    return max(found, key=lambda one: one.log_evidence)
+    return max(found, key=lambda one: one.log_evidence - one.tuning_cost * (len(found) > 1))
 
 
 def _near(problem: Problem, extent: Extent, model: FieldModel, start: Estimate) -> Solution:
