@@ -63,6 +63,7 @@ def summarise_bayes(fit: BayesFit, field_map: FieldMap) -> Summary:
         **_errors_over_volume(fit, field_map, model),
         "details": {
             "order": max(basis.order for basis in bases if isinstance(basis, Harmonics)),
+            "models_averaged": 1,
             "sources": sum(basis.size for basis in layers),
             "source_depth_mm": min((basis.depth_mm for basis in layers), default=None),
             "coils": list(dict.fromkeys(one.coil.name for one in bases if isinstance(one, CoilModes))),

@@ -43,7 +43,7 @@ _HOPELESS = 0.1
 """A share of the field's variation that harmonics leave unexplained."""
 _CLEARLY = 20.0
 """More log evidence than harmonics could still gain."""
-_FEW_POLES, _POLES_PER_VALUE, _FIRST_POLES = 90, 4, 800
+_FEW_POLES, _POLES_PER_VALUE, _FIRST_POLES = 80, 3, 800
 _PATCH_ORDER, _PATCH_LEVEL = 4, 2.0
 
 
