@@ -74,12 +74,7 @@ class GridSampler:
     def _quickened(
         self, function: FieldFunction, tolerance: FieldFunction, cost: float = 1.0
     ) -> FieldFunction:
-        def where_it_holds(points: Array) -> Array:
-            """A series through nodes outside the map would spread what the model invents there."""
-            holds = self.source.extrapolate or self.source.field_map.covers(points).all()
-            return function(points) if holds else np.full(points.shape, np.nan)
-
-        table = tabulate(where_it_holds, self._ticks_mm, self.source.wanted, tolerance, cost)
+        table = tabulate(function, self._ticks_mm, self.source.wanted, tolerance, cost)
         return function if table is None else partial(self._read_block, table)
 
     def _read_block(self, table: Interpolant, nodes: Array) -> Array:

@@ -111,7 +111,7 @@ def test_interpolation_error_agrees_with_scipy(tmp_path):
 
 @pytest.mark.parametrize("name", ["out.nxs", "out.vti"])
 def test_fine_grid_costs_no_more_evaluations_than_a_coarse_one(tmp_path, monkeypatch, name):
-    field_map, counts, std = known_map(), [], ErrorBars.at
+    field_map, counts, std = known_map(BORE), [], ErrorBars.at
     monkeypatch.setattr(
         ErrorBars, "at", lambda own, at, **more: counts.append(len(at)) or std(own, at, **more)
     )

@@ -92,7 +92,7 @@ def test_a_flaws_bayes_factors_are_those_of_the_gaussian_written_out():
     flaw = FlawModel(Setup(cases.rig(0, 30).readings, cases.CUBE)).flaws[0]
     design, data, widths = rng.normal(size=(20, 9)), rng.normal(size=20), np.r_[np.ones(4), np.zeros(5)]
     field = Rows(design, data, 20).posterior(widths, 1.0, (widths == 0) * rng.normal(size=9))
-    likelihood = Likelihood.of(field, np.arange(4, 9), np.zeros(5), 0.0, 1.0)
+    likelihood = Likelihood.of(field, np.arange(4, 9), np.arange(1), np.zeros(5), 0.0, 1.0)
 
     def log_density(scale):
         reach = design * np.r_[np.ones(4), np.full(3, scale), 0.5, 2]

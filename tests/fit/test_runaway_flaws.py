@@ -53,7 +53,7 @@ def test_a_large_growth_that_revisits_prove_is_kept():
 
     inside = field_map.volume.even_points(100)
     assert field_map.summary["details"]["sources"] > 0
-    assert np.abs(field_map.field(inside) - field_uT(inside)).max() < 2e-3 * np.abs(values).max()
+    assert np.std(field_map.field(inside) - field_uT(inside)) < 5e-4 * np.abs(values).max()
 
 
 def test_a_flaw_that_the_field_all_but_cancels_stops_the_fit():

@@ -165,20 +165,13 @@ class FieldModel:
             loads = {layer: own / 1.15 for layer, own in loads.items()}
         model, rng, terms = self.posed(coefficients), np.random.default_rng(len(coefficients)), []
         shallowest_mm = min((layer.depth_mm for layer in loads), default=0.0)
-        is_short = (
-            sum(own.sum() for layer, own in carried.items() if layer.depth_mm == shallowest_mm)
-            > resolved.sum() / 2
-        )
+        shallowest = {layer: own for layer, own in carried.items() if layer.depth_mm == shallowest_mm}
+        is_short = sum(own.sum() for own in shallowest.values()) > resolved.sum() / 2
         for term in model.terms:
             if term.layer is None or term.layer in loads:
                 terms.append(model._remeshed(term, loads[term.layer], rng) if term.layer else term)
-            # If the shallowest layer carries most of the field, its sources may be shallower still.
-            if (
-                is_short
-                and term.layer
-                and term.layer.depth_mm == shallowest_mm
-                and (nearer := term.layer.nearer())
-            ):
+            # Where the shallowest layer carries most of the field, its sources may be shallower still.
+            if term.layer in shallowest and (nearer := term.layer.nearer(shallowest[term.layer], is_short)):
                 terms.append(model._inheriting(term, *nearer).raised(_YIELD))
         return replace(model, terms=tuple(terms))
 

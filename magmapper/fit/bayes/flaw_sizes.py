@@ -26,6 +26,9 @@ _UPPER = 0.9
 """The quantile of a flaw's size that the error bars allow for."""
 _KINSHIP = 4.0
 """What a flaw gains in log odds when another of its family is beyond doubt, and loses when none is."""
+_LEAST_SEEN = 1e-4
+"""No real error has quite the form of a flaw, and the rest can pull a flaw far along a direction that a field
+hides almost wholly. So beyond its typical size, a flaw must explain this share of the χ² that it changes."""
 _MOST_ADDED, _REFUTED = 8, -5.0
 
 
@@ -68,14 +71,15 @@ class Belief:
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """P and h."""
+    """P and h, and for each weight its `effect`: the χ² by which it changes the readings, about their mean."""
 
     precision: Array
     force: Array
+    effect: Array
 
     @classmethod
     def of(
-        cls, field: Posterior, weights: Indices, slopes: Array, power: float, misfit: float
+        cls, field: Posterior, weights: Indices, uniform: Indices, slopes: Array, power: float, misfit: float
     ) -> "Likelihood":
         """From the field's posterior at fixed flaws, and the slopes of ½ log det K for each unit of its
         `power` |m|².
@@ -85,14 +89,23 @@ class Likelihood:
         """
         precision = field.marginal(weights) + power * np.outer(slopes, slopes)
         force = field.pulls[weights] - power * slopes + precision @ field.mean[weights]
-        return cls(precision / misfit, force / misfit)
+        gram = field.system.gram
+        across = gram[np.ix_(uniform, weights)]
+        of_mean = np.vecdot(across.T, (np.linalg.pinv(gram[np.ix_(uniform, uniform)], 1e-6) @ across).T)
+        effect = np.maximum(gram[weights, weights] - of_mean, 0) / field.noise
+        return cls(precision, force, effect).power(1 / misfit)
 
     @classmethod
     def product(cls, factors: Sequence["Likelihood"]) -> "Likelihood":
-        return cls(np.sum([one.precision for one in factors], 0), np.sum([one.force for one in factors], 0))
+        return cls(
+            *(
+                np.sum(each, axis=0)
+                for each in zip(*((one.precision, one.force, one.effect) for one in factors), strict=True)
+            )
+        )
 
     def power(self, exponent: float) -> "Likelihood":
-        return Likelihood(exponent * self.precision, exponent * self.force)
+        return Likelihood(exponent * self.precision, exponent * self.force, exponent * self.effect)
 
     def solved(self, widths: Array) -> tuple[Array, Array]:
         """The mean under Gaussian priors of these `widths`, and a triangular root of the covariance."""
@@ -110,6 +123,7 @@ class Likelihood:
         return Likelihood(
             self.precision[np.ix_(own, own)] - left.T @ left,
             self.force[own] - left.T @ (root @ self.force[others]),
+            self.effect[own],
         )
 
     def log_factors(self, flaw: Flaw) -> Array:
@@ -118,7 +132,8 @@ class Likelihood:
         values, vectors = np.linalg.eigh(shapes[:, :, None] * self.precision * shapes[:, None])
         along = (shapes * self.force)[:, None] @ vectors
         grown = 1 + squares * np.maximum(values, 0)[:, None]
-        return np.sum(squares * along**2 / grown - np.log(grown), axis=2) / 2
+        unseen = _LEAST_SEEN * np.outer(shapes**2 @ self.effect, np.maximum(squares - 1, 0))
+        return (np.sum(squares * along**2 / grown - np.log(grown), axis=2) - unseen) / 2
 
 
 class Weighing:

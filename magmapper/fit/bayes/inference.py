@@ -15,7 +15,7 @@ from magmapper.fit.bayes.field_model import FieldModel
 from magmapper.fit.bayes.flaw_sizes import Belief, Likelihood, Weighing
 from magmapper.fit.bayes.linearisation import Estimate, Linearisation, Problem
 from magmapper.fit.bayes.noise import Noise
-from magmapper.fit.bayes.posterior import Posterior, System
+from magmapper.fit.bayes.posterior import System
 from magmapper.fit.bayes.solution import Solution
 from magmapper.fit.flaws.catalogue import ByFlaw
 from magmapper.fit.flaws.flaw import Flaw
@@ -41,7 +41,7 @@ _FINE_MESH, _LEAN_MESH = (1200, 2.4), (400, 1.9)
 MOST_DETAILS = 900
 """With more degrees of freedom, patches are quicker."""
 _LEAST_POLES = 300
-_SATURATED = 0.55
+_SATURATED, _CRAMPED = 0.55, 0.62
 """The mean γ of poles that are too few to follow the field."""
 FREER = 6.0
 """A flaw must still show when the field's prior is so many times wider."""
@@ -58,7 +58,6 @@ class Inference(Solution):
     Attributes:
         point: The hyperparameters and the posterior that it ended with.
         gain: In log evidence per value, by that round.
-        flaw_centre: The prior mean of the flaws, where other readings have shown it.
     """
 
     point: Point
@@ -75,8 +74,8 @@ class Inference(Solution):
         self.log_evidence, self.gain = -np.inf, np.inf
         self._slopes: dict[Flaw, Array] = {}
         """Of ½ log det K, for each degree of freedom of the field."""
-        self._freedom = 0.0
-        self.flaw_centre: ByFlaw = {}
+        self._freedom, self._rounds = 0.0, 0
+        self._held: ByFlaw = {}
         self._is_large = whole.values.size > FIRST_VALUES
 
     def knowing(self, other: "Inference") -> "Inference":
@@ -97,48 +96,66 @@ class Inference(Solution):
         return float(values @ values + np.linalg.slogdet(self.point.curvatures()[0])[1]) / 2
 
     @property
+    def is_cramped(self) -> bool:
+        """Whether the present mesh is too coarse for the detail that it shows."""
+        return self.details > _CRAMPED * self.problem.field_size
+
+    @property
     def details(self) -> float:
         """The degrees of freedom that the readings fix."""
         return float(self.point.posterior.resolved.sum())
 
-    def run(self, *, may_give_up: bool = False) -> "Inference":
-        """All the rounds. The field has the first claim, so flaws are weighed only once it gains little.
-
-        It `may_give_up` once it has more than `MOST_DETAILS`.
-        """
-        every, is_new = list(self.beliefs), False
+    def find(self, most_details: float = np.inf) -> "Inference":
+        """The first rounds. The field has the first claim, so they weigh no flaws, and end when it gains little."""
         with stage("Finding the sources"):
-            for index in range(_MOST_ROUNDS):
+            while self._rounds < _MOST_ROUNDS - _LAST_ROUNDS and not self._is_ready:
+                self._round()
+                if self.details > most_details:
+                    break
+        return self
+
+    def run(self) -> "Inference":
+        """All the rounds that are left."""
+        every, is_new = list(self.find().beliefs), False
+        with stage("Weighing the flaws"):
+            while self._rounds < _MOST_ROUNDS and not (self._rounds and self._has_more and self.is_saturated):
                 before = self.present
-                is_late = index >= _MOST_ROUNDS - _LAST_ROUNDS
-                weigh = is_late or (abs(self.gain) < WORTH_WEIGHING and not is_new)
-                self.advance(every if weigh else before, weigh=weigh, may_shape=weigh)
+                weigh = self._rounds >= _MOST_ROUNDS - _LAST_ROUNDS or (self._is_ready and not is_new)
+                self._round(weigh=weigh)
                 is_new = bool(set(self.present) - set(before))
-                if may_give_up and self.details > MOST_DETAILS:
-                    return self
                 if weigh and not is_new and -WORTH_WEIGHING < self.gain < _WORTH_A_ROUND:
                     break
-                if index > 1 and self.is_saturated and len(self.problem.readings) < len(self._whole.readings):
-                    break
-                if not is_late:
-                    self._remesh()
-                if index == 1:
-                    self.model = self.model.with_symmetric_layers(self._first_field)
         return self.finish(every)
+
+    @property
+    def _has_more(self) -> bool:
+        return len(self.problem.readings) < len(self._whole.readings)
+
+    @property
+    def _is_ready(self) -> bool:
+        """For flaws to be weighed. What too few poles leave over must not pass for one."""
+        is_cramped = self._rounds and self.is_cramped and not self.is_saturated
+        return abs(self.gain) < WORTH_WEIGHING and not is_cramped
+
+    def _round(self, *, weigh: bool = False) -> None:
+        if 0 < self._rounds <= _MOST_ROUNDS - _LAST_ROUNDS:
+            self._remesh()
+        if self._rounds == 2:
+            self.model = self.model.with_symmetric_layers(self._first_field)
+        self.advance(list(self.beliefs) if weigh else self.present, weigh=weigh, may_shape=weigh)
+        self._rounds += 1
 
     def follow(self, noise_uT: float = 0.0) -> "Inference":
         """The rounds of a patch, which weighs no flaws. They end early at the `noise_uT` of others."""
         self._is_large = True
         if not np.isfinite(self.log_evidence):
-            self.estimate = replace(self.estimate, flaws=self.flaw_centre)
             self.advance([])  # what a flaw does depends on the field
-            self.estimate = replace(self.estimate, flaws=self.flaw_centre)
         for _ in range(_PATCH_ROUNDS):
             self._remesh()
-            self.advance(self.open, may_shape=self.gain < _WORTH_SHAPING)
-            if (
-                min(abs(self.gain), np.log(self.noise.variance**0.5 / (noise_uT or 1e-300)))
-                < _WORTH_A_PATCH_ROUND
+            self.advance(self.open, may_shape=self.gain < _WORTH_SHAPING and not self.is_cramped)
+            is_as_quiet = self.noise.variance**0.5 < noise_uT * np.exp(_WORTH_A_PATCH_ROUND)
+            if self.is_saturated or (
+                not self.is_cramped and (is_as_quiet or self.gain < _WORTH_A_PATCH_ROUND)
             ):
                 break
         return self
@@ -149,18 +166,29 @@ class Inference(Solution):
         self._settle()
         return self
 
-    def hold_flaws(self) -> tuple[Likelihood, Array]:
-        """Fix them where they are. Returns their likelihood, and ∂(field's weights)/∂(flaws' weights)."""
-        problem, system, point = self.problem, self.point.posterior.system, self.point
-        self.flaw_centre = dict(self.estimate.flaws)
+    def hold(self, flaws: ByFlaw, watched: Sequence[Flaw]) -> None:
+        """From now on the flaws stay at these weights. Those `watched` get columns all the same."""
+        self._held, self.estimate = flaws, replace(self.estimate, flaws=flaws)
         self.beliefs = {
-            flaw: Belief(0 * one.widths, 0 * one.widths, 0.0) for flaw, one in self.beliefs.items()
+            flaw: Belief(np.zeros(len(flaw.modes)), np.full(len(flaw.modes), flaw in watched), 0.0)
+            for flaw in self.beliefs
         }
-        self.point = self._objective(system).at(point.hyperparameters, point.posterior.noise)
-        field, response = self.point.posterior, np.zeros((problem.size, problem.size - problem.field_size))
-        across = field.widths[:, None] * system.gram[field.free, problem.field_size :] / field.noise
+
+    def response(self, flaws: Sequence[Flaw]) -> tuple[Likelihood, Array]:
+        """Of flaws that are held: their likelihood, and the slopes of the field's weights by theirs."""
+        widths, point = self.model.prior.widths(self.model.hyperparameters), self.point
+        if self.problem.flaws != tuple(flaws):
+            self.problem = replace(self.problem, flaws=tuple(flaws))
+            linear = Linearisation(
+                self.problem, self.estimate, self.noise.sigmas, np.r_[widths, self.flaw_widths()]
+            )
+            self.point = point = self._objective(linear.system).at(point.hyperparameters, 1.0)
+        problem, field = self.problem, point.posterior
+        response = np.zeros((problem.size, problem.size - problem.field_size))
+        across = field.widths[:, None] * field.system.gram[field.free, problem.field_size :] / field.noise
         response[field.free] = -field.widths[:, None] * field.covariance_times(across)
-        return self._likelihood(problem, field, 1.0), response
+        widths = np.r_[widths, self.flaw_widths()]
+        return self._freed(problem, field.system, widths, field.noise, field.mean, FREER), response
 
     def likelihoods(self, flaws: Sequence[Flaw]) -> Callable[[float], Likelihood]:
         """Of any flaws, by how much wider the field's prior is."""
@@ -186,7 +214,7 @@ class Inference(Solution):
         for _ in range(_CORRECTIONS):
             system = Linearisation(promised, self.estimate, sigmas[some], widths).system
             self.weights = system.posterior(widths, 1.0, self.weights).mean
-            self.estimate = self.problem.estimate(self.weights)
+            self.estimate = self.problem.estimate(self.weights, self._held)
             if self.nonlinear_uT < _SETTLED * self.noise.variance**0.5:
                 break
         objective = self._objective(Linearisation(self.problem, self.estimate, sigmas, widths).system)
@@ -194,7 +222,7 @@ class Inference(Solution):
 
     def _extend(self, flaws: list[Flaw]) -> None:
         values = FIRST_VALUES
-        while len(self.problem.readings) < len(self._whole.readings):
+        while self._has_more:
             values *= _GROWTH
             is_last = 2 * values > self._whole.values.size
             self.problem = self._whole if is_last else self._whole.select(self._whole.sample(values))
@@ -204,13 +232,14 @@ class Inference(Solution):
             with stage("Fitting more readings"):
                 for _ in range(_ROUNDS_TO_GROW):
                     # What too few poles leave over must not pass for a flaw.
-                    weigh = bool(flaws) and not self.is_saturated
+                    is_roomy = not self.is_cramped
+                    weigh = is_roomy and bool(flaws)
                     self._remesh()
-                    self.advance(flaws if weigh else self.open, weigh=weigh, may_shape=not self.is_saturated)
-                    if (weigh or not flaws) and not self.is_saturated:
+                    self.advance(flaws if weigh else self.open, weigh=weigh, may_shape=is_roomy)
+                    if not self.is_cramped and (weigh or not flaws):
                         flaws = flaws and self.open  # a sample this large shows any flaw that matters
                         break
-                    if not is_last and self.is_saturated:
+                    if self.is_saturated and not is_last:
                         break
 
     def advance(self, flaws: Sequence[Flaw], *, weigh: bool = False, may_shape: bool = False) -> None:
@@ -229,10 +258,8 @@ class Inference(Solution):
             point = objective.at(point.hyperparameters, point.posterior.noise)
         self.weights = point.posterior.mean
         self.point, self.model = point, model.with_hyperparameters(point.hyperparameters)
-        self.estimate, self.seen = (
-            problem.estimate(point.posterior.mean),
-            linearisation.compare(point.posterior),
-        )
+        self.estimate = problem.estimate(self.weights, self._held)
+        self.seen = linearisation.compare(point.posterior, self.estimate)
         self.noise = noise.scaled(point.posterior.noise).revised(problem, self.seen, may_shape=may_shape)
         shift = self.flaw_widths() * self._freedom * problem.joined(self._slopes)
         log_evidence = (
@@ -251,7 +278,7 @@ class Inference(Solution):
         """The prior mean. A constant slope of the log likelihood shifts it by that times the variance."""
         problem = self.problem
         shift = flaw_widths**2 * self._freedom * problem.joined(self._slopes)
-        return np.r_[np.zeros(problem.field_size), problem.joined(self.flaw_centre) - shift]
+        return np.r_[np.zeros(problem.field_size), problem.joined(self._held) - shift]
 
     def _objective(self, system: System) -> Objective:
         least = max(self._least_noise_uT**2, self.noise.stated_variance) / self.noise.variance
@@ -271,12 +298,17 @@ class Inference(Solution):
         # The uniform field's prior says nothing, so it is centred where rounding cannot make it pull.
         is_uniform = np.arange(problem.field_size) % (problem.field_size // problem.mix.shape[1]) < 3
         centre = weights * np.pad(is_uniform, (0, problem.size - problem.field_size), constant_values=1)
-        return self._likelihood(problem, system.posterior(freedom * widths, noise, centre), freedom)
-
-    def _likelihood(self, problem: Problem, field: Posterior, freedom: float) -> Likelihood:
+        field = system.posterior(freedom * widths, noise, centre)
         flaws, last = np.arange(problem.field_size, problem.size), self.point.posterior
         misfit = max(last.misfit / last.system.count, 1)
-        return Likelihood.of(field, flaws, problem.joined(self._slopes), self._freedom / freedom**2, misfit)
+        return Likelihood.of(
+            field,
+            flaws,
+            np.flatnonzero(is_uniform),
+            problem.joined(self._slopes),
+            self._freedom / freedom**2,
+            misfit,
+        )
 
     def _first_field(self, points: Array) -> Array:
         """Its components that were measured, since the rest are guesses."""

@@ -31,6 +31,8 @@ _IN_SIGHT = 1.25, 0.5
 """A pole lies within so many depths, plus so many spacings, of a reading. Others could do harm unseen."""
 _FINER, _COARSER = 1.7, 1.6
 """The most that a gap changes at once."""
+_FULL = 0.7
+"""The γ of poles that have little more to give."""
 _CLOSE = 0.9
 """In depths: the greatest gap at which a layer follows the field more than its own mesh."""
 _NEIGHBOURS, _TRIES, _MOST_POINTS, _FOR_SHAPE = 5, 8, 20_000, 500
@@ -136,17 +138,19 @@ class Layer:
         """The same mesh with a further symmetry, and for each new pole the nearest old one."""
         return self._moved_to(other, self.depth_mm)
 
-    def nearer(self) -> tuple["Layer", Indices] | None:
-        """The same one ratio shallower, unless its poles could hide between the readings."""
-        depth_mm = self.depth_mm / _RATIO
-        return (
-            self._moved_to(self.surroundings, depth_mm)
-            if depth_mm > _HIDDEN * self.surroundings.spacing_mm
-            else None
-        )
+    def nearer(self, resolved: Array, is_short: bool) -> tuple["Layer", Indices] | None:
+        """One ratio shallower: where these γ are full, or all of it if it `is_short`."""
+        depth_mm, around = self.depth_mm / _RATIO, self.surroundings
+        is_moved = (self.pooled(resolved) > _FULL) & (self.gaps_mm < _CLOSE * self.depth_mm) | is_short
+        if depth_mm < (_HIDDEN if is_short else 0.99 * _SHALLOWEST) * around.spacing_mm or not is_moved.any():
+            return None
+        return self._moved_to(around, depth_mm, is_moved)
 
-    def _moved_to(self, other: Surroundings, depth_mm: float) -> tuple["Layer", Indices] | None:
+    def _moved_to(
+        self, other: Surroundings, depth_mm: float, which: Mask | bool = True
+    ) -> tuple["Layer", Indices] | None:
         order = np.argsort(self.gaps_mm, kind="stable")
+        order = order[np.broadcast_to(which, len(order))[order]]
         if not len(places := other.places(self.places_mm[order], depth_mm)):
             return None
         parents = KDTree(other.symmetry.folded(self.places_mm)).query(places)[1]

@@ -130,11 +130,17 @@ class Problem:
 
     def by_field(self, weights: Array) -> Array:
         """(basis size, fields, ...) from (weights, ...)."""
-        return weights[: self.field_size].reshape(self.mix.shape[1], -1, *weights.shape[1:]).swapaxes(0, 1)
+        fields = self.mix.shape[1]
+        return (
+            weights[: self.field_size]
+            .reshape(fields, self.field_size // fields, *weights.shape[1:])
+            .swapaxes(0, 1)
+        )
 
-    def estimate(self, weights: Array) -> Estimate:
+    def estimate(self, weights: Array, held: ByFlaw | None = None) -> Estimate:
+        """Flaws that are `held` need no columns."""
         flaws = {flaw: weights[own] for flaw, own in self.columns.items() if weights[own].any()}
-        return Estimate(self.bases, self.by_field(weights), flaws)
+        return Estimate(self.bases, self.by_field(weights), {**(held or {}), **flaws})
 
     def joined(self, by_flaw: ByFlaw) -> Array:
         """Values for the flaws' weights, side by side. What is not given is zero."""
@@ -225,13 +231,13 @@ class Linearisation:
         for batch in problem.parts(count, _BATCH_VALUES):
             sums.add(self._whitened(np.arange(batch.start, batch.stop)))
 
-    def compare(self, posterior: linear.Posterior) -> Comparison:
+    def compare(self, posterior: linear.Posterior, estimate: Estimate) -> Comparison:
         """A value's miss follows from its leverage h with no refit: it is the residual over 1 − h.
 
         See Rasmussen and Williams, Gaussian Processes for Machine Learning, section 5.4.2.
         """
         if not isinstance(self.system, linear.Rows):
-            return self.problem.compare(self.problem.estimate(posterior.mean), self._slopes)
+            return self.problem.compare(estimate, self._slopes)
         shape = self._sigmas.shape
         residuals = self._sigmas * (self.system.values - self.system.design @ posterior.mean).reshape(shape)
         freedom = np.clip(1 - posterior.leverage(), 1e-9, 1).reshape(shape)

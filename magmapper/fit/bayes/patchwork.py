@@ -20,8 +20,7 @@ from magmapper.fit.bayes.noise import Noise
 from magmapper.fit.bayes.solution import Solution
 from magmapper.fit.bayes.uncertainty import SAMPLING, ErrorModes, mixing, patch_modes
 from magmapper.fit.flaws.catalogue import ByFlaw
-from magmapper.fit.flaws.flaw import Flaw
-from magmapper.physics.arrays import Array, as_triple, chunks
+from magmapper.physics.arrays import Array, as_triple, chunks, spread_sample
 from magmapper.physics.cores import in_parallel
 from magmapper.physics.fields.windows import Windowed
 from magmapper.physics.priors import FieldScale
@@ -30,25 +29,33 @@ from magmapper.progress import each, stage
 Starter = Callable[[Partition, Cell], Inference]
 """Sets up the inference of one patch."""
 
-_PILOTS, _WEIGHINGS, _AT_ONCE = 4, 3, 8
+_PILOTS, _WEIGHINGS, _AT_ONCE, _FEW_COLUMNS = 4, 3, 8, 60
 _FIELD_MODES, _FLAW_MODES = 64, 32
 """A patch's errors, and those of each flaw, are mixed at random into so many. An error bar is then good to
 9 %."""
-_POLES_PER_DETAIL, _ROUNDS, _ROUND_COST = 2.5, 4, 5e9
+_POLES_PER_DETAIL, _ROUNDS, _ROUND_COST = 2.0, 4, 8e9
 """For the cost of a patch. A round's own is what could be done in its time, in floating-point operations."""
+_PASSES, _WORTH_A_PASS = 3, 0.1
+"""Over all the patches; and the χ² per value by which the flaws may still move after the last."""
+_BETTER = 0.75
+"""The share of the misses of one piece that a patch must stay below."""
 _WORTH_SPLITTING = 1.5
 """Larger patches average more noise, so smaller ones must be so many times cheaper."""
 
 
 def divided(
-    whole: Partition, start: Starter, roughness: Array, *, must: bool
-) -> tuple[Partition, dict[Cell, Inference]]:
-    """Into the patches that cost least, judged by a fit of one where the (n,) `roughness` is greatest.
+    whole: Partition, start: Starter, piece: Inference, misses: Array
+) -> tuple[Partition, dict[Cell, Inference]] | None:
+    """Into the patches that cost least, or None if one `piece` with these (n, c) `misses` does as well.
 
-    The details in a patch, which are its degrees of freedom, grow as its surface. That first fit comes back
-    too if its patch is kept. Unless it `must` be divided, the whole may be the answer.
+    That is judged by one patch, where they are greatest. Its degrees of freedom grow as its surface. It comes back
+    too, if it is kept.
     """
-    levels, cells = whole.levels[must:], list[Cell]()
+    levels, cells, roughness = (
+        whole.levels[1:],
+        list[Cell](),
+        np.minimum(np.vecdot(misses, misses), piece.variation**2),
+    )
     for level in levels:
         within = [cell for cell in level.cells if not cells or cell.rows[0] in cells[-1].rows]
         cells.append(max(within, key=lambda cell: roughness[cell.rows].mean()))
@@ -59,6 +66,11 @@ def divided(
     for tried in range(min(int(np.sum(values > FIRST_VALUES)), len(levels) - 1), len(levels)):
         if not (pilot := start(levels[tried], cells[tried]).follow()).details > MOST_DETAILS:
             break
+    own = rows[tried][spread_sample(len(rows[tried]), len(pilot.problem.readings))]
+    if piece.details < MOST_DETAILS and np.mean(np.abs(pilot.seen.misses)) > _BETTER * np.mean(
+        np.abs(misses[own])
+    ):
+        return None
     poles = _POLES_PER_DETAIL * pilot.details * areas / areas[tried]
     of_round = _ROUND_COST + poles**2 * (2 * np.minimum(values, FIRST_VALUES) + 4 * poles)
     costs = [len(level.cells) for level in levels] * (_ROUNDS * of_round + 2 * values * poles**2)
@@ -104,12 +116,22 @@ class Patchwork(Solution):
         with stage("Weighing the flaws"):
             self._known = self._weigh()
         self.problem = replace(whole, flaws=tuple(self.open))
-        self._patches = patches = list[_Patch]()
-        for some in each(list(chunks(len(partition.cells), _AT_ONCE)), "Fitting patches"):
-            patches += in_parallel(self._patch, partition.cells[some])
+        for _ in range(_PASSES):  # Gauss–Newton steps in the flaws
+            self._patches = patches = list[_Patch]()
+            for some in each(list(chunks(len(partition.cells), _AT_ONCE)), "Fitting patches"):
+                patches += in_parallel(self._patch, partition.cells[some])
+            self._likelihood = Likelihood.product([patch.likelihood for patch in patches])
+            self._flaws, best = (
+                self.problem.joined(self._known),
+                self._likelihood.solved(self.flaw_widths())[0],
+            )
+            if (
+                step := best - self._flaws
+            ) @ self._likelihood.precision @ step < _WORTH_A_PASS * whole.values.size:
+                self._flaws = best
+                break
+            self._known = self._by_flaw(best)
         self.problem = replace(self.problem, bases=tuple(patch.basis for patch in patches))
-        self._likelihood = Likelihood.product([patch.likelihood for patch in patches])
-        self._flaws = self._likelihood.solved(self.flaw_widths())[0]
         self.weights = self._weights(self._flaws[:, None], [one.coefficients[..., None] for one in patches])[
             :, 0
         ]
@@ -149,8 +171,8 @@ class Patchwork(Solution):
     def _share(self, cell: Cell) -> float:
         return len(cell.rows) / len(self._partition.patch(cell))
 
-    def _weigh(self) -> tuple[dict[Flaw, Belief], ByFlaw]:
-        """Revise the beliefs. Returns what the other patches may take as known: a prior, and its centre."""
+    def _weigh(self) -> ByFlaw:
+        """Revise the beliefs. Returns the weights at which all patches hold the flaws."""
         cells, flaws, pilots = self._partition.cells, self.problem.flaws, self._fitted
         spread = [cells[k * (len(cells) - 1) // (_PILOTS - 1)] for k in range(_PILOTS)]
         more = [cell for cell in dict.fromkeys(spread) if cell not in pilots][: _PILOTS - len(pilots)]
@@ -160,7 +182,7 @@ class Patchwork(Solution):
         pilots |= zip(more, started, strict=True)
         self._noise_uT = 0.0
         if not flaws:
-            return {}, {}
+            return {}
         for _ in range(_WEIGHINGS):
             # What too few poles leave over must not pass for a flaw.
             heard = [cell for cell in pilots if not pilots[cell].is_saturated] or list(pilots)
@@ -175,10 +197,10 @@ class Patchwork(Solution):
                 break  # no lesser flaw could hide behind these
             in_parallel(Inference.follow, list(pilots.values()))
         self._noise_uT = float(np.median([pilot.noise.variance for pilot in pilots.values()])) ** 0.5
-        mean, root = freer(FREER).solved(self.flaw_widths())
-        columns, doubt = self.problem.columns, np.linalg.norm(root, axis=1)
-        narrowed = {flaw: replace(one, widths=doubt[columns[flaw]]) for flaw, one in self.beliefs.items()}
-        return narrowed, {flaw: mean[own] for flaw, own in columns.items() if mean[own].any()}
+        return self._by_flaw(freer(FREER).solved(self.flaw_widths())[0])
+
+    def _by_flaw(self, weights: Array) -> ByFlaw:
+        return {flaw: weights[own] for flaw, own in self.problem.columns.items() if weights[own].any()}
 
     def _joint(self, cells: list[Cell]) -> Callable[[float], Likelihood]:
         """Of all the flaws, by how much wider the fields' priors are."""
@@ -191,20 +213,21 @@ class Patchwork(Solution):
         )
 
     def _patch(self, cell: Cell) -> _Patch:
-        if fit := self._fitted.pop(cell, None):
-            fit.beliefs, fit.flaw_centre = self._known
+        flaws = self.problem.flaws
+        is_pilot = cell in self._fitted
+        fit = self._fitted.pop(cell) if is_pilot else self._start(self._partition, cell)
+        fit.hold(self._known, flaws if len(self.flaw_widths()) <= _FEW_COLUMNS else ())
+        if is_pilot:
             fit.advance(fit.open, may_shape=True)
         else:
-            fit = self._start(self._partition, cell)
-            fit.beliefs, fit.flaw_centre = self._known
             fit.follow(self._noise_uT)
-        likelihood, response = fit.finish().hold_flaws()
+        likelihood, response = fit.finish().response(flaws)
         problem, share = fit.problem, self._share(cell)
         response = problem.by_field(response)
         own = np.searchsorted(self._partition.patch(cell), cell.rows)
         return _Patch(
             Windowed(problem.bases, as_triple(cell.low_mm), as_triple(cell.high_mm), self._partition.band_mm),
-            fit.estimate.coefficients - response @ fit.weights[problem.field_size :],
+            fit.estimate.coefficients - response @ problem.joined(self._known),
             response,
             problem.by_field(patch_modes(fit, _FIELD_MODES, cell.rows[0])),
             likelihood.power(share),

@@ -11,7 +11,6 @@ from functools import partial
 from math import isqrt
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from magmapper.fit.bayes.cells import Cell, Partition
 from magmapper.fit.bayes.field_model import FieldModel
@@ -101,8 +100,7 @@ def infer(
 
 def _near(problem: Problem, extent: Extent, model: FieldModel, start: Estimate) -> Solution:
     """From poles that could make all of the field: in one piece, or else in patches."""
-    harmonics, *described = model.bases
-    assert isinstance(harmonics, Harmonics)
+    described, variation = model.bases[1:], FieldScale.of(problem.values).variation
 
     def poles(own: Problem, most: int) -> int:
         return max(
@@ -116,24 +114,23 @@ def _near(problem: Problem, extent: Extent, model: FieldModel, start: Estimate) 
         local = Harmonics(
             as_triple((low + high) / 2), np.linalg.norm(high - low) / 2, _PATCH_ORDER, False, around.symmetry
         )
-        first = FieldModel.of([local, *described], model.scales, around)
+        share = FieldScale.of(own.values).variation / variation
+        scales = [replace(one, variation=share * one.variation) for one in model.scales]
+        first = FieldModel.of([local, *described], scales, around)
         return Inference(own, first.with_layers(poles(own, _FIRST_POLES), _PATCH_LEVEL, close=True), start)
 
-    def patches(*, must: bool) -> Patchwork | None:
-        some = problem.sample(FIRST_VALUES)
-        misses = np.linalg.norm(problem.select(some).compare(start).residuals, axis=1)
-        roughness = misses[KDTree(positions[some]).query(positions)[1]]
-        partition, fitted = divided(whole, patch, roughness, must=must)
-        return None if partition is whole else Patchwork(problem, partition, patch, fitted)
-
-    positions, is_large = problem.readings.positions_mm, problem.values.size > FIRST_VALUES
-    whole = Partition.whole(positions, len(problem.channels), extent)
-    if is_large and whole.is_divisible and (found := patches(must=False)):
-        return found
-    may_divide = not is_large and whole.is_divisible
+    is_large = problem.values.size > FIRST_VALUES
     first = model.with_layers(poles(problem, 1050), _PATCH_LEVEL * is_large, close=is_large)
-    piece = Inference(problem, first, start).run(may_give_up=may_divide)
-    return (may_divide and piece.details > MOST_DETAILS and patches(must=True)) or piece
+    piece = Inference(problem, first, start)
+    whole = Partition.whole(problem.readings.positions_mm, len(problem.channels), extent)
+    # A sample of many readings may miss their detail altogether, and take it for noise.
+    if whole.is_divisible and (
+        piece.find(MOST_DETAILS).details > MOST_DETAILS or (is_large and not piece.is_quiet)
+    ):
+        misses = problem.compare(piece.estimate, np.zeros((*problem.values.shape, 3))).residuals
+        if found := divided(whole, patch, piece, misses):
+            return Patchwork(problem, found[0], patch, found[1])
+    return piece.run()
 
 
 def _decay(fit: Inference) -> float:

@@ -47,6 +47,8 @@ _FEWEST_FOR_TIME, _POINTS_PER_TREND = 24, 40
 _OUTLIER_SHARE, _OUTLIER_MISFIT, _MOST_OUTLIERS = 0.1, 12, 8
 """The worst rows that do not count, an outlier's misfit against the median, and how many lose their pull."""
 _FEWEST_SPARE = 8
+_HARMLESS = 0.01
+"""A share of the variation. On a midplane, the weak components are mostly the probe's own errors."""
 _BETTER, _BETTER_STRETCHED, _PLAINLY_RIGHT = 1.4, 2.0, 2.0
 """How many times smaller a misfit must be. A stretch also changes what the harmonics can follow."""
 
@@ -80,6 +82,8 @@ def better_arrangements(readings: Readings, try_lags: bool) -> list[Arrangement]
     if (trial := _clearest_trial(readings, values, rows, lags, rounding)) is None:
         return []
     patches, each, misfits, spare_count = trial
+    if misfits[0, 0] < _HARMLESS * np.sqrt(sum(len(own) * values[own].var(axis=0).sum() for own in patches)):
+        return []
     # With few spare values, the luckiest of so many arrangements can beat the true one by a wide margin.
     luck = np.exp(3 / np.sqrt(spare_count))
     found = []

@@ -112,15 +112,13 @@ def carriage(setup: Setup) -> Iterator[Flaw]:
 
 
 def lines(setup: Setup) -> Iterator[Flaw]:
-    """Each pass of the stage has an error of place of its own. A pass ends where the path jumps or turns."""
+    """Each pass of the stage has an error of place of its own. A pass ends where the path turns."""
     readings = setup.readings
     if ORDER not in readings.logged or readings.probe.any():
         return
     order, steps = readings.logged[ORDER], np.diff(readings.positions_mm, axis=0)
     lengths, headings = np.linalg.norm(steps, axis=1), unit_vectors(steps)
-    goes_on = (np.vecdot(headings[1:], headings[:-1]) > _SAME_LINE) & (
-        np.diff(lengths) ** 2 < lengths[1:] * lengths[:-1]
-    )
+    goes_on = np.vecdot(headings[1:], headings[:-1]) > _SAME_LINE
     # A step that continues neither of its neighbours leads from one pass to the next.
     starts = np.flatnonzero(np.r_[True, ~np.r_[False, goes_on] & ~np.r_[goes_on, False]])
     if (

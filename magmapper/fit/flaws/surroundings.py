@@ -26,6 +26,7 @@ from magmapper.physics.arrays import Array, Indices, absurd_rows, nodes_of
 from magmapper.physics.measurement.model import channel_values
 from magmapper.physics.measurement.placement import Placement
 from magmapper.physics.measurement.regressors import Indicator, Logged, Polynomials, TimeCurves
+from magmapper.physics.readings import Readings
 from magmapper.physics.units import field_text, size_text
 
 _LARGEST_TREND = 0.01
@@ -48,10 +49,10 @@ _MOST_KNOTS = 2000
 
 
 def drift(setup: Setup) -> Iterator[Flaw]:
-    """Chebyshev polynomials in time, with a step at each resume. Without a clock, the rows count for time."""
+    """Chebyshev polynomials in time, with a step at each resume."""
     readings = setup.readings
     has_clock = readings.t_s is not None
-    if (clock := readings.t_s if has_clock else readings.logged.get(ORDER)) is None or not np.ptp(clock):
+    if (clock := _clock_of(readings)) is None:
         return
     times, elapsed, breaks = _clock(clock, readings.segment)
     highest = int(np.clip(len(times) // _READINGS_PER_CURVE, min(len(times) - 1, 3), _HIGHEST_DEGREE))
@@ -107,9 +108,9 @@ def wander(setup: Setup) -> Iterator[Flaw]:
     that: its mean is one more term, as large as the slowest, which no reading shows and the error bars carry.
     """
     readings = setup.readings
-    if readings.t_s is None or not np.ptp(readings.t_s):
+    if (clock := _clock_of(readings)) is None:
         return
-    times, elapsed, _ = _clock(readings.t_s, readings.segment)
+    times, elapsed, _ = _clock(clock, readings.segment)
     count = min(len(times) // _READINGS_PER_CURVE, _MOST_WAVES)
     if count <= 2 * _HIGHEST_DEGREE:
         return
@@ -121,7 +122,9 @@ def wander(setup: Setup) -> Iterator[Flaw]:
     yield Flaw(
         "wander",
         "ambient",
-        TimeCurves(times, heights * np.cos(np.pi * np.outer(elapsed, number))),
+        TimeCurves(
+            times, heights * np.cos(np.pi * np.outer(elapsed, number)), ORDER if readings.t_s is None else ""
+        ),
         modes,
         sizes,
         lambda _, largest_uT: f"The ambient field wanders by up to {field_text(largest_uT, digits=2)}.",
@@ -278,6 +281,12 @@ def _changing(setup: Setup, name: str) -> tuple[Logged, Array] | None:
     )
     spreads = np.nan_to_num(values - regressor.origin).std(axis=0)
     return (regressor, np.where(spreads > 0, spreads, np.inf)) if spreads.any() else None
+
+
+def _clock_of(readings: Readings) -> Array | None:
+    """Without a clock, the rows count for time."""
+    clock = readings.logged.get(ORDER) if readings.t_s is None else readings.t_s
+    return clock if clock is not None and np.ptp(clock) else None
 
 
 def _clock(t_s: Array, segment: Indices) -> tuple[Array, Array, Indices]:
