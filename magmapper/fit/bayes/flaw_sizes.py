@@ -16,9 +16,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.special import expit, logsumexp, softmax
 
-from magmapper.fit.bayes.posterior import Posterior
+from magmapper.fit.bayes.posterior import Posterior, cholesky
 from magmapper.fit.flaws.flaw import CERTAIN, Flaw
 from magmapper.physics.arrays import Array, Indices
 
@@ -110,12 +111,14 @@ class Likelihood:
     def solved(self, widths: Array) -> tuple[Array, Array]:
         """The mean under Gaussian priors of these `widths`, and a triangular root of the covariance."""
         root = self.root(np.arange(len(widths)), widths)
-        return root.T @ (root @ self.force), np.flip(np.linalg.qr(root[:, ::-1]).R).T
+        return root.T @ (root @ self.force), root.T
 
     def root(self, others: Indices, widths: Array) -> Array:
         """R, where Rᵀ R is the covariance of the weights `others` under Gaussian priors of these `widths`."""
-        values, vectors = np.linalg.eigh(widths[:, None] * self.precision[np.ix_(others, others)] * widths)
-        return vectors.T / np.sqrt(1 + np.maximum(values, 0))[:, None] * widths
+        if not len(others):
+            return np.empty((0, 0))
+        factor = cholesky(widths[:, None] * self.precision[np.ix_(others, others)] * widths)
+        return lapack.dtrtri(factor, lower=1)[0] * widths
 
     def given(self, own: Indices, others: Indices, root: Array) -> "Likelihood":
         """Of the weights `own`, with the `others` of this `root` integrated out, and the rest at zero."""

@@ -40,6 +40,8 @@ _FINE_MESH, _LEAN_MESH = (1200, 2.4), (400, 1.9)
 """A mesh may have so many poles, or so many for each degree of freedom. Large jobs have the fewer."""
 MOST_DETAILS = 900
 """With more degrees of freedom, patches are quicker."""
+_DEAR = 6e10
+"""Floating-point operations of a round that is not repeated. They take seconds."""
 _LEAST_POLES = 300
 _SATURATED, _CRAMPED = 0.55, 0.62
 """The mean γ of poles that are too few to follow the field."""
@@ -239,7 +241,7 @@ class Inference(Solution):
                     if not self.is_cramped and (weigh or not flaws):
                         flaws = flaws and self.open  # a sample this large shows any flaw that matters
                         break
-                    if self.is_saturated and not is_last:
+                    if self.is_saturated or self.problem.values.size * self.problem.size**2 > _DEAR:
                         break
 
     def advance(self, flaws: Sequence[Flaw], *, weigh: bool = False, may_shape: bool = False) -> None:

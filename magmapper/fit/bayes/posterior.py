@@ -148,7 +148,7 @@ class WeightPosterior(Posterior):
         precision = self.system.gram.take(self.free, 0).take(self.free, 1)
         precision *= scaled
         precision *= scaled[:, None]
-        factor = _cholesky(precision)
+        factor = cholesky(precision)
         half_log_determinant = float(np.log(factor.diagonal()).sum())
         self.root: Array = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
         """L⁻¹."""
@@ -187,7 +187,12 @@ class WeightPosterior(Posterior):
         system, across = self.system, self.system.gram[others] / self.noise
         left = self._rooted((across[:, self.free] * self.widths).T)
         if not isinstance(system, Rows):
-            return across[:, others] - left.T @ left
+            sizes = np.sqrt(across[:, others].diagonal()) + 1e-300
+            values, vectors = np.linalg.eigh((across[:, others] - left.T @ left) / sizes / sizes[:, None])
+            root = (
+                sizes[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+            )  # rounding can leave some below zero
+            return root @ root.T
         fitted, weights = self.root.T @ left, np.zeros((len(self.mean), len(others)))
         weights[self.free], weights[others] = -self.widths[:, None] * fitted, np.eye(len(others))
         residuals = system.design @ weights
@@ -206,7 +211,7 @@ class RowPosterior(Posterior):
     def _solve(self) -> tuple[float, Array, float, Array]:
         rows = self.system.design.take(self.free, 1)
         rows *= self.widths / np.sqrt(self.noise)
-        factor = _cholesky(rows @ rows.T)
+        factor = cholesky(rows @ rows.T)
         half_log_determinant = float(np.log(factor.diagonal()).sum())
         self._root: Array = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
         self._seen: Array = blas.dtrmm(1.0, self._root, rows.T, side=1, lower=1, trans_a=1, overwrite_b=1)
@@ -248,7 +253,7 @@ def _after(step: Array, square: float, moment: Array, gram: Array) -> tuple[floa
     return max(square - float(step @ (moment + left)), 0.0), left
 
 
-def _cholesky(gram: Array) -> Array:
+def cholesky(gram: Array) -> Array:
     """The lower factor of I + gram."""
     diagonal = gram.diagonal().copy()
     for rounding in _ROUNDINGS:

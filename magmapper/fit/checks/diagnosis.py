@@ -76,9 +76,9 @@ def _asymmetry(fit: BayesFit) -> Iterator[Finding]:
                 f"{', '.join(fit.readings.context.symmetry)}. They miss it by "
                 f"{field_text(size_uT, digits=2)} rms."
             )
-            yield Finding(
-                "symmetry", "fault" if size_uT > _SPOILS * _variation_uT(fit) else "warning", message
-            )
+            # A magnet that is a little askew turns all of its field, and not only the variation.
+            is_gross = size_uT > _SPOILS * rms_length(model.field(points))
+            yield Finding("symmetry", "fault" if is_gross else "warning", message)
             return
 
 
