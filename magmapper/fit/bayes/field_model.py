@@ -24,6 +24,8 @@ from magmapper.physics.priors import FieldScale, Prior
 _AIMS, _AIM_PER_SPARE = (0.07, 0.3), 0.02
 """The γ of a pole. With the least, the mesh leaves no mark on the prior. That matters less as there are more
 values for each degree of freedom, so the aim rises with those."""
+_MATTERS = 0.1
+"""A layer's share of the degrees of freedom."""
 _IDLE = 2.0
 """A layer that carries less than so many poles should is dropped."""
 _LONG, _LINE_DEPTHS, _LINES = 2.5, (1.5, 0.6), 32
@@ -120,6 +122,15 @@ class FieldModel:
     def _by_term(self, members: Array) -> dict[Term, Array]:
         each = np.split(members, np.cumsum([basis.size for basis in self.bases])[:-1])
         return dict(zip(self.terms, each, strict=True))
+
+    def shallowest_load(self, resolved: Array) -> float:
+        """The mean γ of the shallowest poles that matter, from that of the (size, fields) weights."""
+        each = [
+            (term.layer.depth_mm, -own.mean())
+            for term, own in self._by_term(resolved.max(axis=1)).items()
+            if term.layer and own.sum() > _MATTERS * resolved.sum()
+        ]
+        return float(-min(each, default=(0, 0))[1])
 
     def with_symmetric_layers(self, field: FieldFunction) -> "FieldModel":
         """If most of the one `field` has a symmetry beyond that stated."""

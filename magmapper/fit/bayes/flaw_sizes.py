@@ -27,9 +27,10 @@ _UPPER = 0.9
 """The quantile of a flaw's size that the error bars allow for."""
 _KINSHIP = 4.0
 """What a flaw gains in log odds when another of its family is beyond doubt, and loses when none is."""
-_LEAST_SEEN = 1e-4
+_LEAST_SEEN, _LENIENT = 1e-4, 30.0
 """No real error has quite the form of a flaw, and the rest can pull a flaw far along a direction that a field
-hides almost wholly. So beyond its typical size, a flaw must explain this share of the χ² that it changes."""
+hides almost wholly. So beyond its typical size, a flaw must explain this share of the χ² that it changes. The
+error bars ask for so many times less."""
 _MOST_ADDED, _REFUTED = 8, -5.0
 
 
@@ -48,20 +49,20 @@ class Belief:
     log_odds: float
 
     @classmethod
-    def of(cls, flaw: Flaw, log_factors: Array, log_odds: float) -> "Belief":
-        """From the (shapes, scales) log Bayes factors, and the prior odds."""
+    def of(cls, flaw: Flaw, log_factors: Array, unseen: Array, log_odds: float) -> "Belief":
+        """From the (shapes, scales) log Bayes factors, what `unseen` effects take from those, and the prior odds."""
         sizes = flaw.prior
-        joint = log_factors + np.log(sizes.chances / len(sizes.shapes))
-        log_odds += float(logsumexp(joint))
-        chances = softmax(joint)
-        below = expit(-log_odds) + expit(log_odds) * np.cumsum(chances.sum(axis=0))
 
-        def widths(quantile: float) -> Array:
+        def size(quantile: float, cost: Array) -> tuple[Array, float]:
+            joint = log_factors - cost + np.log(sizes.chances / len(sizes.shapes))
+            odds = log_odds + float(logsumexp(joint))
+            below = expit(-odds) + expit(odds) * np.cumsum(softmax(joint).sum(axis=0))
             index = int(np.argmax(below >= quantile))
-            return sizes.scales[index] * np.sqrt(softmax(joint[:, index]) @ sizes.shapes**2)
+            widths = sizes.scales[index] * np.sqrt(softmax(joint[:, index]) @ sizes.shapes**2)
+            return widths * (expit(odds) > 1 - quantile), odds
 
-        absent, upper = np.zeros(len(flaw.modes)), widths(_UPPER) * (expit(log_odds) > 1 - _UPPER)
-        return cls(widths(0.5) if log_odds > 0 else absent, np.maximum(upper, flaw.is_tolerated), log_odds)
+        (widths, odds), upper = size(0.5, unseen), size(_UPPER, unseen / _LENIENT)[0]
+        return cls(widths, np.maximum(np.maximum(upper, widths), flaw.is_tolerated), odds)
 
     @classmethod
     def beforehand(cls, flaw: Flaw, is_tried: bool = False) -> "Belief":
@@ -135,8 +136,12 @@ class Likelihood:
         values, vectors = np.linalg.eigh(shapes[:, :, None] * self.precision * shapes[:, None])
         along = (shapes * self.force)[:, None] @ vectors
         grown = 1 + squares * np.maximum(values, 0)[:, None]
-        unseen = _LEAST_SEEN * np.outer(shapes**2 @ self.effect, np.maximum(squares - 1, 0))
-        return (np.sum(squares * along**2 / grown - np.log(grown), axis=2) - unseen) / 2
+        return np.sum(squares * along**2 / grown - np.log(grown), axis=2) / 2
+
+    def unseen(self, flaw: Flaw) -> Array:
+        """(shapes, scales): the log Bayes factor that each size must bring for the effect that it has."""
+        excess = np.maximum(flaw.prior.scales**2 - 1, 0)
+        return _LEAST_SEEN * np.outer(flaw.prior.shapes**2 @ self.effect, excess) / 2
 
 
 class Weighing:
@@ -190,17 +195,20 @@ class Weighing:
         )
 
         def belief(flaw: Flaw) -> Belief:
-            def log_factors(of: Likelihood) -> Array:
-                return of.given(self._columns[flaw], others, root(of)).log_factors(flaw)
+            def given(of: Likelihood) -> Likelihood:
+                return of.given(self._columns[flaw], others, root(of))
 
-            factors = log_factors(self._freer)
+            factors = (freer := given(self._freer)).log_factors(flaw)
             if flaw.is_tolerated and abs(flaw.log_odds) < CERTAIN and factors.max() > _REFUTED:
-                factors += np.minimum(log_factors(self._plain())[:, :1] - factors[:, :1], 0)
+                factors += np.minimum(given(self._plain()).log_factors(flaw)[:, :1] - factors[:, :1], 0)
             has_kin = any(
                 one.family == flaw.family and present[one].log_odds > 2 * _KINSHIP for one in present
             )
             return Belief.of(
-                flaw, factors, flaw.log_odds + (_KINSHIP * (2 * has_kin - 1) if flaw.family else 0)
+                flaw,
+                factors,
+                freer.unseen(flaw),
+                flaw.log_odds + (_KINSHIP * (2 * has_kin - 1) if flaw.family else 0),
             )
 
         return {flaw: belief(flaw) for flaw in flaws}

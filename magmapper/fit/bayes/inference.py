@@ -40,8 +40,8 @@ _FINE_MESH, _LEAN_MESH = (1200, 2.4), (400, 1.9)
 """A mesh may have so many poles, or so many for each degree of freedom. Large jobs have the fewer."""
 MOST_DETAILS = 900
 """With more degrees of freedom, patches are quicker."""
-_DEAR = 6e10
-"""Floating-point operations of a round that is not repeated. They take seconds."""
+_DEAR = 4e10
+"""Floating-point operations of a round that takes seconds. It is not repeated, and a quarter of it counts double."""
 _LEAST_POLES = 300
 _SATURATED, _CRAMPED = 0.55, 0.62
 """The mean γ of poles that are too few to follow the field."""
@@ -100,7 +100,18 @@ class Inference(Solution):
     @property
     def is_cramped(self) -> bool:
         """Whether the present mesh is too coarse for the detail that it shows."""
-        return self.details > _CRAMPED * self.problem.field_size
+        if self.details > _CRAMPED * self.problem.field_size:
+            return True
+        # Detail that is much finer than the mesh passes for noise, and only loads the shallowest poles.
+        return not self.is_quiet and self.model.shallowest_load(self._resolved) > _CRAMPED / 2
+
+    @property
+    def _resolved(self) -> Array:
+        """(basis size, fields) γ."""
+        posterior = self.point.posterior
+        resolved = np.zeros(len(posterior.mean))
+        resolved[posterior.free] = posterior.resolved
+        return self.problem.by_field(resolved)
 
     @property
     def details(self) -> float:
@@ -120,7 +131,9 @@ class Inference(Solution):
         """All the rounds that are left."""
         every, is_new = list(self.find().beliefs), False
         with stage("Weighing the flaws"):
-            while self._rounds < _MOST_ROUNDS and not (self._rounds and self._has_more and self.is_saturated):
+            while self._rounds < _MOST_ROUNDS + is_new and not (
+                self._rounds and self._has_more and self.is_saturated
+            ):
                 before = self.present
                 weigh = self._rounds >= _MOST_ROUNDS - _LAST_ROUNDS or (self._is_ready and not is_new)
                 self._round(weigh=weigh)
@@ -128,6 +141,11 @@ class Inference(Solution):
                 if weigh and not is_new and -WORTH_WEIGHING < self.gain < _WORTH_A_ROUND:
                     break
         return self.finish(every)
+
+    @property
+    def _cost(self) -> float:
+        """Of a round, roughly, in floating-point operations."""
+        return float(self.problem.values.size * self.problem.field_size**2)
 
     @property
     def _has_more(self) -> bool:
@@ -145,7 +163,7 @@ class Inference(Solution):
         if self._rounds == 2:
             self.model = self.model.with_symmetric_layers(self._first_field)
         self.advance(list(self.beliefs) if weigh else self.present, weigh=weigh, may_shape=weigh)
-        self._rounds += 1
+        self._rounds += 1 + (self._rounds > 2 and self._cost > _DEAR / 4)
 
     def follow(self, noise_uT: float = 0.0) -> "Inference":
         """The rounds of a patch, which weighs no flaws. They end early at the `noise_uT` of others."""
@@ -241,7 +259,7 @@ class Inference(Solution):
                     if not self.is_cramped and (weigh or not flaws):
                         flaws = flaws and self.open  # a sample this large shows any flaw that matters
                         break
-                    if self.is_saturated or self.problem.values.size * self.problem.size**2 > _DEAR:
+                    if self.is_saturated or self._cost > _DEAR:
                         break
 
     def advance(self, flaws: Sequence[Flaw], *, weigh: bool = False, may_shape: bool = False) -> None:
@@ -318,13 +336,11 @@ class Inference(Solution):
         return combined(self.estimate.bases, points, self.estimate.coefficients)[..., 0] * is_known
 
     def _remesh(self) -> None:
-        posterior, coefficients = self.point.posterior, self.estimate.coefficients
-        resolved = np.zeros(len(posterior.mean))
-        resolved[posterior.free] = posterior.resolved
-        by_field = resolved[: coefficients.size].reshape(coefficients.T.shape).T
-        least, per_detail = _LEAN_MESH if self._is_large else _FINE_MESH
+        count, resolved = self.point.posterior.system.count, self._resolved
+        is_lean = self._is_large and (self.is_quiet or not self.is_cramped)
+        least, per_detail = _LEAN_MESH if is_lean else _FINE_MESH
         most = max(
-            least, min(per_detail * resolved.sum(), affordable_poles(int(self.problem.is_measured.sum())))
+            least, min(per_detail * self.details, affordable_poles(int(self.problem.is_measured.sum())))
         )
-        most = max(most / coefficients.shape[1], _LEAST_POLES)
-        self.model = self.model.adapted(coefficients, by_field, posterior.system.count, int(most))
+        most = max(most / resolved.shape[1], _LEAST_POLES)
+        self.model = self.model.adapted(self.estimate.coefficients, resolved, count, int(most))

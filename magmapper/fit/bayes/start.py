@@ -44,6 +44,8 @@ _CLEARLY = 20.0
 """More log evidence than harmonics could still gain."""
 _FEW_POLES, _POLES_PER_VALUE, _FIRST_POLES = 80, 3, 800
 _PATCH_ORDER, _PATCH_LEVEL = 4, 2.0
+_WORTH_PATCHES = 2500
+"""With fewer values, one piece is quick whatever their detail."""
 
 
 def infer(
@@ -124,8 +126,10 @@ def _near(problem: Problem, extent: Extent, model: FieldModel, start: Estimate) 
     piece = Inference(problem, first, start)
     whole = Partition.whole(problem.readings.positions_mm, len(problem.channels), extent)
     # A sample of many readings may miss their detail altogether, and take it for noise.
-    if whole.is_divisible and (
-        piece.find(MOST_DETAILS).details > MOST_DETAILS or (is_large and not piece.is_quiet)
+    if (
+        problem.values.size > _WORTH_PATCHES
+        and whole.is_divisible
+        and (piece.find(MOST_DETAILS).details > MOST_DETAILS or (is_large and not piece.is_quiet))
     ):
         misses = problem.compare(piece.estimate, np.zeros((*problem.values.shape, 3))).residuals
         if found := divided(whole, patch, piece, misses):
