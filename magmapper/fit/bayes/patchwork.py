@@ -63,7 +63,7 @@ def divided(
     values = np.array([len(own) for own in rows]) * whole.channels
     sides = np.array([np.ptp(whole.positions_mm[own], axis=0) + whole.least_margin_mm / 4 for own in rows])
     areas = np.vecdot(sides, np.roll(sides, 1, axis=1))
-    for tried in range(min(int(np.sum(values > FIRST_VALUES)), len(levels) - 1), len(levels)):
+    for tried in range(min(int(np.sum(values > FIRST_VALUES / 2)), len(levels) - 1), len(levels)):
         if not (pilot := start(levels[tried], cells[tried]).follow()).details > MOST_DETAILS:
             break
     own = rows[tried][spread_sample(len(rows[tried]), len(pilot.problem.readings))]

@@ -27,8 +27,8 @@ _SLAB_GROWTH, _SLAB_ERROR = 3.0, 0.02
 """A slab ends where the error is both this many times that in its plane, and this share of the variation."""
 _THICKEST_SLAB = 0.5
 """As a share of the volume's middle half side."""
-_SHOWN = 4.0
-"""The log odds from which a flaw is reported: 98 %."""
+_SHOWN = 8.0
+"""The log odds from which a flaw is reported. That is cautious, since no prior of the field is quite right."""
 _MOST_TO_SIZE_BY, _IN_PLANE = 2000, 300
 """The readings at which to size a flaw, and the error in a plane."""
 
