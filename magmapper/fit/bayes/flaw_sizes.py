@@ -50,7 +50,7 @@ class Belief:
 
     @classmethod
     def of(cls, flaw: Flaw, log_factors: Array, unseen: Array, log_odds: float) -> "Belief":
-        """From the (shapes, scales) log Bayes factors, what `unseen` effects take from those, and the prior odds."""
+        """From the (shapes, scales) log Bayes factors, the cost of `unseen` effects, and the prior odds."""
         sizes = flaw.prior
 
         def size(quantile: float, cost: Array) -> tuple[Array, float]:
@@ -73,7 +73,7 @@ class Belief:
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """P and h, and for each weight its `effect`: the χ² by which it changes the readings, about their mean."""
+    """P and h, and each weight's `effect`: the χ² by which it changes the readings about their mean."""
 
     precision: Array
     force: Array

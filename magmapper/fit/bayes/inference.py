@@ -41,7 +41,7 @@ _FINE_MESH, _LEAN_MESH = (1200, 2.4), (400, 1.9)
 MOST_DETAILS = 900
 """With more degrees of freedom, patches are quicker."""
 _DEAR = 4e10
-"""Floating-point operations of a round that takes seconds. It is not repeated, and a quarter of it counts double."""
+"""The operations of a round that takes seconds. It is not repeated, and a quarter of it counts double."""
 _LEAST_POLES = 300
 _SATURATED, _CRAMPED = 0.55, 0.62
 """The mean γ of poles that are too few to follow the field."""
@@ -119,7 +119,7 @@ class Inference(Solution):
         return float(self.point.posterior.resolved.sum())
 
     def find(self, most_details: float = np.inf) -> "Inference":
-        """The first rounds. The field has the first claim, so they weigh no flaws, and end when it gains little."""
+        """The rounds until the field gains little. It has the first claim, so they weigh no flaws."""
         with stage("Finding the sources"):
             while self._rounds < _MOST_ROUNDS - _LAST_ROUNDS and not self._is_ready:
                 self._round()
@@ -245,7 +245,8 @@ class Inference(Solution):
         while self._has_more:
             values *= _GROWTH
             is_last = 2 * values > self._whole.values.size
-            self.problem = self._whole if is_last else self._whole.select(self._whole.sample(values))
+            more = self._whole if is_last else self._whole.select(self._whole.sample(values))
+            self.problem = replace(more, bases=self.problem.bases, flaws=self.problem.flaws)
             self.noise = self.noise.revised(
                 self.problem, self.problem.compare(self.estimate), may_shape=False
             )

@@ -48,8 +48,8 @@ def divided(
 ) -> tuple[Partition, dict[Cell, Inference]] | None:
     """Into the patches that cost least, or None if one `piece` with these (n, c) `misses` does as well.
 
-    That is judged by one patch, where they are greatest. Its degrees of freedom grow as its surface. It comes back
-    too, if it is kept.
+    That is judged by one patch, where they are greatest. Its degrees of freedom grow as its surface.
+    It comes back too, if it is kept.
     """
     levels, cells, roughness = (
         whole.levels[1:],

@@ -28,7 +28,7 @@ _SLAB_GROWTH, _SLAB_ERROR = 3.0, 0.02
 _THICKEST_SLAB = 0.5
 """As a share of the volume's middle half side."""
 _SHOWN = 8.0
-"""The log odds from which a flaw is reported. That is cautious, since no prior of the field is quite right."""
+"""The log odds from which a flaw is reported. It is cautious, since no field's prior is quite right."""
 _MOST_TO_SIZE_BY, _IN_PLANE = 2000, 300
 """The readings at which to size a flaw, and the error in a plane."""
 
