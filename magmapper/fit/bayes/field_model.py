@@ -34,9 +34,11 @@ _FARTHEST_MOVE = 0.3
 """Of a symmetric layer, in depths, so that no pole comes near the volume."""
 _POINTS_FOR_SYMMETRY = 200
 _NONE = np.empty(0)
+_FAINT = -11.0
+"""On the prior log variance of a mesh. Sources lie in one or two, and the rest must not take up noise."""
 _YIELD = -2.0
 """What the free layers give up in log variance when symmetric ones join them."""
-_START = 16.0
+_START = 5.0
 """The log variance, above the prior's centre, at which any one layer could make all of the field."""
 
 
@@ -55,6 +57,7 @@ class Term:
         priors = [
             layer.basis.spread_prior(one, layer.gaps_mm) if layer else basis.prior(one) for one in scales
         ]
+        priors = [replace(prior, base=prior.base + _FAINT * bool(layer)) for prior in priors]
         return cls(basis, tuple(priors), np.zeros((len(scales), priors[0].loadings.shape[1])), layer)
 
     def raised(self, level: float) -> "Term":
@@ -93,7 +96,7 @@ class FieldModel:
         around = self.surroundings
         terms = [Term.of(basis, self.scales) for basis in ([] if self.symmetry else _endless_sources(around))]
         layers = around.layers(poles, np.random.default_rng(0), close=close)
-        terms += [Term.of(one.basis, self.scales, one) for one in layers]
+        terms += [Term.of(one.basis, self.scales, one).raised(-_FAINT) for one in layers]
         return replace(self, terms=(*self.terms, *(term.raised(_START + level) for term in terms)))
 
     @property

@@ -25,6 +25,8 @@ from magmapper.physics.arrays import Array, Indices
 
 _UPPER = 0.9
 """The quantile of a flaw's size that the error bars allow for."""
+_ADMITTED = 2.0
+"""The log odds from which a flaw is fitted. Where readings hardly show one, a false one does more harm."""
 _KINSHIP = 4.0
 """What a flaw gains in log odds when another of its family is beyond doubt, and loses when none is."""
 _LEAST_SEEN, _LENIENT = 1e-4, 30.0
@@ -39,7 +41,7 @@ class Belief:
     """What the readings say of one flaw.
 
     Attributes:
-        widths: (weights,) of its prior in the fit. They are zero if it is more likely absent.
+        widths: (weights,) of its prior in the fit. They are zero unless it is clearly present.
         upper_widths: The same in the error bars.
         log_odds: Of being present.
     """
@@ -62,7 +64,9 @@ class Belief:
             return widths * (expit(odds) > 1 - quantile), odds
 
         (widths, odds), upper = size(0.5, unseen), size(_UPPER, unseen / _LENIENT)[0]
-        return cls(widths, np.maximum(np.maximum(upper, widths), flaw.is_tolerated), odds)
+        return cls(
+            widths * (odds > _ADMITTED), np.maximum(np.maximum(upper, widths), flaw.is_tolerated), odds
+        )
 
     @classmethod
     def beforehand(cls, flaw: Flaw, is_tried: bool = False) -> "Belief":
@@ -175,7 +179,7 @@ class Weighing:
                     present[flaw] = belief
             absent = self._given(present, [flaw for flaw in self._columns if flaw not in present])
             best = max(absent, key=lambda flaw: absent[flaw].log_odds, default=None)
-            if best is None or absent[best].log_odds <= 0:
+            if best is None or not absent[best].widths.any():
                 return absent | present
             present[best] = absent.pop(best)
         return {flaw: replace(one, widths=0 * one.widths) for flaw, one in absent.items()} | present

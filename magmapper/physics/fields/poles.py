@@ -22,9 +22,8 @@ from magmapper.physics.fields.bases import Basis
 from magmapper.physics.fields.symmetry import Mirror, Symmetry
 from magmapper.physics.priors import FieldScale, Prior
 
-_POLE_SHARE = 2e-5
-"""The typical size of poles that lie one depth apart, as a share of the field's variation. Most layers
-are faint, since the sources lie in one or two."""
+_POLE_SHARE = 0.005
+"""The typical size of poles that lie one depth apart, as a share of the field's variation."""
 _LEVEL_SPREAD = 4.0
 """Of a whole layer's log variance."""
 _LOCAL_SPREADS = ((3.0, 2.5), (1.0, 2.5))
