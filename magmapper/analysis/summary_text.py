@@ -50,6 +50,7 @@ def headline(summary: Summary, unit: str | None = None) -> Table:
     corrected = dict.fromkeys(one["kind"] for one in summary["findings"] if one["severity"] == "info")
     rows = [
         ("Field at the centre", _center_text(summary, unit)),
+        *_source_rows(summary, unit),
         ("Standard error", error),
         _tested(summary, unit),
         ("Corrected", ", ".join(corrected).replace("-", " ")),
@@ -137,6 +138,12 @@ def _center_text(summary: Summary, unit: str | None) -> str:
     if "|B|" in measured:
         return f"|B| = {field_text(strength, None, unit, digits)}; its direction {NOT_MEASURED}"
     return f"{', '.join(known)}; {', '.join(unknown)} {NOT_MEASURED}"
+
+
+def _source_rows(summary: Summary, unit: str | None) -> Iterator[Row]:
+    if source := summary.get("source"):
+        yield "Moment of the source", f"{vector_text(source['moment_Am2'], source['std_moment_Am2'])} A·m²"
+        yield "Room's field at the centre", field_vector_text(source["room_uT"], source["std_room_uT"], unit)
 
 
 def _tested(summary: Summary, unit: str | None) -> Row:

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from magmapper.errors import InputError
+from magmapper.files.tables.regions import parse_region, region_text
 from magmapper.fit.bayes.fitting import BayesOptions, fit_bayes
+from magmapper.fit.bayes.outside_result import OutsideFit
 from magmapper.fit.bayes.result import BayesFit
 from magmapper.fit.checks.checking import check_wiring, stop_at_faults
 from magmapper.fit.checks.diagnosis import (
@@ -32,6 +34,7 @@ from magmapper.maps.summary_types import Summary
 from magmapper.physics.arrays import AXES, Vector, as_triple, as_vectors
 from magmapper.physics.cores import one_blas_thread
 from magmapper.physics.fields.bases import Basis
+from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.measurement.probe import Tolerances
 from magmapper.physics.readings import Readings
 from magmapper.progress import stage
@@ -52,6 +55,7 @@ def reconstruct(
     tolerances: Tolerances | None = None,
     symmetry: Iterable[str] = (),
     direction: str | ArrayLike | None = None,
+    sources_within: str | Volume | None = None,
     bases: Sequence[Basis] = (),
     flaws: Sequence[FlawMaker] = (),
     order: int | None = None,
@@ -72,6 +76,7 @@ def reconstruct(
         tolerances: How flawed the probe may be, in place of what the readings say.
         symmetry: What the field is known to have: `normal:z=0`, `tangential:x=0`, `axial:z`.
         direction: Roughly that of the field, for readings of |B|: `z`, `-y` or a vector.
+        sources_within: The shape that holds the sources, such as `r=40` or `z=:-5`, for readings outside it.
         bases: Further fields for `bayes` to try.
         flaws: Further flaws to look for.
         order: A fixed order for the multipole.
@@ -89,6 +94,7 @@ def reconstruct(
     network = PinnSettings(recipe, seed, device, physics=method != "nn")
     stated = as_texts(symmetry)
     readings, training, distinct, volume = select(readings, stated, tolerances, setting, holdout)
+    sources = None if sources_within is None else _source_shape(sources_within, readings, method)
     if method != "bayes":
         require_whole_vectors(readings, method)
     if is_network:
@@ -102,9 +108,10 @@ def reconstruct(
         raise InputError(
             f"A multipole of order {order} has more terms than {len(training)} readings can fix."
         )
-    findings = check_wiring(training)
+    # That check takes the space among the readings to be free of sources.
+    findings = [] if sources and volume.contains(np.array([sources.center_mm]))[0] else check_wiring(training)
     stop_at_faults(findings, accepted)
-    fitting = BayesOptions((*FLAWS, *flaws), bases, as_direction(direction))
+    fitting = BayesOptions((*FLAWS, *flaws), bases, as_direction(direction), sources=sources)
     fit = fit_bayes(distinct, volume, fitting)
     with stage("Checking the data"):
         findings += [*fit_findings(fit), *direction_findings(fit, fitting.direction)]
@@ -117,6 +124,8 @@ def reconstruct(
     if method == "bayes":
         with stage("Estimating the errors"):
             particulars = summarise_bayes(fit, field_map)
+        if isinstance(fit, OutsideFit):
+            particulars["source"] = fit.source()
     else:
         used = distinct.select(~checked.is_outlier) if self_calibration else distinct
         if is_network:
@@ -134,6 +143,8 @@ def reconstruct(
     }
     options |= {"tolerances": tolerances and asdict(tolerances), "symmetry": stated}
     options["direction"] = fitting.direction and list(fitting.direction)
+    if sources:
+        options["sources_within"] = region_text(sources)
     particulars |= {"options": options, "field_of": setting and f"at setting {setting}"}
     return with_summary(field_map, fit if self_calibration else None, findings, particulars, started)
 
@@ -167,6 +178,24 @@ def _require_suitable_options(method: str, order: int | None, recipe: str) -> No
         raise InputError("An order can only be given for the multipole method.")
     if recipe != "fast" and method not in ("pinn", "nn"):
         raise InputError("A recipe can only be given for the pinn and nn methods.")
+
+
+def _source_shape(stated: str | Volume, readings: Readings, method: str) -> Volume:
+    """A limit that is left open lies beyond the readings by half their extent."""
+    if method != "bayes" or readings.context.symmetry:
+        raise InputError("Only the bayes method maps the outside of a source, and it takes no symmetry then.")
+    points = readings.positions_mm
+    margin_mm = np.ptp(points, axis=0).max() / 2
+    bounds_mm = np.array([points.min(axis=0) - margin_mm, points.max(axis=0) + margin_mm])
+    shape = parse_region(stated, bounds_mm) if isinstance(stated, str) else stated
+    if not shape.half_size_mm.min() > 0:
+        raise InputError(f"The sources' {shape.describe()} is empty.")
+    if within := int(shape.contains(points).sum()):
+        raise InputError(
+            f"{within} of the {len(points)} readings lie within the sources' {shape.describe()}. "
+            "Give a smaller shape, or leave those readings out."
+        )
+    return shape
 
 
 def as_direction(direction: str | ArrayLike | None) -> Vector | None:

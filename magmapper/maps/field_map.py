@@ -331,6 +331,8 @@ class FieldMap:
         where = f"outside the map's volume, a {self.volume.describe()}"
         if self.volume.contains(first[None])[0]:
             where = "in a part of the volume that the readings leave open"
+        if self.coverage.sources and self.coverage.sources.contains(first[None])[0]:
+            where = f"among the sources, in a {self.coverage.sources.describe()}"
         raise InputError(
             f"The map does not cover {np.sum(~covered)} of the {len(positions)} points. The first, "
             f"({', '.join(f'{value:.6g}' for value in first)}) mm, lies {where}.",

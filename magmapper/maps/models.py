@@ -8,7 +8,7 @@ import numpy as np
 
 from magmapper.maps.blocks import in_blocks
 from magmapper.physics.arrays import Array
-from magmapper.physics.fields import coil_modes, misalignment, poles, windows  # noqa: F401 (a map file may name them)
+from magmapper.physics.fields import coil_modes, dipoles, misalignment, poles, windows  # noqa: F401 (a map file may name them)
 from magmapper.physics.fields.bases import Basis
 from magmapper.physics.fields.sums import combined, combined_gradients
 

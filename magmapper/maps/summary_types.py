@@ -69,6 +69,15 @@ class Drift(TypedDict):
     largest_uT: float
 
 
+class Source(TypedDict):
+    """The total moment within a stated shape, and the field of all else at the middle of the readings."""
+
+    moment_Am2: list[float]
+    std_moment_Am2: list[float]
+    room_uT: list[float]
+    std_room_uT: list[float]
+
+
 class Summary(TypedDict, total=False):
     """What `magmapper reconstruct --json` prints. Maps from earlier releases lack some keys."""
 
@@ -83,6 +92,7 @@ class Summary(TypedDict, total=False):
     reference_t_s: float | None
     center_uT: list[float] | None
     std_center_uT: list[float] | None
+    source: Source
     held_out: HeldOut | None
     cross_validated_uT: float | None
     self_test: SelfTest | None

@@ -53,6 +53,13 @@ def reconstruct(
             metavar="AXIS", help="Roughly where a field read as |B| points: z, -y, or such as 1,1,0."
         ),
     ] = None,
+    sources_within: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SHAPE",
+            help="Map the outside of sources in this shape, written as for --region, and give their moment.",
+        ),
+    ] = None,
     accept: AcceptOption = None,
     setting: Annotated[
         str | None, typer.Option(metavar="NAME", help="Fit this one of several coil settings.")
@@ -102,6 +109,8 @@ def reconstruct(
         raise InputError("Give only one of --setting, --currents-A, --per-ampere and --ambient.")
     if combinations and method != "bayes":
         raise InputError("Only the bayes method combines coil settings.")
+    if combinations and sources_within is not None:
+        raise InputError("--sources-within takes one coil setting: give --setting.")
     currents_A = {} if ambient else None if currents is None else named_numbers(currents, "--currents-A")
     if branch is not None and currents_A is None:
         raise InputError("--branch goes with --currents-A or --ambient.")
@@ -128,6 +137,7 @@ def reconstruct(
         maps = mm.coil_maps(readings, **shared)
         field_map = maps.at(currents_A or {}, branch) if per_ampere is None else maps.per_ampere(per_ampere)
     else:
+        shared["sources_within"] = sources_within
         field_map = mm.reconstruct(
             readings, method, setting=setting, order=order, recipe=recipe, seed=seed, device=device, **shared
         )

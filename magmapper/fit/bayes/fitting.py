@@ -5,7 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from magmapper.fit.bayes.layers import Surroundings
 from magmapper.fit.bayes.linearisation import Problem
+from magmapper.fit.bayes.outside import infer_outside
+from magmapper.fit.bayes.outside_result import OutsideFit
 from magmapper.fit.bayes.result import BayesFit
 from magmapper.fit.bayes.start import infer
 from magmapper.fit.extent import Extent
@@ -31,12 +34,14 @@ class BayesOptions:
     bases: Fitted beside the others. The evidence fades out one that is of no use.
     direction: Of the field, roughly, for readings of |B|.
     has_all_modes: Mix no error modes into fewer, as a design needs them.
+    sources: The shape that holds the sources, if the readings lie outside them.
     """
 
     flaws: Sequence[FlawMaker] = FLAWS
     bases: Sequence[Basis] = ()
     direction: Vector | None = None
     has_all_modes: bool = False
+    sources: Volume | None = None
 
 
 def fit_bayes(readings: Readings, volume: Volume, options: BayesOptions | None = None) -> BayesFit:
@@ -76,6 +81,10 @@ def fit_together(
         )
         for share, own in zip(mix.T, currents_A, strict=True)
     ]
+    if shape := options.sources:
+        around = Surroundings.of(extent, volume)
+        outside = infer_outside(problem, volume, around, described, scales, direction, shape)
+        return OutsideFit(readings, volume, extent, outside, options.has_all_modes, shape)
     inference = infer(problem, volume, extent, described, scales, direction)
     return BayesFit(readings, volume, extent, inference, options.has_all_modes)
 

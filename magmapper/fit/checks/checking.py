@@ -11,6 +11,7 @@ from magmapper.fit.bayes.solution import QUIET
 from magmapper.fit.checks.arrangement import Arrangement, better_arrangements
 from magmapper.fit.checks.diagnosis import fit_findings
 from magmapper.fit.checks.findings import DataFaultError, Finding
+from magmapper.fit.checks.surrounded import with_outside_offer
 from magmapper.fit.flaws.probe import offset
 from magmapper.fit.selecting import (
     at_setting,
@@ -70,7 +71,7 @@ def check_arrangement(readings: Readings) -> tuple[list[Finding], Readings]:
         found = found[1:] if found[0].stretch is not None else []
     if not found:
         return [], readings
-    return list(_findings(readings, found)), _repaired(readings, found[0])
+    return with_outside_offer(list(_findings(readings, found)), readings), _repaired(readings, found[0])
 
 
 def check_wiring(readings: Readings) -> list[Finding]:

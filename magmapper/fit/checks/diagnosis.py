@@ -1,14 +1,17 @@
 """What a finished fit shows of the readings: flaws, outliers, misfit and lack of resolution."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
 
 from magmapper.fit.bayes.inference import Inference
+from magmapper.fit.bayes.outside_result import OutsideFit
 from magmapper.fit.bayes.result import BayesFit, FittedFlaw
 from magmapper.fit.checks.findings import Finding
 from magmapper.fit.checks.inner_sources import inner_source_odds
+from magmapper.fit.checks.surrounded import outside_remedies
 from magmapper.fit.flaws.probe import gain_percent
 from magmapper.maps.summary import rms_length
 from magmapper.physics.arrays import AXES, Vector, spread_sample
@@ -56,7 +59,13 @@ def fit_findings(fit: BayesFit) -> list[Finding]:
         _too_detailed,
         _flat,
     )
-    return [finding for reader in readers for finding in reader(fit)]
+    return [_with_offer(finding, fit) for reader in readers for finding in reader(fit)]
+
+
+def _with_offer(finding: Finding, fit: BayesFit) -> Finding:
+    if _CAUSES not in finding.message or isinstance(fit, OutsideFit):
+        return finding
+    return replace(finding, remedies=(*finding.remedies, *outside_remedies(fit.readings)))
 
 
 def _asymmetry(fit: BayesFit) -> Iterator[Finding]:
@@ -185,6 +194,8 @@ def _outliers(fit: BayesFit) -> Iterator[Finding]:
 
 
 def _source_inside(fit: BayesFit) -> Iterator[Finding]:
+    if isinstance(fit, OutsideFit):
+        return
     if isinstance(fit.inference, Inference) and (odds := inner_source_odds(fit.inference)) > _PROOF:
         message = (
             "The readings are explained far better by a source inside the volume than by any outside it "
@@ -242,7 +253,7 @@ def _unsettled(fit: BayesFit) -> Iterator[Finding]:
 
 def _flat(fit: BayesFit) -> Iterator[Finding]:
     across = fit.extent.across
-    if not len(across) or fit.extent.symmetry:
+    if not len(across) or fit.extent.symmetry or isinstance(fit, OutsideFit):
         return
     axis, remedies = int(np.abs(across[0]).argmax()), []
     if len(across) == 1 and abs(across[0, axis]) > _SQUARE:
@@ -251,6 +262,12 @@ def _flat(fit: BayesFit) -> Iterator[Finding]:
         remedies = [
             Remedy("state that the field crosses it at right angles", symmetry=[f"normal:{plane}"]),
             Remedy("state that the field lies in it", symmetry=[f"tangential:{plane}"]),
+        ]
+        at_mm, gap_mm = fit.extent.points[:, axis].mean(), fit.extent.spacing_mm / 2
+        below, above = (f"{round(float(at_mm + side * gap_mm), decimals):.12g}" for side in (-1, 1))
+        remedies += [
+            Remedy("state on which side its sources lie", sources_within=f"{AXES[axis]}={limits}")
+            for limits in (f":{below}", f"{above}:")
         ]
     message = (
         f"The readings lie {'in one plane' if len(across) == 1 else 'on one line'}, so the map holds only "

@@ -1,5 +1,6 @@
 """The volume that a set of points outlines, and the part of a volume that they pin down."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -97,6 +98,8 @@ class Coverage:
     planes: Array
     """(k, 4): covered points satisfy planes @ (*volume.scaled(point), 1) ≤ 0."""
     hollow: Hollow | None = None
+    sources: Volume | None = None
+    """What is left out because it holds sources."""
 
     @classmethod
     def of(cls, volume: Volume, points: Array) -> "Coverage":
@@ -129,18 +132,21 @@ class Coverage:
     @property
     def is_whole(self) -> bool:
         """Whether nothing is cut off."""
-        return not len(self.planes) and self.hollow is None
+        return not len(self.planes) and self.hollow is None and self.sources is None
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """All but the volume, as a map file holds it."""
-        hollow = {} if self.hollow is None else asdict(self.hollow)
-        return {"planes": self.planes, **{name: np.asarray(values) for name, values in hollow.items()}}
+        parts = {} if self.hollow is None else asdict(self.hollow)
+        if self.sources:
+            parts["sources"] = json.dumps(self.sources.to_dict())
+        return {"planes": self.planes, **{name: np.asarray(values) for name, values in parts.items()}}
 
     @classmethod
     def from_arrays(cls, volume: Volume, arrays: Mapping[str, np.ndarray]) -> "Coverage":
         """The inverse of `to_arrays`."""
         hollow: dict[str, Any] = {name: values[()] for name, values in arrays.items() if name != "planes"}
-        return cls(volume, arrays["planes"], Hollow(**hollow) if hollow else None)
+        sources = Volume.from_dict(json.loads(str(hollow.pop("sources")))) if "sources" in hollow else None
+        return cls(volume, arrays["planes"], Hollow(**hollow) if hollow else None, sources)
 
     def contains(self, points: Array) -> Mask:
         """Which of (n, 3) points are covered."""
@@ -152,6 +158,8 @@ class Coverage:
                 inside[part] &= (heights <= 0).all(axis=1)
         if self.hollow is not None:
             inside[inside] = self.hollow.contains(points[inside])
+        if self.sources:
+            inside &= ~self.sources.contains(points)
         return inside
 
 

@@ -1,0 +1,106 @@
+"""The fit of readings outside a shape that holds their sources: dipoles within it, and harmonics for the room.
+
+The dipoles fill the shape in layers, by their distance from the readings. Their meshes and variances adapt as
+those of poles do. There is a layer for each axis, so the evidence also learns how the source is magnetised.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from magmapper.fit.bayes.field_model import FieldModel, Term
+from magmapper.fit.bayes.inference import Inference
+from magmapper.fit.bayes.layers import Layer, Surroundings
+from magmapper.fit.bayes.linearisation import Problem
+from magmapper.fit.bayes.start import _first_estimate
+from magmapper.maps.regions import nearest_within
+from magmapper.physics.arrays import Array, Vector, thinned
+from magmapper.physics.fields.bases import Basis, Harmonics
+from magmapper.physics.fields.dipoles import PointDipoles
+from magmapper.physics.geometry.volumes import Volume
+from magmapper.physics.priors import FieldScale
+
+_ROOM_ORDER, _ROOM_SHARE = 6, 0.03
+"""Of the room's harmonics; and the share of the readings' variation that is expected to be the room's."""
+_RATIO, _NEAREST = 1.7, 0.7
+"""Of a layer's greatest distance from the readings to its least; and the least of all, in spacings."""
+_FINEST, _DETAIL = 0.25, 0.6
+"""The least gap in a layer, in lengths of its detail; and the most that those are, in the shape's reach."""
+_CANDIDATES, _FIRST_DIPOLES, _START = 4000, 900, 5.0
+"""Places to choose from, the most to start with, and their log variance then above the prior's centre."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Interior(Surroundings):
+    """Dipoles stay within `shape`."""
+
+    shape: Volume
+
+    def places(self, near: Array, depth_mm: float) -> Array:
+        places = nearest_within(self.shape, near)
+        distances_mm = self.readings.query(places)[0]
+        return places[(depth_mm <= distances_mm) & (distances_mm < _RATIO * depth_mm)]
+
+    def detail_mm(self, depth_mm: float) -> float:
+        return min(depth_mm, _DETAIL * float(self.shape.half_size_mm.max()))
+
+    def least_gap_mm(self, depth_mm: float) -> float:
+        return _FINEST * self.detail_mm(depth_mm)
+
+    def dipole_layers(self) -> list["_DipoleLayer"]:
+        candidates = np.r_[self.shape.even_points(_CANDIDATES), self.shape.surface_points(_CANDIDATES // 4)]
+        distances_mm = self.readings.query(candidates)[0]
+        least_mm = min(max(distances_mm.min(), _NEAREST * self.spacing_mm), np.median(distances_mm))
+        depths_mm = least_mm * _RATIO ** np.arange(np.log(distances_mm.max() / least_mm) / np.log(_RATIO))
+        layers = []
+        for depth_mm in depths_mm.tolist():
+            places, gap_mm = self.places(candidates, depth_mm), self.least_gap_mm(depth_mm)
+            while len(kept := places[thinned(places, gap_mm)]) > _FIRST_DIPOLES / 3 / len(depths_mm):
+                gap_mm *= 1.2
+            if len(kept):
+                layers += [
+                    _DipoleLayer(self, kept, depth_mm, np.full(len(kept), gap_mm), k) for k in range(3)
+                ]
+        return layers
+
+
+@dataclass(frozen=True, eq=False)
+class _DipoleLayer(Layer):
+    surroundings: _Interior
+    axis: int
+
+    @cached_property
+    def basis(self) -> PointDipoles:
+        detail_mm = self.surroundings.detail_mm(self.depth_mm)
+        return PointDipoles(self.places_mm, detail_mm, (), self.axis, self.depth_mm)
+
+    def _moved_to(self, other: Surroundings, depth_mm: float) -> None:
+        """The layers fill the shape from the start, and take no symmetry."""
+
+
+def infer_outside(
+    problem: Problem,
+    volume: Volume,
+    around: Surroundings,
+    described: Sequence[Basis],
+    scales: Sequence[FieldScale],
+    direction: Vector | None,
+    shape: Volume,
+) -> Inference:
+    """The finished inference. It is in one piece, since patches would share no moment."""
+    middle = np.array([shape.center_mm])
+    distance_mm = float(around.readings.query(middle)[0][0])
+    # These keep a doubt in each component of the moment, whichever layers are dropped.
+    central = [PointDipoles(middle, distance_mm, (), axis, distance_mm) for axis in range(3)]
+    # What a probe cannot show of the first basis counts as unknown. The room's gradients are not that large.
+    first = FieldModel.of([Harmonics.around(volume, 1), *central, *described], scales, around)
+    faint = [replace(one, variation=_ROOM_SHARE * one.variation) for one in scales]
+    terms = [Term.of(Harmonics.around(volume, _ROOM_ORDER), faint)]
+    layers = _Interior(
+        around.body, around.readings, around.spacing_mm, around.symmetry, shape
+    ).dipole_layers()
+    terms += [Term.of(layer.basis, scales, layer).raised(_START) for layer in layers]
+    model = replace(first, terms=(*first.terms, *terms))
+    return Inference(problem, model, _first_estimate(problem, model, volume, direction)).run()
