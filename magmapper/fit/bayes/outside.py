@@ -1,7 +1,8 @@
-"""The fit of readings outside a shape that holds their sources: dipoles within it, and harmonics for the room.
+"""The fit of readings outside a shape that holds their sources, with dipoles within it.
 
 The dipoles fill the shape in layers, by their distance from the readings. Their meshes and variances adapt as
 those of poles do. There is a layer for each axis, so the evidence also learns how the source is magnetised.
+The room has harmonics and, if the readings enclose the shape, the usual poles outside them.
 """
 
 from collections.abc import Sequence
@@ -19,11 +20,13 @@ from magmapper.maps.regions import nearest_within
 from magmapper.physics.arrays import Array, Vector, thinned
 from magmapper.physics.fields.bases import Basis, Harmonics
 from magmapper.physics.fields.dipoles import PointDipoles
+from magmapper.physics.geometry.bodies import ConvexBody
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.priors import FieldScale
 
 _ROOM_ORDER, _ROOM_SHARE = 6, 0.03
 """Of the room's harmonics; and the share of the readings' variation that is expected to be the room's."""
+_ROOM_POLES, _RIM_POINTS = 300, 200
 _RATIO, _NEAREST = 1.7, 0.7
 """Of a layer's greatest distance from the readings to its least; and the least of all, in spacings."""
 _FINEST, _DETAIL = 0.25, 0.6
@@ -98,6 +101,10 @@ def infer_outside(
     first = FieldModel.of([Harmonics.around(volume, 1), *central, *described], scales, around)
     faint = [replace(one, variation=_ROOM_SHARE * one.variation) for one in scales]
     terms = [Term.of(Harmonics.around(volume, _ROOM_ORDER), faint)]
+    body = around.body
+    if isinstance(body, ConvexBody) and (body.depths(shape.surface_points(_RIM_POINTS))[0] < 0).all():
+        outer = around.layers(_ROOM_POLES, np.random.default_rng(0))
+        terms += [Term.of(layer.basis, faint, layer).raised(_START) for layer in outer]
     layers = _Interior(
         around.body, around.readings, around.spacing_mm, around.symmetry, shape
     ).dipole_layers()

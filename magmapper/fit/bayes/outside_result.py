@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from magmapper.fit.bayes.inference import Inference
 from magmapper.fit.bayes.result import BayesFit
 from magmapper.maps.summary_types import Source
 from magmapper.physics.arrays import Array, spread_sample
@@ -80,7 +81,7 @@ class OutsideFit(BayesFit):
         if not len(extent.across):
             corners = ConvexBody(extent.points).corners - center
             corners = corners[spread_sample(len(corners), _POINTS)]
-            scale = _farthest(lambda scale: self._holds(center + scale * corners), 1, 2)
+            scale = _farthest(lambda scale: self._holds(center + scale * corners), 1, self._most_scale(corners))
             points, spacing_mm = center + scale * (extent.points - center), scale * extent.spacing_mm
             grown = replace(extent, points=points, spacing_mm=spacing_mm, planned=None)
             return grown.coverage(grown.volume)
@@ -100,6 +101,13 @@ class OutsideFit(BayesFit):
 
         outline = np.r_[face(-1), face(1)]
         return Coverage.near(outlined_volume(outline), outline, 1e-3 * extent.spacing_mm)
+
+    def _most_scale(self, corners: Array) -> float:
+        """Twice the readings' size, or halfway to the nearest poles of the room."""
+        assert isinstance(self.inference, Inference)
+        layers = [term.layer for term in self.inference.model.terms if term.layer]
+        depths_mm = [one.depth_mm for one in layers if not isinstance(one.basis, PointDipoles)]
+        return min(2.0, 1 + min(depths_mm, default=np.inf) / 2 / float(np.linalg.norm(corners, axis=1).max()))
 
     def _holds(self, points: Array, share: float = _ERROR) -> bool:
         return len(points) < 2 or self._relative_error(points) < max(_GROWTH * self._at_readings, share)
