@@ -98,6 +98,8 @@ class Difference:
         filling = filling[self.covers(filling)]
         inner = [one for one in sides if self.covers(_covered_points(one)).all()]
         coverage = inner[0].coverage if inner else Coverage.near(self.volume, filling, 0.0)
+        if shapes := [one.coverage.sources for one in sides if one.coverage.sources]:
+            coverage = replace(coverage, sources=max(shapes, key=lambda shape: shape.content_mm3))
         a, b = (_as_expansion(one, coverage) for one in (self.a, self.b))
         modes = [
             own.error_modes if one.has_std else np.zeros((len(own.coefficients), 0))

@@ -31,8 +31,9 @@ _RATIO, _NEAREST = 1.7, 0.7
 """Of a layer's greatest distance from the readings to its least; and the least of all, in spacings."""
 _FINEST, _DETAIL = 0.25, 0.6
 """The least gap in a layer, in lengths of its detail; and the most that those are, in the shape's reach."""
-_CANDIDATES, _FIRST_DIPOLES, _START = 4000, 900, 5.0
-"""Places to choose from, the most to start with, and their log variance then above the prior's centre."""
+_INSET = 0.02
+"""In the shape's least half side, so that no dipole lies on the edge of the map."""
+_CANDIDATES, _FIRST_DIPOLES = 4000, 900
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class _Interior(Surroundings):
     shape: Volume
 
     def places(self, near: Array, depth_mm: float) -> Array:
-        places = nearest_within(self.shape, near)
+        places = nearest_within(self.shape.grown(-_INSET * float(self.shape.half_size_mm.min())), near)
         distances_mm = self.readings.query(places)[0]
         return places[(depth_mm <= distances_mm) & (distances_mm < _RATIO * depth_mm)]
 
@@ -52,15 +53,15 @@ class _Interior(Surroundings):
     def least_gap_mm(self, depth_mm: float) -> float:
         return _FINEST * self.detail_mm(depth_mm)
 
-    def dipole_layers(self) -> list["_DipoleLayer"]:
+    def layers(self, poles: int, rng: np.random.Generator, *, close: bool = False) -> list[Layer]:
         candidates = np.r_[self.shape.even_points(_CANDIDATES), self.shape.surface_points(_CANDIDATES // 4)]
         distances_mm = self.readings.query(candidates)[0]
         least_mm = min(max(distances_mm.min(), _NEAREST * self.spacing_mm), np.median(distances_mm))
         depths_mm = least_mm * _RATIO ** np.arange(np.log(distances_mm.max() / least_mm) / np.log(_RATIO))
-        layers = []
+        layers = list[Layer]()
         for depth_mm in depths_mm.tolist():
             places, gap_mm = self.places(candidates, depth_mm), self.least_gap_mm(depth_mm)
-            while len(kept := places[thinned(places, gap_mm)]) > _FIRST_DIPOLES / 3 / len(depths_mm):
+            while len(kept := places[thinned(places, gap_mm)]) > poles / 3 / len(depths_mm):
                 gap_mm *= 1.2
             if len(kept):
                 layers += [
@@ -100,14 +101,17 @@ def infer_outside(
     # What a probe cannot show of the first basis counts as unknown. The room's gradients are not that large.
     first = FieldModel.of([Harmonics.around(volume, 1), *central, *described], scales, around)
     faint = [replace(one, variation=_ROOM_SHARE * one.variation) for one in scales]
-    terms = [Term.of(Harmonics.around(volume, _ROOM_ORDER), faint)]
     body = around.body
+    interior = _Interior(body, around.readings, around.spacing_mm, around.symmetry, shape)
+    terms = [
+        Term.of(Harmonics.around(volume, _ROOM_ORDER), faint),
+        *_meshes(interior, scales, _FIRST_DIPOLES),
+    ]
     if isinstance(body, ConvexBody) and (body.depths(shape.surface_points(_RIM_POINTS))[0] < 0).all():
-        outer = around.layers(_ROOM_POLES, np.random.default_rng(0))
-        terms += [Term.of(layer.basis, faint, layer).raised(_START) for layer in outer]
-    layers = _Interior(
-        around.body, around.readings, around.spacing_mm, around.symmetry, shape
-    ).dipole_layers()
-    terms += [Term.of(layer.basis, scales, layer).raised(_START) for layer in layers]
+        terms += _meshes(around, faint, _ROOM_POLES)
     model = replace(first, terms=(*first.terms, *terms))
     return Inference(problem, model, _first_estimate(problem, model, volume, direction)).run()
+
+
+def _meshes(around: Surroundings, scales: Sequence[FieldScale], count: int) -> list[Term]:
+    return [term for term in FieldModel.of([], scales, around).with_layers(count).terms if term.layer]

@@ -81,7 +81,9 @@ class OutsideFit(BayesFit):
         if not len(extent.across):
             corners = ConvexBody(extent.points).corners - center
             corners = corners[spread_sample(len(corners), _POINTS)]
-            scale = _farthest(lambda scale: self._holds(center + scale * corners), 1, self._most_scale(corners))
+            scale = _farthest(
+                lambda scale: self._holds(center + scale * corners), 1, self._most_scale(corners)
+            )
             points, spacing_mm = center + scale * (extent.points - center), scale * extent.spacing_mm
             grown = replace(extent, points=points, spacing_mm=spacing_mm, planned=None)
             return grown.coverage(grown.volume)
