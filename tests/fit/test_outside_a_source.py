@@ -11,7 +11,7 @@ from magmapper.physics.arrays import nodes_of
 from magmapper.physics.geometry.volumes import Box, Sphere
 
 ORIGIN = (0, 0, 0)
-TICKS = np.linspace(-70, 70, 14)
+TICKS = np.linspace(-60, 60, 13)
 SCATTERED = Box(ORIGIN, (200, 200, 200)).even_points(150)
 LAYOUTS = {
     "sphere": (Sphere(ORIGIN, 80).surface_points(100), "r=35", ORIGIN),
@@ -89,7 +89,7 @@ def test_a_magnet_in_the_room_is_not_counted_in_the_moment():
 
 
 def test_a_plane_is_offered_a_side_and_continues_to_the_other():
-    readings, above = readings_of(LAYOUTS["plane"][0][::2], [2]), np.array([[5.0, -10, 50]])
+    readings, above = readings_of(LAYOUTS["plane"][0], [2]), np.array([[5.0, -10, 50]])
     thin = mm.reconstruct(readings)
     offers = [
         one for finding in thin.summary["findings"] for one in finding["remedies"] if "sources_within" in one

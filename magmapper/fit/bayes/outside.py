@@ -24,8 +24,10 @@ from magmapper.physics.geometry.bodies import ConvexBody
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.priors import FieldScale
 
-_ROOM_ORDER, _ROOM_SHARE = 6, 0.03
-"""Of the room's harmonics; and the share of the readings' variation that is expected to be the room's."""
+_ROOM_ORDER, _OPEN_ORDER = 6, 3
+"""Of the room's harmonics. Readings that leave the shape open cannot tell higher ones from deep sources."""
+_ROOM_SHARE = 0.03
+"""Of the readings' variation: what is expected to be the room's."""
 _ROOM_POLES, _RIM_POINTS = 300, 200
 _RATIO, _NEAREST = 1.7, 0.7
 """Of a layer's greatest distance from the readings to its least; and the least of all, in spacings."""
@@ -103,12 +105,14 @@ def infer_outside(
     faint = [replace(one, variation=_ROOM_SHARE * one.variation) for one in scales]
     body = around.body
     interior = _Interior(body, around.readings, around.spacing_mm, around.symmetry, shape)
+    is_enclosed = (
+        isinstance(body, ConvexBody) and (body.depths(shape.surface_points(_RIM_POINTS))[0] < 0).all()
+    )
     terms = [
-        Term.of(Harmonics.around(volume, _ROOM_ORDER), faint),
+        Term.of(Harmonics.around(volume, _ROOM_ORDER if is_enclosed else _OPEN_ORDER), faint),
         *_meshes(interior, scales, _FIRST_DIPOLES),
+        *(_meshes(around, faint, _ROOM_POLES) if is_enclosed else ()),
     ]
-    if isinstance(body, ConvexBody) and (body.depths(shape.surface_points(_RIM_POINTS))[0] < 0).all():
-        terms += _meshes(around, faint, _ROOM_POLES)
     model = replace(first, terms=(*first.terms, *terms))
     return Inference(problem, model, _first_estimate(problem, model, volume, direction)).run()
 
