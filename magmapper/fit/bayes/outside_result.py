@@ -73,7 +73,7 @@ class OutsideFit(BayesFit):
         points, most_mm = self.readings.positions_mm, 4 * float(self.volume.half_size_mm.max())
         trials = np.geomspace(1e-4 * most_mm, most_mm, 500).tolist()
         return [0.0, *trials][
-            bisect(trials, False, key=lambda mm: self.sources.grown(mm).contains(points).any())
+            bisect(trials, False, key=lambda mm: bool(self.sources.grown(mm).contains(points).any()))
         ]
 
     def _outer_coverage(self) -> Coverage:
