@@ -17,7 +17,7 @@ from magmapper.fit.bayes.layers import Layer, Surroundings
 from magmapper.fit.bayes.linearisation import Problem
 from magmapper.fit.bayes.start import _first_estimate
 from magmapper.maps.regions import nearest_within
-from magmapper.physics.arrays import Array, Vector, thinned
+from magmapper.physics.arrays import Array, Mask, Vector, thinned
 from magmapper.physics.fields.bases import Basis, Harmonics
 from magmapper.physics.fields.dipoles import PointDipoles
 from magmapper.physics.geometry.bodies import ConvexBody
@@ -82,7 +82,7 @@ class _DipoleLayer(Layer):
         detail_mm = self.surroundings.detail_mm(self.depth_mm)
         return PointDipoles(self.places_mm, detail_mm, (), self.axis, self.depth_mm)
 
-    def _moved_to(self, other: Surroundings, depth_mm: float) -> None:
+    def _moved_to(self, other: Surroundings, depth_mm: float, which: Mask | bool = True) -> None:
         """The layers fill the shape from the start, and take no symmetry."""
 
 
