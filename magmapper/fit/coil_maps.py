@@ -28,9 +28,9 @@ from magmapper.fit.selecting import (
     with_statements,
     without_repeats,
 )
+from magmapper.fit.summarising import summarise_bayes
 from magmapper.maps.field_map import FieldMap
 from magmapper.maps.regions import averaging_points
-from magmapper.maps.summarising import summarise_bayes
 from magmapper.maps.summary import rms_length
 from magmapper.physics.arrays import Array
 from magmapper.physics.cores import one_blas_thread

@@ -28,8 +28,8 @@ from magmapper.fit.multipole import HIGHEST_ORDER
 from magmapper.fit.pinn.settings import PinnSettings, TrainingStep
 from magmapper.fit.second_opinions import distrust, require_whole_vectors, with_multipole, with_network
 from magmapper.fit.selecting import as_texts, select
+from magmapper.fit.summarising import summarise, summarise_bayes
 from magmapper.maps.field_map import FieldMap
-from magmapper.maps.summarising import summarise, summarise_bayes
 from magmapper.maps.summary_types import Summary
 from magmapper.physics.arrays import AXES, Vector, as_triple, as_vectors
 from magmapper.physics.cores import one_blas_thread

@@ -7,8 +7,8 @@ import pytest
 
 import magmapper as mm
 from magmapper.fit.bayes.fitting import fit_bayes
+from magmapper.fit.summarising import summarise_bayes
 from magmapper.maps.models import Expansion
-from magmapper.maps.summarising import summarise_bayes
 from magmapper.physics.differences import central_gradient
 from magmapper.physics.fields.misalignment import Moved
 from magmapper.physics.fields.poles import PointSources

@@ -36,9 +36,9 @@ WORTH_WEIGHING, _WORTH_A_ROUND = 0.15, 0.04
 _SETTLED, _CORRECTIONS = 0.1, 4
 """The share of the noise by which the last linear model may err."""
 _PATCH_ROUNDS, _WORTH_SHAPING, _WORTH_A_PATCH_ROUND = 5, 1.0, 0.3
-_FINE_MESH, _LEAN_MESH = (1200, 2.4), (400, 1.9)
+_FINE_MESH, _LEAN_MESH = (1200, 2.4), (450, 2.3)
 """A mesh may have so many poles, or so many for each degree of freedom. Large jobs have the fewer."""
-MOST_DETAILS = 900
+MOST_DETAILS = 800
 """With more degrees of freedom, patches are quicker."""
 _DEAR = 4e10
 """The operations of a round that takes seconds. It is not repeated, and a quarter of it counts double."""

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from magmapper.physics.geometry.bodies import within_closing
 from magmapper.physics.geometry.volumes import Box, Cylinder, Sphere, Volume
 
 FEWEST_POINTS = 6
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
+
 _FLAT = 0.3
 """Points are a line or a plane if they stray from one by less than this share of their spacing along it."""
 _FIRST_LOOK = 1000
@@ -83,11 +87,13 @@ class Hollow:
 
     def contains(self, points: Array) -> Mask:
         """Which of (n, 3) points are within the margin of the body."""
+        return within_closing(points, *self._trees, self.radius_mm, self.margin_mm)
+
+    @cached_property
+    def _trees(self) -> tuple["KDTree", "KDTree"]:
         from scipy.spatial import KDTree
 
-        return within_closing(
-            points, KDTree(self.inner_mm), KDTree(self.balls_mm), self.radius_mm, self.margin_mm
-        )
+        return KDTree(self.inner_mm), KDTree(self.balls_mm)
 
 
 @dataclass(frozen=True, eq=False)
