@@ -29,6 +29,7 @@ from magmapper.maps.error_modes import ErrorModes
 from magmapper.maps.local_harmonics import BoxFit
 from magmapper.physics.arrays import Array, Indices, Mask, chunks
 from magmapper.physics.cores import in_parallel, one_blas_thread
+from magmapper.physics.fields.windows import Windowed
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.progress import pulse, stage
 
@@ -107,7 +108,9 @@ class ErrorBars:
     def at(self, points: Array, along: Array | None = None) -> Array:
         """(n, 3) in µT, or (n, 1) along (n, 3) unit vectors."""
         self._seen += len(points)
-        if self._seen < _WORTH_CELLS or self._modes.weights.size <= _SMALL_SUM:
+        # A point in patches costs only its own, and their seams are not quite source-free.
+        is_local = any(isinstance(basis, Windowed) for basis in self._modes.model.bases)
+        if is_local or self._seen < _WORTH_CELLS or self._modes.weights.size <= _SMALL_SUM:
             return self._whole_sums(points, along)
         errors = np.full((len(points), 3 if along is None else 1), np.nan)
         self._fill(errors, points, along)

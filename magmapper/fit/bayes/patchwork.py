@@ -14,68 +14,25 @@ import numpy as np
 
 from magmapper.fit.bayes.cells import Cell, Partition
 from magmapper.fit.bayes.flaw_sizes import Belief, Likelihood, Weighing
-from magmapper.fit.bayes.inference import FIRST_VALUES, FREER, MOST_DETAILS, WORTH_WEIGHING, Inference
+from magmapper.fit.bayes.inference import FREER, WORTH_WEIGHING, Inference
 from magmapper.fit.bayes.linearisation import Comparison, Problem
 from magmapper.fit.bayes.noise import Noise
+from magmapper.fit.bayes.patch_size import Starter
 from magmapper.fit.bayes.solution import Solution
 from magmapper.fit.bayes.uncertainty import SAMPLING, ErrorModes, mixing, patch_modes
 from magmapper.fit.flaws.catalogue import ByFlaw
-from magmapper.physics.arrays import Array, as_triple, chunks, spread_sample
+from magmapper.physics.arrays import Array, as_triple, chunks
 from magmapper.physics.cores import in_parallel
 from magmapper.physics.fields.windows import Windowed
 from magmapper.physics.priors import FieldScale
 from magmapper.progress import each, stage
 
-Starter = Callable[[Partition, Cell], Inference]
-"""Sets up the inference of one patch."""
-
 _PILOTS, _WEIGHINGS, _AT_ONCE, _FEW_COLUMNS = 4, 3, 8, 60
 _FIELD_MODES, _FLAW_MODES = 64, 32
 """A patch's errors, and those of each flaw, are mixed at random into so many. An error bar is then good to
 9 %."""
-_POLES_PER_DETAIL, _ROUNDS, _ROUND_COST = 2.0, 4, 8e9
-"""For the cost of a patch. A round's own is what could be done in its time, in floating-point operations."""
 _PASSES, _WORTH_A_PASS = 3, 0.1
 """Over all the patches; and the χ² per value by which the flaws may still move after the last."""
-_BETTER = 0.75
-"""The share of the misses of one piece that a patch must stay below."""
-_WORTH_SPLITTING = 1.5
-"""Larger patches average more noise, so smaller ones must be so many times cheaper."""
-
-
-def divided(
-    whole: Partition, start: Starter, piece: Inference, misses: Array
-) -> tuple[Partition, dict[Cell, Inference]] | None:
-    """Into the patches that cost least, or None if one `piece` with these (n, c) `misses` does as well.
-
-    That is judged by one patch, where they are greatest. Its degrees of freedom grow as its surface.
-    It comes back too, if it is kept.
-    """
-    levels, cells, roughness = (
-        whole.levels[1:],
-        list[Cell](),
-        np.minimum(np.vecdot(misses, misses), piece.variation**2),
-    )
-    for level in levels:
-        within = [cell for cell in level.cells if not cells or cell.rows[0] in cells[-1].rows]
-        cells.append(max(within, key=lambda cell: roughness[cell.rows].mean()))
-    rows = [level.patch(cell) for level, cell in zip(levels, cells, strict=True)]
-    values = np.array([len(own) for own in rows]) * whole.channels
-    sides = np.array([np.ptp(whole.positions_mm[own], axis=0) + whole.least_margin_mm / 4 for own in rows])
-    areas = np.vecdot(sides, np.roll(sides, 1, axis=1))
-    for tried in range(min(int(np.sum(values > FIRST_VALUES / 2)), len(levels) - 1), len(levels)):
-        if not (pilot := start(levels[tried], cells[tried]).follow()).details > MOST_DETAILS:
-            break
-    own = rows[tried][spread_sample(len(rows[tried]), len(pilot.problem.readings))]
-    if piece.details < MOST_DETAILS and np.mean(np.abs(pilot.seen.misses)) > _BETTER * np.mean(
-        np.abs(misses[own])
-    ):
-        return None
-    poles = _POLES_PER_DETAIL * pilot.details * areas / areas[tried]
-    of_round = _ROUND_COST + poles**2 * (2 * np.minimum(values, FIRST_VALUES) + 4 * poles)
-    costs = [len(level.cells) for level in levels] * (_ROUNDS * of_round + 2 * values * poles**2)
-    best = int(np.argmax(costs < _WORTH_SPLITTING * costs.min()))
-    return levels[best], {cells[best]: pilot} if best == tried else {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +68,7 @@ class Patchwork(Solution):
     ) -> None:
         self._partition, self._start, self._fitted = partition, start, fitted
         self.variation = FieldScale.of(whole.values).variation
+        self._noise_uT = 0.0
         self.beliefs = {flaw: Belief.beforehand(flaw) for flaw in whole.flaw_model.flaws}
         self.problem = replace(whole, flaws=whole.flaw_model.flaws)
         with stage("Weighing the flaws"):
@@ -121,20 +79,15 @@ class Patchwork(Solution):
             for some in each(list(chunks(len(partition.cells), _AT_ONCE)), "Fitting patches"):
                 patches += in_parallel(self._patch, partition.cells[some])
             self._likelihood = Likelihood.product([patch.likelihood for patch in patches])
-            self._flaws, best = (
-                self.problem.joined(self._known),
-                self._likelihood.solved(self.flaw_widths())[0],
-            )
-            if (
-                step := best - self._flaws
-            ) @ self._likelihood.precision @ step < _WORTH_A_PASS * whole.values.size:
-                self._flaws = best
+            self._flaws = self.problem.joined(self._known)
+            step = self._likelihood.solved(self.flaw_widths())[0] - self._flaws
+            if step @ self._likelihood.precision @ step < _WORTH_A_PASS * whole.values.size:
+                self._flaws += step
                 break
-            self._known = self._by_flaw(best)
+            self._known = self._by_flaw(self._flaws + step)
         self.problem = replace(self.problem, bases=tuple(patch.basis for patch in patches))
-        self.weights = self._weights(self._flaws[:, None], [one.coefficients[..., None] for one in patches])[
-            :, 0
-        ]
+        fields = [patch.coefficients[..., None] for patch in patches]
+        self.weights = self._weights(self._flaws[:, None], fields)[:, 0]
         self.estimate = self.problem.estimate(self.weights)
         order = np.argsort(np.concatenate([cell.rows for cell in partition.cells]))
         self.seen = Comparison(
@@ -180,7 +133,6 @@ class Patchwork(Solution):
         quiet_uT = min((pilot.noise.variance**0.5 for pilot in pilots.values()), default=0.0)
         in_parallel(lambda pilot: pilot.follow(quiet_uT), started)
         pilots |= zip(more, started, strict=True)
-        self._noise_uT = 0.0
         if not flaws:
             return {}
         for _ in range(_WEIGHINGS):

@@ -18,7 +18,8 @@ from magmapper.fit.bayes.flaw_sizes import Belief
 from magmapper.fit.bayes.inference import FIRST_VALUES, MOST_DETAILS, WORTH_WEIGHING, Inference
 from magmapper.fit.bayes.layers import Surroundings
 from magmapper.fit.bayes.linearisation import Estimate, Problem
-from magmapper.fit.bayes.patchwork import Patchwork, divided
+from magmapper.fit.bayes.patch_size import divided
+from magmapper.fit.bayes.patchwork import Patchwork
 from magmapper.fit.bayes.solution import QUIET, Solution
 from magmapper.fit.extent import Extent
 from magmapper.physics.arrays import Array, Vector, as_triple, nodes_of, unit_vectors

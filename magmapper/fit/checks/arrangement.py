@@ -89,7 +89,7 @@ def better_arrangements(readings: Readings, try_lags: bool) -> list[Arrangement]
     found = []
     if misfits[0, 0] > _BETTER * luck * misfits.min():
         alike = np.argwhere(misfits < np.sqrt(luck) * misfits.min())
-        gains = np.reshape(each, (len(each), -1))[:, [0, misfits.argmin()]] @ [1, -1]
+        gains = np.array([own.flat[0] - own.flat[misfits.argmin()] for own in each])
         plainest = readings.rows[patches[gains.argmax()]]
         found = [
             Arrangement(AXIS_MATRICES[j], lags[i], misfits[i, j] / misfits[0, 0], None, plainest)

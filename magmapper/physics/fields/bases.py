@@ -17,7 +17,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from magmapper.errors import InputError
-from magmapper.physics.arrays import Array, Mask, Vector, as_triple
+from magmapper.physics.arrays import Array, Indices, Mask, Vector, as_triple
 from magmapper.physics.differences import central_gradient
 from magmapper.physics.fields.harmonics import (
     degrees_and_orders,
@@ -102,6 +102,10 @@ class Basis(ABC):
         if kind not in Basis._kinds:
             raise InputError(f"The map uses the basis {kind!r}. Import the module that defines it first.")
         return Basis._kinds[kind]
+
+    def support(self, points: Array) -> Indices:
+        """Those of the (n, 3) points at which the members are not zero."""
+        return np.arange(len(points))
 
     def combine(self, points: Array, coefficients: Array) -> Array:
         """(n, 3, m): the fields of the m sums whose (size, m) coefficients are given."""

@@ -34,6 +34,8 @@ def _summed(
     for basis in bases:
         own, start = coefficients[start : start + basis.size], start + basis.size
         block = _POINTS_FOR_MODES if own.shape[1] > basis.size / 10 else _CHUNK_VALUES // basis.size + 1
-        for part in chunks(len(points) if own.any() else 0, block):
-            total[part] += method(basis)(points[part], own)
+        within = basis.support(points)
+        for part in chunks(len(within) if len(within) and own.any() else 0, block):
+            rows = part if len(within) == len(points) else within[part]
+            total[rows] += method(basis)(points[rows], own)
     return total

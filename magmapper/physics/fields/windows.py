@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from magmapper.physics.arrays import Array, Vector
+from magmapper.physics.arrays import Array, Indices, Vector
 from magmapper.physics.fields.bases import Basis
 from magmapper.physics.fields.sums import combined, combined_gradients
 from magmapper.physics.priors import FieldScale, Prior
@@ -35,13 +35,12 @@ class Windowed(Basis):
     def length_mm(self) -> float:
         return min(self.band_mm, *(basis.length_mm for basis in self.bases if basis.size > 1))
 
-    def window(self, points: Array) -> Array:
-        """(n,) weights."""
-        t = np.clip((np.minimum(points - self.low_mm, self.high_mm - points) / self.band_mm + 1) / 2, 0, 1)
-        weights = np.zeros(len(points))
-        t = t[is_within := t.all(axis=1)]
-        weights[is_within] = np.prod(t**3 * (10 - 15 * t + 6 * t**2), axis=1)
-        return weights
+    def support(self, points: Array) -> Indices:
+        return np.flatnonzero((self._depths(points) > -1).all(axis=1))
+
+    def _depths(self, points: Array) -> Array:
+        """(n, 3) within the box along each axis, in bands."""
+        return np.minimum(points - self.low_mm, self.high_mm - points) / self.band_mm
 
     def fields(self, points: Array) -> Array:
         return self._faded(points, lambda at: np.concatenate([one.fields(at) for one in self.bases], axis=2))
@@ -55,10 +54,10 @@ class Windowed(Basis):
 
     def _faded(self, points: Array, function: Callable[[Array], Array]) -> Array:
         """Outside its window, a field is not worked out: its poles may lie there."""
-        weights = self.window(points)
-        within = function(points[weights > 0])
-        values = np.zeros((len(points), *within.shape[1:]))
-        values[weights > 0] = (within.T * weights[weights > 0]).T
+        t = np.minimum((self._depths(points[within := self.support(points)]) + 1) / 2, 1)
+        own = function(points[within])
+        values = np.zeros((len(points), *own.shape[1:]))
+        values[within] = (own.T * np.prod(t**3 * (10 - 15 * t + 6 * t**2), axis=1)).T
         return values
 
     def prior(self, scale: FieldScale) -> Prior:
