@@ -32,6 +32,8 @@ _LONG, _LINE_DEPTHS, _LINES = 2.5, (1.5, 0.6), 32
 """The length over width from which a body has lines of poles, their depths in half widths, and number."""
 _FARTHEST_MOVE = 0.3
 """Of a symmetric layer, in depths, so that no pole comes near the volume."""
+_FIXED = 0.9
+"""The γ from which a move is taken."""
 _POINTS_FOR_SYMMETRY = 200
 _NONE = np.empty(0)
 _FAINT = -11.0
@@ -177,7 +179,7 @@ class FieldModel:
             if max(own.max() for own in loads.values()) < 1:
                 break
             loads = {layer: own / 1.15 for layer, own in loads.items()}
-        model, rng, terms = self.posed(coefficients), np.random.default_rng(len(coefficients)), []
+        model, rng, terms = self._posed(coefficients, resolved), np.random.default_rng(len(coefficients)), []
         shallowest_mm = min((layer.depth_mm for layer in loads), default=0.0)
         shallowest = {layer: own for layer, own in carried.items() if layer.depth_mm == shallowest_mm}
         is_short = sum(own.sum() for own in shallowest.values()) > resolved.sum() / 2
@@ -222,8 +224,11 @@ class FieldModel:
             bases, coefficients, center, body.reach_mm, tuple(self.symmetry.spoiling_moves().tolist())
         )
 
-    def posed(self, fitted: Array) -> "FieldModel":
-        """The symmetric layers take the step that these (size, fields) weights hold."""
+    def _posed(self, fitted: Array, resolved: Array) -> "FieldModel":
+        """The symmetric layers take the step that these (size, fields) weights hold, where their γ fixes it.
+
+        A move that shows only to second order would grow from step to step.
+        """
         if len(self.scales) > 1:
             return self
         coefficients = self._by_term(fitted[:, 0])
@@ -231,7 +236,8 @@ class FieldModel:
         steps = [term for term in self.terms if isinstance(term.basis, Misalignment)]
         if not posed:
             return replace(self, terms=tuple(term for term in self.terms if term not in steps))
-        pose = self.pose + sum(coefficients[term] for term in steps)
+        shares = self._by_term(resolved[:, 0])
+        pose = self.pose + sum(coefficients[term] * (shares[term] > _FIXED) for term in steps)
         model = replace(self, pose=self._safe(pose, max(term.basis.length_mm for term in posed)))
         moved = {term: replace(term, basis=model._placed(term.layer)) for term in posed if term.layer}
         moves = self._moves(

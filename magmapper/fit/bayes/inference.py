@@ -257,10 +257,8 @@ class Inference(Solution):
                     weigh = is_roomy and bool(flaws)
                     self._remesh()
                     self.advance(flaws if weigh else self.open, weigh=weigh, may_shape=is_roomy)
-                    if not self.is_cramped and (weigh or not flaws):
-                        flaws = flaws and self.open  # a sample this large shows any flaw that matters
-                        break
-                    if self.is_saturated or self._cost > _DEAR:
+                    flaws = [] if weigh else flaws  # a sample this large shows any flaw that matters
+                    if not (self.is_cramped or flaws) or self.is_saturated or self._cost > _DEAR:
                         break
 
     def advance(self, flaws: Sequence[Flaw], *, weigh: bool = False, may_shape: bool = False) -> None:

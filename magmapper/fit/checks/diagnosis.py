@@ -9,6 +9,7 @@ import numpy as np
 from magmapper.fit.bayes.inference import Inference
 from magmapper.fit.bayes.outside_result import OutsideFit
 from magmapper.fit.bayes.result import BayesFit, FittedFlaw
+from magmapper.fit.bayes.solution import QUIET
 from magmapper.fit.checks.findings import Finding
 from magmapper.fit.checks.inner_sources import inner_source_odds
 from magmapper.fit.checks.surrounded import outside_remedies
@@ -76,6 +77,8 @@ def _asymmetry(fit: BayesFit) -> Iterator[Finding]:
         assert model.error_modes is not None
         columns = np.c_[model.coefficients, model.error_modes]
         departures = (model.combine(move(points), columns) - matrix @ model.combine(points, columns)) / 2
+        if MAGNITUDE not in fit.channels:  # only what was measured can contradict it
+            departures = departures[:, fit.channels]
         size_uT, error_uT = (
             rms_length(own.reshape(len(points), -1)) for own in np.split(departures, [1], axis=2)
         )
@@ -239,16 +242,18 @@ def _too_detailed(fit: BayesFit) -> Iterator[Finding]:
 
 def _unsettled(fit: BayesFit) -> Iterator[Finding]:
     """The residuals are those of a linear model, so the map must be seen to leave them too."""
-    if (actual := fit.inference.nonlinear_uT) > max(_FAR_BEYOND * fit.noise_uT, _SPOILS * _variation_uT(fit)):
-        message = (
-            f"The fit did not settle: the map misses its own readings by {field_text(actual, digits=2)} rms."
-        )
-        if MAGNITUDE in fit.channels:
-            yield Finding(
-                "unresolved", "fault", message, (), (Remedy("state the direction", direction=None),)
-            )
-        else:
-            yield Finding("unresolved", "fault", f"{message} {_CAUSES}")
+    actual_uT, variation_uT = fit.inference.nonlinear_uT, _variation_uT(fit)
+    if actual_uT < max(_FAR_BEYOND * fit.noise_uT, QUIET * variation_uT):
+        return
+    message = (
+        f"The fit did not settle: the map misses its own readings by {field_text(actual_uT, digits=2)} rms."
+    )
+    if actual_uT < _SPOILS * variation_uT:
+        yield Finding("unresolved", "warning", f"{message} Its error bars leave that out.")
+    elif MAGNITUDE in fit.channels:
+        yield Finding("unresolved", "fault", message, (), (Remedy("state the direction", direction=None),))
+    else:
+        yield Finding("unresolved", "fault", f"{message} {_CAUSES}")
 
 
 def _flat(fit: BayesFit) -> Iterator[Finding]:

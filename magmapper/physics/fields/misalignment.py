@@ -22,8 +22,6 @@ from magmapper.physics.priors import FieldScale, Prior
 
 TYPICAL_TURN = 0.01
 """In radians, and of a shift as a share of the reach: that of a magnet which was lined up with care."""
-_SPREAD = 1.5
-"""In log variance."""
 _STEP = 1e-3
 """Of a typical move."""
 
@@ -80,10 +78,8 @@ class Misalignment(Basis):
         return TYPICAL_TURN * float(np.linalg.norm(moves, axis=1).max())
 
     def prior(self, scale: FieldScale) -> Prior:
-        """The data may raise either size, but not lower it."""
-        return Prior.of(
-            np.where(self.is_free, 0, -np.inf), _SPREAD * np.repeat(np.eye(2), 3, axis=0), floor=0.0
-        )
+        """Fixed. On a mirror plane some are all but unseen, and a wider one would let them pass for detail."""
+        return Prior.of(np.where(self.is_free, 0, -np.inf), np.zeros(self.size))
 
     def to_dict(self) -> dict[str, Any]:
         bases = [basis.to_stored() for basis in self.bases]
