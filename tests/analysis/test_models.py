@@ -94,7 +94,9 @@ def test_a_nearly_uniform_field_is_not_taken_for_its_mirror_image():
 
     # This turn takes the mean field to where half a turn about z would.
     found = mm.compare(fitted(built(model, rotation=[0, -1.5, 0])), model, align=True).alignment
-    assert found.rotation_deg == pytest.approx([0, -1.5, 0], abs=0.1)
+    assert found.rotation_deg[:2] == pytest.approx([0, -1.5], abs=0.003)
+    # Only the weak stray field shows a turn about the main one.
+    assert abs(found.rotation_deg[2]) < 3 * found.std_rotation_deg[2] < 0.5
 
 
 def test_what_symmetry_leaves_open_is_said_and_not_fitted():

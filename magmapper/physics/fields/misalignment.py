@@ -78,7 +78,7 @@ class Misalignment(Basis):
         return TYPICAL_TURN * float(np.linalg.norm(moves, axis=1).max())
 
     def prior(self, scale: FieldScale) -> Prior:
-        """Fixed. On a mirror plane some are all but unseen, and a wider one would let them pass for detail."""
+        """Fixed: on a mirror plane some are all but unseen, and a wider one lets them pass for detail."""
         return Prior.of(np.where(self.is_free, 0, -np.inf), np.zeros(self.size))
 
     def to_dict(self) -> dict[str, Any]:
