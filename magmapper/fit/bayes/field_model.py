@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 
 from magmapper.fit.bayes.layers import Layer, Surroundings
 from magmapper.physics.arrays import Array, FieldFunction, Indices, as_triple, spread_sample
-from magmapper.physics.fields.bases import Basis
+from magmapper.physics.fields.bases import Basis, Harmonics
 from magmapper.physics.fields.misalignment import Misalignment
 from magmapper.physics.fields.poles import PoleLines, StraightCurrent
 from magmapper.physics.fields.symmetry import Symmetry
@@ -35,6 +35,8 @@ _FARTHEST_MOVE = 0.3
 _FIXED = 0.9
 """The γ from which a move is taken."""
 _POINTS_FOR_SYMMETRY = 200
+_SMOOTH = 4
+"""The degree of the harmonics whose field is cubic, as the smooth flaws are."""
 _NONE = np.empty(0)
 _FAINT = -11.0
 """On the prior log variance of a mesh. Sources lie in one or two, and the rest must not take up noise."""
@@ -118,6 +120,14 @@ class FieldModel:
     def hyperparameters(self) -> Array:
         return np.hstack([term.hyperparameters for term in self.terms]).ravel()
 
+    @property
+    def smooth_widths(self) -> Array:
+        """Of the low harmonics before any reading, and zero for all other weights."""
+        first = self.terms[0]
+        assert isinstance(first.basis, Harmonics)
+        each = [np.exp(prior.base / 2) * (first.basis.degrees <= _SMOOTH) for prior in first.priors]
+        return np.pad(each, [(0, 0), (0, sum(basis.size for basis in self.bases[1:]))]).ravel()
+
     def with_hyperparameters(self, values: Array) -> "FieldModel":
         ends = np.cumsum([term.hyperparameters.shape[1] for term in self.terms])
         each = np.split(values.reshape(len(self.scales), -1), ends[:-1], axis=1)
@@ -167,10 +177,17 @@ class FieldModel:
             free.append(term)
         return replace(self, terms=(*free, *symmetric), symmetry=symmetry)
 
-    def adapted(self, coefficients: Array, resolved: Array, values: int, most_poles: int) -> "FieldModel":
-        """Moved and remeshed, after a fit of so many `values` with these (size, fields) weights and γ."""
+    def adapted(
+        self, coefficients: Array, resolved: Array, values: int, most_poles: int, clear_mm: float
+    ) -> "FieldModel":
+        """Moved and remeshed, after a fit of so many `values` with these (size, fields) weights and γ.
+
+        No source can be where the probe has been, so no layer but the deepest is shallower than `clear_mm`.
+        """
         aim = np.clip(_AIM_PER_SPARE * values / resolved.sum(), *_AIMS)
         carried = {term.layer: own for term, own in self._by_term(resolved.max(axis=1)).items() if term.layer}
+        clear_mm = min(clear_mm, max((layer.depth_mm for layer in carried), default=0.0))
+        carried = {layer: own for layer, own in carried.items() if layer.depth_mm >= clear_mm}
         loads = {layer: layer.pooled(own) / aim for layer, own in carried.items() if own.sum() > _IDLE * aim}
         while (
             sum(np.sum((one.gaps_mm / one.wanted_gaps_mm(own)) ** 2) for one, own in loads.items())
@@ -187,7 +204,8 @@ class FieldModel:
             if term.layer is None or term.layer in loads:
                 terms.append(model._remeshed(term, loads[term.layer], rng) if term.layer else term)
             # Where the shallowest layer carries most of the field, its sources may be shallower still.
-            if term.layer in shallowest and (nearer := term.layer.nearer(shallowest[term.layer], is_short)):
+            nearer = term.layer.nearer(shallowest[term.layer], is_short) if term.layer in shallowest else None
+            if nearer and nearer[0].depth_mm >= clear_mm:
                 terms.append(model._inheriting(term, *nearer).raised(_YIELD))
         return replace(model, terms=tuple(terms))
 

@@ -13,8 +13,8 @@ import numpy as np
 from magmapper.fit.bayes.evidence import Objective, Point
 from magmapper.fit.bayes.field_model import FieldModel
 from magmapper.fit.bayes.flaw_sizes import Belief, Likelihood, Weighing
-from magmapper.fit.bayes.linearisation import Estimate, Linearisation, Problem
-from magmapper.fit.bayes.noise import Noise
+from magmapper.fit.bayes.linearisation import SETTLED, Comparison, Estimate, Linearisation, Problem
+from magmapper.fit.bayes.noise import Noise, correlation_length
 from magmapper.fit.bayes.posterior import System
 from magmapper.fit.bayes.solution import Solution
 from magmapper.fit.flaws.catalogue import ByFlaw
@@ -33,8 +33,9 @@ rounding sets in."""
 _STEPS, _MOST_ROUNDS, _LAST_ROUNDS, _ROUNDS_TO_GROW = 3, 13, 2, 3
 WORTH_WEIGHING, _WORTH_A_ROUND = 0.15, 0.04
 """In log evidence per value, which is the share by which the noise falls."""
-_SETTLED, _CORRECTIONS = 0.1, 4
-"""The share of the noise by which the last linear model may err."""
+_CORRECTIONS = 4
+_CLEARANCE = 1.5
+"""Of the poles' depth, in the farthest that a sensing element lies from its logged place."""
 _PATCH_ROUNDS, _WORTH_SHAPING, _WORTH_A_PATCH_ROUND = 5, 1.0, 0.3
 _FINE_MESH, _LEAN_MESH = (1200, 2.4), (450, 2.3)
 """A mesh may have so many poles, or so many for each degree of freedom. Large jobs have the fewer."""
@@ -60,6 +61,8 @@ class Inference(Solution):
     Attributes:
         point: The hyperparameters and the posterior that it ended with.
         gain: In log evidence per value, by that round.
+        is_weighed: The flaws have had their say, so what is left is of no known kind.
+        redundancy: From then on, how many successive readings count as one in judging a flaw.
     """
 
     point: Point
@@ -78,6 +81,7 @@ class Inference(Solution):
         """Of ½ log det K, for each degree of freedom of the field."""
         self._freedom, self._rounds = 0.0, 0
         self._held: ByFlaw = {}
+        self.is_weighed, self.redundancy = False, 1.0
         self._is_large = whole.values.size > FIRST_VALUES
 
     def knowing(self, other: "Inference") -> "Inference":
@@ -86,6 +90,10 @@ class Inference(Solution):
         if len(other.problem.readings) == len(self.problem.readings):
             self.noise, self.log_evidence, self.gain = other.noise, other.log_evidence, other.gain
         return self
+
+    def flaw_widths(self, *, upper: bool = False) -> Array:
+        """A prior that is narrower by √r has the same pull as a likelihood to the power 1 / r."""
+        return super().flaw_widths(upper=upper) / (1 if upper else self.redundancy**0.5)
 
     @property
     def is_saturated(self) -> bool:
@@ -100,7 +108,7 @@ class Inference(Solution):
     @property
     def is_cramped(self) -> bool:
         """Whether the present mesh is too coarse for the detail that it shows."""
-        if self.details > _CRAMPED * self.problem.field_size:
+        if self.model.poles and self.details > _CRAMPED * self.problem.field_size:
             return True
         # Detail that is much finer than the mesh passes for noise, and only loads the shallowest poles.
         return not self.is_quiet and self.model.shallowest_load(self._resolved) > _CRAMPED / 2
@@ -188,7 +196,7 @@ class Inference(Solution):
 
     def hold(self, flaws: ByFlaw, watched: Sequence[Flaw]) -> None:
         """From now on the flaws stay at these weights. Those `watched` get columns all the same."""
-        self._held, self.estimate = flaws, replace(self.estimate, flaws=flaws)
+        self._held, self.estimate, self.is_weighed = flaws, replace(self.estimate, flaws=flaws), True
         self.beliefs = {
             flaw: Belief(np.zeros(len(flaw.modes)), np.full(len(flaw.modes), flaw in watched), 0.0)
             for flaw in self.beliefs
@@ -226,7 +234,7 @@ class Inference(Solution):
         much. The readings may hardly restrain such steps, so further rounds would only take new ones. Instead
         the least change takes the error out (the second-order correction: Nocedal and Wright, section 15.6).
         """
-        if self.nonlinear_uT < _SETTLED * self.noise.variance**0.5:
+        if self.nonlinear_uT < SETTLED * self.noise.variance**0.5:
             return
         some = self.problem.sample(FIRST_VALUES)
         promised, sigmas = self.problem.select(some).less(self.seen.residuals[some]), self.noise.sigmas
@@ -235,7 +243,7 @@ class Inference(Solution):
             system = Linearisation(promised, self.estimate, sigmas[some], widths).system
             self.weights = system.posterior(widths, 1.0, self.weights).mean
             self.estimate = self.problem.estimate(self.weights, self._held)
-            if self.nonlinear_uT < _SETTLED * self.noise.variance**0.5:
+            if self.nonlinear_uT < SETTLED * self.noise.variance**0.5:
                 break
         objective = self._objective(Linearisation(self.problem, self.estimate, sigmas, widths).system)
         self.point = objective.at(self.model.hyperparameters, 1.0)
@@ -247,9 +255,7 @@ class Inference(Solution):
             is_last = 2 * values > self._whole.values.size
             more = self._whole if is_last else self._whole.select(self._whole.sample(values))
             self.problem = replace(more, bases=self.problem.bases, flaws=self.problem.flaws)
-            self.noise = self.noise.revised(
-                self.problem, self.problem.compare(self.estimate), may_shape=False
-            )
+            self._learn(self.noise, self.problem.compare(self.estimate), may_shape=False)
             with stage("Fitting more readings"):
                 for _ in range(_ROUNDS_TO_GROW):
                     # What too few poles leave over must not pass for a flaw.
@@ -278,9 +284,9 @@ class Inference(Solution):
         self.weights = point.posterior.mean
         self.point, self.model = point, model.with_hyperparameters(point.hyperparameters)
         self.estimate = problem.estimate(self.weights, self._held)
-        self.seen = linearisation.compare(point.posterior, self.estimate)
-        self.noise = noise.scaled(point.posterior.noise).revised(problem, self.seen, may_shape=may_shape)
         shift = self.flaw_widths() * self._freedom * problem.joined(self._slopes)
+        seen = linearisation.compare(point.posterior, self.estimate)
+        self._learn(noise.scaled(point.posterior.noise), seen, may_shape=may_shape)
         log_evidence = (
             point.posterior.log_evidence + shift @ shift / 2 - np.log(sigmas[problem.is_measured]).sum()
         )
@@ -292,6 +298,11 @@ class Inference(Solution):
             }
         self.gain = (log_evidence - self.log_evidence) / linearisation.system.count
         self.log_evidence = log_evidence
+
+    def _learn(self, noise: Noise, seen: Comparison, *, may_shape: bool) -> None:
+        self.seen, self.noise = seen, noise.revised(self.problem, seen, may_shape=may_shape)
+        if self.is_weighed:
+            self.redundancy = correlation_length(seen.residuals / self.noise.sigmas)
 
     def centre(self, flaw_widths: Array) -> Array:
         """The prior mean. A constant slope of the log likelihood shifts it by that times the variance."""
@@ -309,6 +320,7 @@ class Inference(Solution):
         widths = np.r_[self.model.prior.widths(point.hyperparameters), 0 * self.flaw_widths()]
         freed = partial(self._freed, problem, system, widths, posterior.noise, posterior.mean)
         self.beliefs = Weighing(problem.flaws, cache(partial(freed, 1)), freed(FREER)).beliefs(self.beliefs)
+        self.is_weighed = True
 
     def _freed(
         self, problem: Problem, system: System, widths: Array, noise: float, weights: Array, freedom: float
@@ -317,9 +329,11 @@ class Inference(Solution):
         # The uniform field's prior says nothing, so it is centred where rounding cannot make it pull.
         is_uniform = np.arange(problem.field_size) % (problem.field_size // problem.mix.shape[1]) < 3
         centre = weights * np.pad(is_uniform, (0, problem.size - problem.field_size), constant_values=1)
-        field = system.posterior(freedom * widths, noise, centre)
+        # The evidence may have shrunk the low harmonics to nothing, once a flaw had taken their place.
+        least = np.pad(self.model.smooth_widths, (0, problem.size - problem.field_size)) * (freedom > 1)
+        field = system.posterior(np.maximum(freedom * widths, least), noise, centre)
         flaws, last = np.arange(problem.field_size, problem.size), self.point.posterior
-        misfit = max(last.misfit / last.system.count, 1)
+        misfit = max(last.misfit / last.system.count, 1) * self.redundancy
         return Likelihood.of(
             field,
             flaws,
@@ -342,4 +356,6 @@ class Inference(Solution):
             least, min(per_detail * self.details, affordable_poles(int(self.problem.is_measured.sum())))
         )
         most = max(most / resolved.shape[1], _LEAST_POLES)
-        self.model = self.model.adapted(self.estimate.coefficients, resolved, count, int(most))
+        elements_mm = self.problem.flaw_model.instrument(self.estimate.flaws).probe.offsets_mm
+        clear_mm = _CLEARANCE * float(np.linalg.norm(elements_mm, axis=-1).max())
+        self.model = self.model.adapted(self.estimate.coefficients, resolved, count, int(most), clear_mm)

@@ -26,6 +26,8 @@ _BLOCK_VALUES, _FEWEST_AT_ONCE = 1_000_000, 64
 _MOST_KEPT_VALUES, _BATCH_VALUES = 14_000_000, 8_000_000
 """Of the Jacobian. A larger one is summed in batches."""
 _READINGS_AT_ONCE = 2500
+SETTLED, VALUES_TO_VERIFY = 0.1, 600
+"""The share of the noise by which the linear model may err, and on how many values that is judged."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,12 +239,28 @@ class Linearisation:
         See Rasmussen and Williams, Gaussian Processes for Machine Learning, section 5.4.2.
         """
         if not isinstance(self.system, linear.Rows):
-            return self.problem.compare(estimate, self._slopes)
+            return self._compared_afresh(posterior, estimate)
         shape = self._sigmas.shape
         residuals = self._sigmas * (self.system.values - self.system.design @ posterior.mean).reshape(shape)
         freedom = np.clip(1 - posterior.leverage(), 1e-9, 1).reshape(shape)
         doubt = posterior.noise * self._sigmas**2 * (1 / freedom - 1)
         return Comparison(residuals, residuals / freedom, doubt, self._slopes, self._strengths)
+
+    def _compared_afresh(self, posterior: linear.Posterior, estimate: Estimate) -> Comparison:
+        """The estimate's own residuals come quicker, and stand in for the linear model's if they agree."""
+        problem = self.problem
+
+        def whitened_residuals(readings: Indices) -> Array:
+            rows = self._whitened(readings)
+            return (rows.values - rows.design @ posterior.mean).reshape(len(readings), -1)
+
+        seen, some = problem.compare(estimate, self._slopes), problem.sample(VALUES_TO_VERIFY)
+        errors = whitened_residuals(some) - seen.residuals[some] / self._sigmas[some]
+        if np.mean(errors**2) < SETTLED**2 * posterior.noise:
+            return seen
+        batches = [np.arange(one.start, one.stop) for one in problem.parts(len(self._sigmas), _BATCH_VALUES)]
+        residuals = self._sigmas * np.concatenate([whitened_residuals(batch) for batch in batches])
+        return seen._replace(residuals=residuals, misses=residuals)
 
     def _whitened(self, readings: Indices) -> linear.Rows:
         problem, placement = self.problem, Placement.of(self.problem.readings)

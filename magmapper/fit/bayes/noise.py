@@ -194,3 +194,14 @@ class Noise:
             if score > best_score:
                 best, best_score = amounts @ np.array(mixture) if len(mixture) > 1 else best, score
         return best
+
+
+def correlation_length(residuals: Array) -> float:
+    """How many successive rows of (n, c) residuals are worth one independent row: 1 + 2 Σ ρₖ.
+
+    The sum ends where the autocorrelation ρ is lost in its scatter (Geyer, Statistical Science 7, 473).
+    """
+    count = len(residuals)
+    covariances = np.fft.irfft(np.sum(np.abs(np.fft.rfft(residuals, 2 * count, axis=0)) ** 2, axis=1))[:count]
+    clear = covariances[1:] / (covariances[0] or 1) - 2 / np.sqrt(residuals.size)
+    return float(1 + 2 * clear[np.logical_and.accumulate(clear > 0)].sum())

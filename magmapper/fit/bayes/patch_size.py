@@ -36,8 +36,10 @@ def divided(
     values = np.array([len(own) for own in rows]) * whole.channels
     sides = np.array([np.ptp(whole.positions_mm[own], axis=0) + whole.least_margin_mm / 4 for own in rows])
     areas = np.vecdot(sides, np.roll(sides, 1, axis=1))
+    pilots: dict[int, Inference] = {}
     for tried in range(min(int(np.sum(values > FIRST_VALUES / 2)), len(levels) - 1), len(levels)):
-        if (pilot := start(levels[tried], cells[tried]).follow()).details <= MOST_DETAILS:
+        pilots[tried] = pilot = start(levels[tried], cells[tried]).follow()
+        if pilot.details <= MOST_DETAILS:
             break
     own = rows[tried][spread_sample(len(rows[tried]), len(pilot.problem.readings))]
     is_better = np.abs(pilot.seen.misses).mean() < _BETTER * np.abs(misses[own]).mean()
@@ -47,4 +49,4 @@ def divided(
     of_round = _ROUND_COST + poles**2 * (2 * np.minimum(values, FIRST_VALUES) + 4 * poles)
     costs = [len(level.cells) for level in levels] * (_ROUNDS * of_round + 2 * values * poles**2)
     best = int(np.argmax(costs < _WORTH_SPLITTING * costs.min()))
-    return levels[best], {cells[best]: pilot} if best == tried else {}
+    return levels[best], {cells[best]: pilots[best]} if best in pilots else {}

@@ -141,7 +141,7 @@ class Patchwork(Solution):
             freer, before = self._joint(heard), set(self.present)
             self.beliefs = Weighing(flaws, cache(partial(freer, 1)), freer(FREER)).beliefs(self.beliefs)
             for pilot in pilots.values():
-                pilot.beliefs = self.beliefs
+                pilot.beliefs, pilot.is_weighed = self.beliefs, True
             if before >= set(self.present):
                 break
             in_parallel(lambda pilot: pilot.advance(pilot.open), list(pilots.values()))

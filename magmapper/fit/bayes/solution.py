@@ -5,14 +5,13 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from magmapper.fit.bayes.flaw_sizes import Belief
-from magmapper.fit.bayes.linearisation import Comparison, Estimate, Problem
+from magmapper.fit.bayes.linearisation import VALUES_TO_VERIFY, Comparison, Estimate, Problem
 from magmapper.fit.bayes.noise import Noise
 from magmapper.fit.flaws.flaw import Flaw
 from magmapper.physics.arrays import Array
 
 QUIET = 0.005
 """A noise above this share of the field's variation may be detail that the model has missed."""
-_VALUES_TO_VERIFY = 600
 
 
 class Solution(ABC):
@@ -66,6 +65,6 @@ class Solution(ABC):
     @property
     def nonlinear_uT(self) -> float:
         """The rms by which the estimate misses what the linear model promised."""
-        some = self.problem.sample(_VALUES_TO_VERIFY)
+        some = self.problem.sample(VALUES_TO_VERIFY)
         actual = self.problem.select(some).compare(self.estimate, self.seen.slopes[some]).residuals
         return float(np.sqrt(np.mean((actual - self.seen.residuals[some]) ** 2 / self.noise.factors[some])))

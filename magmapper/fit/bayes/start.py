@@ -86,7 +86,7 @@ def infer(
     # A large noise may be the detail of near sources.
     is_far, found = _decay(smooth) < 1 / _FAR and smooth.is_quiet, list[Solution]()
     if not is_far or (values <= FIRST_VALUES and smooth.details > min(_MANY, _MOSTLY * values)):
-        found.append(near := _near(problem, extent, model(_LOW_ORDER), replace(smooth.estimate, flaws={})))
+        found.append(near := _near(problem, extent, model(_LOW_ORDER), smooth, is_far))
         if not is_far:
             if values > _VALUES:
                 return near
@@ -101,8 +101,9 @@ def infer(
     return max(found, key=lambda one: one.log_evidence - one.tuning_cost * (len(found) > 1))
 
 
-def _near(problem: Problem, extent: Extent, model: FieldModel, start: Estimate) -> Solution:
+def _near(problem: Problem, extent: Extent, model: FieldModel, smooth: Inference, is_far: bool) -> Solution:
     """From poles that could make all of the field: in one piece, or else in patches."""
+    start = replace(smooth.estimate, flaws={})
     described, variation = model.bases[1:], FieldScale.of(problem.values).variation
 
     def poles(own: Problem, most: int) -> int:
@@ -125,12 +126,18 @@ def _near(problem: Problem, extent: Extent, model: FieldModel, start: Estimate) 
     is_large = problem.values.size > FIRST_VALUES
     first = model.with_layers(poles(problem, 1050), _PATCH_LEVEL * is_large, close=is_large)
     piece = Inference(problem, first, start)
+    if is_far and problem.values.size <= _VALUES:
+        # One shallow pole could take up an outlier for good, and the harmonics have shown which those are.
+        piece.noise = replace(piece.noise, factors=smooth.noise.factors)
     whole = Partition.whole(problem.readings.positions_mm, len(problem.channels), extent)
     # A sample of many readings may miss their detail altogether, and take it for noise.
     if (
         problem.values.size > _WORTH_PATCHES
         and whole.is_divisible
-        and (piece.find(MOST_DETAILS).details > MOST_DETAILS or (is_large and not piece.is_quiet))
+        and (
+            piece.find(MOST_DETAILS).details > MOST_DETAILS / (1 + is_large)
+            or (is_large and not piece.is_quiet)
+        )
     ):
         misses = problem.compare(piece.estimate, np.zeros((*problem.values.shape, 3))).residuals
         if found := divided(whole, patch, piece, misses):

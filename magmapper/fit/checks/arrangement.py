@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from magmapper.fit.flaws.probe import TURNS
 from magmapper.physics.arrays import Array, Indices, absurd_rows, as_triple, spread_sample
 from magmapper.physics.fields.bases import Harmonics
 from magmapper.physics.readings import Readings
@@ -48,8 +49,10 @@ _OUTLIER_SHARE, _OUTLIER_MISFIT, _MOST_OUTLIERS = 0.1, 12, 8
 """The worst rows that do not count, an outlier's misfit against the median, and how many lose their pull."""
 _FEWEST_SPARE = 8
 _HARMLESS = 0.01
-"""A share of the variation. On a midplane, the weak components are mostly the probe's own errors."""
-_BETTER, _BETTER_STRETCHED, _PLAINLY_RIGHT = 1.4, 2.0, 2.0
+"""A share of the variation, which the probe's other flaws may well leave."""
+_LARGEST_TILT = 0.1
+"""In radians: more would be seen by eye."""
+_BETTER, _BETTER_STRETCHED, _PLAINLY_RIGHT, _REFUTED = 1.4, 2.0, 2.0, 3.0
 """How many times smaller a misfit must be. A stretch also changes what the harmonics can follow."""
 
 
@@ -86,7 +89,9 @@ def better_arrangements(readings: Readings, try_lags: bool) -> list[Arrangement]
         return []
     # With few spare values, the luckiest of so many arrangements can beat the true one by a wide margin.
     luck = np.exp(3 / np.sqrt(spare_count))
-    found = []
+    # Wiring is the same everywhere, so one patch can refute an arrangement.
+    worst_shares = np.max([(own**0.5 + rounding) / (own[0, 0] ** 0.5 + rounding) for own in each], axis=0)
+    found, misfits = [], np.where(worst_shares > _REFUTED, np.inf, misfits)
     if misfits[0, 0] > _BETTER * luck * misfits.min():
         alike = np.argwhere(misfits < np.sqrt(luck) * misfits.min())
         gains = np.array([own.flat[0] - own.flat[misfits.argmin()] for own in each])
@@ -206,5 +211,19 @@ def _misfits(
         if not is_worst.any():
             break
         candidates = candidates - undo_pull @ (residuals * is_worst[:, None])
+    squares = np.sum(_less_tilt(residuals, candidates, directions) ** 2, axis=1)
     misfits = np.sort(squares, axis=0)[:kept].sum(axis=0)
-    return misfits.reshape(len(lags), -1), max(3 * min(kept, distinct) - directions.shape[1], 0)
+    return misfits.reshape(len(lags), -1), max(3 * min(kept, distinct) - directions.shape[1] - len(TURNS), 0)
+
+
+def _less_tilt(residuals: Array, candidates: Array, directions: Array) -> Array:
+    """The (n, 3, candidates) residuals after the best small turn of the probe.
+
+    On a midplane the weak components are mostly the strong one, seen through such a tilt.
+    """
+    turned = np.einsum("kij,njc->nick", TURNS, candidates).reshape(len(directions), -1)
+    left = (turned - directions @ (directions.T @ turned)).reshape(len(directions), -1, 3).swapaxes(0, 1)
+    flat = residuals.reshape(len(directions), -1).T[:, :, None]
+    angles = np.linalg.pinv(left.mT @ left, 1e-9, hermitian=True) @ (left.mT @ flat)
+    angles /= np.maximum(np.linalg.norm(angles, axis=1, keepdims=True) / _LARGEST_TILT, 1)
+    return (flat - left @ angles)[:, :, 0].T.reshape(residuals.shape)

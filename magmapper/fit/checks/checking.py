@@ -27,6 +27,7 @@ from magmapper.physics.geometry.outline import require_enough_points
 from magmapper.physics.measurement.repairs import (
     axes_matrix,
     axes_text,
+    lag_pairs,
     length_unit_for,
     with_axes,
     with_lag,
@@ -102,14 +103,18 @@ def _is_confirmed(readings: Readings, arrangement: Arrangement) -> bool:
     if arrangement.misfit < (_PLAIN_LAG if arrangement.lag else _PLAIN) and arrangement.stretch is None:
         return True
 
+    repaired = _repaired(readings, arrangement)
+    used = np.arange(len(repaired))
+    if len(used) > _MOST_TO_CONFIRM_BY and arrangement.plainest is not None:
+        used = used[np.isin(repaired.rows, arrangement.plainest)]
+    used = used[spread_sample(len(used), _MOST_TO_CONFIRM_BY)]
+
     def fitted(own: Readings) -> BayesFit:
-        if len(own) > _MOST_TO_CONFIRM_BY and arrangement.plainest is not None:
-            own = own.select(np.isin(own.rows, arrangement.plainest))
-        some = without_repeats(own.select(spread_sample(len(own), _MOST_TO_CONFIRM_BY)))
+        some = without_repeats(own.select(used))
         return fit_bayes(some, volume_of(some), BayesOptions(flaws=(offset,)))
 
-    repaired = _repaired(readings, arrangement)
-    logged = fitted(readings.select(np.isin(readings.rows, repaired.rows)))
+    # Evidence can be compared only for the same values.
+    logged = fitted(readings.select(lag_pairs(readings, arrangement.lag)[1]))
     # Some fields obey Maxwell's equations either way. Wrong wiring is a gross error, so it leaves a misfit.
     if np.sqrt(np.mean(logged.misses_uT**2)) < QUIET * logged.inference.variation:
         return False
