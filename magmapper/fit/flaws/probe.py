@@ -21,7 +21,8 @@ from magmapper.fit.flaws.flaw import (
     of_any_size,
     zero_sums,
 )
-from magmapper.physics.arrays import Array, cross_matrix
+from magmapper.physics.arrays import Array, cross_matrix, spread_sample
+from magmapper.physics.geometry.outline import spread_of
 from magmapper.physics.measurement.model import MAGNITUDE
 from magmapper.physics.measurement.probe import Tolerances
 from magmapper.physics.units import field_text, size_text
@@ -33,6 +34,7 @@ _UNKNOWN_ELEMENT_OFFSET, _LARGEST_ELEMENT_OFFSET = 0.025, 0.2
 _OFFSET, _NONLINEARITY, _CROSS_TALK = 0.03, 3e-3, 3e-3
 """Typical shares of the field's strength, which the evidence may overrule. A probe's offset does not shrink
 with the field, and would pass for an absurd tilt if its prior started small."""
+_FOR_SHAPE = 3000
 _VISIBLE_TURN = 0.05
 """The variance that turning must give a unit vector for an error along it to show."""
 
@@ -78,9 +80,8 @@ def tilt(setup: Setup) -> Iterator[Flaw]:
         largest = np.linalg.norm(tilt_deg(values.T.reshape(3, 3, -1)), axis=0).max()
         return f"{_subject(values)} tilted by {'up to ' if len(values) > 1 else ''}{size_text(largest, 3)}°."
 
-    yield from _tolerated(
-        setup, "tilt_deg", Flaw("tilt", "matrix", setup.each_probe, modes, at_least(0), wording, "tilt")
-    )
+    flaw = Flaw("tilt", "matrix", setup.each_probe, modes, at_least(3 * len(modes)), wording, "tilt")
+    yield from _tolerated(setup, "tilt_deg", flaw)
 
 
 def gain(setup: Setup) -> Iterator[Flaw]:
@@ -97,9 +98,8 @@ def gain(setup: Setup) -> Iterator[Flaw]:
         return f"The axes have gain and skew errors of up to {size_text(largest)} %."
 
     modes = np.concatenate([ratios, skews]) / 100
-    yield from _tolerated(
-        setup, "gain_percent", Flaw("gain", "matrix", setup.each_probe, modes, at_least(0), wording, "tilt")
-    )
+    flaw = Flaw("gain", "matrix", setup.each_probe, modes, at_least(len(modes)), wording, "tilt")
+    yield from _tolerated(setup, "gain_percent", flaw)
 
 
 def element_offset(setup: Setup) -> Iterator[Flaw]:
@@ -113,8 +113,25 @@ def element_offset(setup: Setup) -> Iterator[Flaw]:
         return f"The sensing elements lie up to {size_text(largest)} mm from where they were taken to be."
 
     modes = np.concatenate([apart, together], dtype=float)
-    flaw = Flaw("element-offset", "elements", setup.each_probe, modes, at_least(0), wording, "element-offset")
+    shape = np.ones((1, len(modes)))
+    if (hidden := _hidden_in_a_plane(setup)) is not None and (along := modes @ hidden).any():
+        modes, shape[0, 0] = np.linalg.svd(along[None])[2] @ modes, 0
+    prior = at_least(shape)
+    flaw = Flaw("element-offset", "elements", setup.each_probe, modes, prior, wording, "element-offset")
     yield from _tolerated(setup, "element_offset_mm", flaw)
+
+
+def _hidden_in_a_plane(setup: Setup) -> Array | None:
+    """(9,) the height of the element that reads across a plane, above those that read along it.
+
+    Maxwell's equations leave that component free, so only the field's prior could move this offset. It is not
+    fitted, but stays in the error bars.
+    """
+    readings = setup.readings
+    if setup.each_probe.count > 1 or readings.orientation is not None or readings.context.symmetry:
+        return None
+    across = spread_of(np.unique(readings.positions_mm[spread_sample(len(readings), _FOR_SHAPE)], axis=0))[0]
+    return np.kron(across[0] ** 2, across[0]) if len(across) == 1 else None
 
 
 def offset(setup: Setup) -> Iterator[Flaw]:
@@ -201,7 +218,6 @@ def _tolerated(setup: Setup, tolerance: str, unit_flaw: Flaw) -> Iterator[Flaw]:
     yield replace(
         unit_flaw,
         modes=modes,
-        prior=at_least(len(modes)),
         log_odds=EXPECTED if stated.any() else DENIED,
         family="probe",
         is_tolerated=bool(stated.any()),
