@@ -55,15 +55,16 @@ class Belief:
         """From the (shapes, scales) log Bayes factors, the cost of `unseen` effects, and the prior odds."""
         sizes = flaw.prior
 
-        def size(quantile: float, cost: Array) -> tuple[Array, float]:
+        def size(quantile: float, cost: Array, power: int) -> tuple[Array, float]:
             joint = log_factors - cost + np.log(sizes.chances / len(sizes.shapes))
             odds = log_odds + float(logsumexp(joint))
             below = expit(-odds) + expit(odds) * np.cumsum(softmax(joint).sum(axis=0))
             index = int(np.argmax(below >= quantile))
-            widths = sizes.scales[index] * np.sqrt(softmax(joint[:, index]) @ sizes.shapes**2)
+            widths = sizes.scales[index] * (softmax(joint[:, index]) @ sizes.shapes**power) ** (1 / power)
             return widths * (expit(odds) > 1 - quantile), odds
 
-        (widths, odds), upper = size(0.5, unseen), size(_UPPER, unseen / _LENIENT)[0]
+        # The shapes exclude each other. Their rms would let an unlikely one work beside the true one.
+        (widths, odds), upper = size(0.5, unseen, 1), size(_UPPER, unseen / _LENIENT, 2)[0]
         return cls(
             widths * (odds > _ADMITTED), np.maximum(np.maximum(upper, widths), flaw.is_tolerated), odds
         )

@@ -62,7 +62,7 @@ class Inference(Solution):
         point: The hyperparameters and the posterior that it ended with.
         gain: In log evidence per value, by that round.
         is_weighed: The flaws have had their say, so what is left is of no known kind.
-        redundancy: From then on, how many successive readings count as one in judging a flaw.
+        redundancy: From then on, how many successive readings count as one, for flaws and error bars.
     """
 
     point: Point
@@ -281,7 +281,7 @@ class Inference(Solution):
             self._weigh(linearisation.system, point)
             objective = self._objective(linearisation.system)
             point = objective.at(point.hyperparameters, point.posterior.noise)
-        self.weights = point.posterior.mean
+        self.weights, self.is_weighed = point.posterior.mean, self.is_weighed or weigh
         self.point, self.model = point, model.with_hyperparameters(point.hyperparameters)
         self.estimate = problem.estimate(self.weights, self._held)
         shift = self.flaw_widths() * self._freedom * problem.joined(self._slopes)
@@ -320,7 +320,6 @@ class Inference(Solution):
         widths = np.r_[self.model.prior.widths(point.hyperparameters), 0 * self.flaw_widths()]
         freed = partial(self._freed, problem, system, widths, posterior.noise, posterior.mean)
         self.beliefs = Weighing(problem.flaws, cache(partial(freed, 1)), freed(FREER)).beliefs(self.beliefs)
-        self.is_weighed = True
 
     def _freed(
         self, problem: Problem, system: System, widths: Array, noise: float, weights: Array, freedom: float

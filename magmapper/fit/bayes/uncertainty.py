@@ -48,7 +48,7 @@ def error_modes(fit: Inference, widening: float, *, exact: bool = False) -> Erro
     # A variance whose logarithm has the variance s² has a mean of exp(s² / 2) times its likeliest value.
     means = np.exp(np.minimum(np.sum(np.r_[changes, of_tuning[-1:]] ** 2, axis=1), _LARGEST_DOUBT) / 2)
     means[: problem.field_size] *= widening**2
-    means[-1] *= widening**2
+    means[-1] *= widening**2 * fit.redundancy
     of_flaws = fit.flaw_widths(upper=True)
     widths = np.r_[point.prior.widths(point.hyperparameters), of_flaws] * np.sqrt(means[:-1])
     wider = WeightPosterior(
@@ -73,9 +73,11 @@ def error_modes(fit: Inference, widening: float, *, exact: bool = False) -> Erro
 def patch_modes(fit: Inference, count: int, seed: int) -> Array:
     """(weights, count) mixed at random. With so many readings, the hyperparameters count as known."""
     field, rng = fit.point.posterior, np.random.default_rng(seed)
-    if not isinstance(field, WeightPosterior):
+    if not isinstance(field, WeightPosterior) or fit.redundancy > 1:
         widths = np.r_[fit.point.prior.widths(fit.point.hyperparameters), fit.flaw_widths()]
-        field = WeightPosterior(field.system, widths, field.noise, fit.centre(fit.flaw_widths()))
+        field = WeightPosterior(
+            field.system, widths, field.noise * fit.redundancy, fit.centre(fit.flaw_widths())
+        )
     own, modes = np.c_[field.root.T, _unseen_modes(fit, field)], np.zeros((fit.problem.size, count))
     modes[field.free] = field.widths[:, None] * (own @ rng.choice([-1.0, 1.0], (own.shape[1], count)))
     return modes / np.sqrt(count)

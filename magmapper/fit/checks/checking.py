@@ -72,6 +72,13 @@ def check_arrangement(readings: Readings) -> tuple[list[Finding], Readings]:
         found = found[1:] if found[0].stretch is not None else []
     if not found:
         return [], readings
+    if (best := found[0]).lag and not np.array_equal(best.axes, np.eye(3)):
+        # What the axes gain says nothing for the lag, so that must show by itself once they are right.
+        turned = _repaired(readings, replace(best, lag=0))
+        if not any(
+            _is_confirmed(turned, one) for one in better_arrangements(turned, try_lags)[:1] if one.lag
+        ):
+            found = [replace(one, lag=0) for one in found if one.lag == best.lag]
     return with_outside_offer(list(_findings(readings, found)), readings), _repaired(readings, found[0])
 
 
