@@ -82,6 +82,8 @@ def with_statements(
         readings = readings.with_context(symmetry=tuple(dict.fromkeys([*readings.context.symmetry, *stated])))
     if tolerances is None:
         return readings
+    if not isinstance(tolerances, Tolerances):
+        raise InputError(f"Give tolerances as Tolerances(...) or Tolerances.ideal(), not {tolerances!r}.")
     probes = tuple(replace(sheet, tolerances=None) for sheet in readings.context.probes)
     return readings.with_context(tolerances=tolerances, probes=probes)
 

@@ -126,12 +126,17 @@ class Inference(Solution):
         """The degrees of freedom that the readings fix."""
         return float(self.point.posterior.resolved.sum())
 
-    def find(self, most_details: float = np.inf) -> "Inference":
+    @property
+    def prospect(self) -> float:
+        """The log evidence that it would reach if each round gained two thirds of the one before."""
+        return self.log_evidence + 2 * abs(self.gain) * self.point.posterior.system.count
+
+    def find(self, most_details: float = np.inf, least_prospect: float = -np.inf) -> "Inference":
         """The rounds until the field gains little. It has the first claim, so they weigh no flaws."""
         with stage("Finding the sources"):
             while self._rounds < _MOST_ROUNDS - _LAST_ROUNDS and not self._is_ready:
                 self._round()
-                if self.details > most_details:
+                if self.details > most_details or self.prospect < least_prospect:
                     break
         return self
 

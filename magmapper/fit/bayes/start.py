@@ -86,8 +86,8 @@ def infer(
     # A large noise may be the detail of near sources.
     is_far, found = _decay(smooth) < 1 / _FAR and smooth.is_quiet, list[Solution]()
     if not is_far or (values <= FIRST_VALUES and smooth.details > min(_MANY, _MOSTLY * values)):
-        found.append(near := _near(problem, extent, model(_LOW_ORDER), smooth, is_far))
-        if not is_far:
+        found += [near] if (near := _near(problem, extent, model(_LOW_ORDER), smooth, is_far)) else []
+        if near and not is_far:
             if values > _VALUES:
                 return near
             # What spoilt the quick fit may be a large flaw, and no detail at all.
@@ -101,8 +101,10 @@ def infer(
     return max(found, key=lambda one: one.log_evidence - one.tuning_cost * (len(found) > 1))
 
 
-def _near(problem: Problem, extent: Extent, model: FieldModel, smooth: Inference, is_far: bool) -> Solution:
-    """From poles that could make all of the field: in one piece, or else in patches."""
+def _near(
+    problem: Problem, extent: Extent, model: FieldModel, smooth: Inference, is_far: bool
+) -> Solution | None:
+    """From poles that could make all of the field, in one piece or in patches. None if harmonics will win."""
     start = replace(smooth.estimate, flaws={})
     described, variation = model.bases[1:], FieldScale.of(problem.values).variation
 
@@ -129,6 +131,8 @@ def _near(problem: Problem, extent: Extent, model: FieldModel, smooth: Inference
     if is_far and problem.values.size <= _VALUES:
         # One shallow pole could take up an outlier for good, and the harmonics have shown which those are.
         piece.noise = replace(piece.noise, factors=smooth.noise.factors)
+        if piece.find(least_prospect=smooth.log_evidence).prospect < smooth.log_evidence:
+            return None
     whole = Partition.whole(problem.readings.positions_mm, len(problem.channels), extent)
     # A sample of many readings may miss their detail altogether, and take it for noise.
     if (
