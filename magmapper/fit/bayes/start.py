@@ -139,7 +139,7 @@ def _near(
         problem.values.size > _WORTH_PATCHES
         and whole.is_divisible
         and (
-            piece.find(MOST_DETAILS).details > MOST_DETAILS / (1 + is_large)
+            piece.find(MOST_DETAILS).expected_details > MOST_DETAILS / (1 + is_large)
             or (is_large and not piece.is_quiet)
         )
     ):
