@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import magmapper as mm
+from magmapper.fit.bayes.patchwork import Patchwork
 from magmapper.physics.arrays import nodes_of, rotation_matrix
 from magmapper.physics.differences import central_gradient
 from magmapper.physics.fields.bases import UniformAlong
@@ -30,8 +31,7 @@ def rms(values):
     return np.sqrt(np.mean(values**2))
 
 
-@pytest.fixture(scope="module")
-def field_map():
+def fitted():
     """By a tilted probe, with one garbled row. One piece is allowed little, to keep the job small."""
     values = np.random.default_rng(0).normal(field_uT(BAR) @ rotation_matrix(TILT).T, NOISE_UT)
     values[500] += 3000
@@ -39,6 +39,11 @@ def field_map():
         for module in ("start", "patch_size"):
             patch.setattr(f"magmapper.fit.bayes.{module}.MOST_DETAILS", 300)
         return mm.reconstruct(mm.Readings(BAR, values))
+
+
+@pytest.fixture(scope="module")
+def field_map():
+    return fitted()
 
 
 def test_patches_follow_the_field_to_below_the_noise_with_honest_errors(field_map):
@@ -55,6 +60,17 @@ def test_patches_share_one_probe_and_name_the_outlier(field_map):
     assert set(findings) == {"tilt", "outlier"} and len(findings["outlier"]["rows"]) == 1
     assert field_map.summary["noise_uT"] == pytest.approx(NOISE_UT, rel=0.2)
     assert rms(np.delete(field_map.residuals(), 500, axis=0)) < NOISE_UT
+
+
+def test_a_long_step_in_the_flaws_is_fitted_again_however_little_it_gains(monkeypatch):
+    weigh = Patchwork._weigh
+
+    def far_off(self):
+        return {flaw: 20 * own if flaw.name == "tilt" else own for flaw, own in weigh(self).items()}
+
+    monkeypatch.setattr(Patchwork, "_weigh", far_off)
+    monkeypatch.setattr("magmapper.fit.bayes.patchwork._WORTH_A_PASS", np.inf)
+    assert rms(np.delete(fitted().residuals(), 500, axis=0)) < 2 * NOISE_UT
 
 
 def test_the_seams_obey_maxwells_equations_within_the_errors_of_the_gradient(field_map):

@@ -18,7 +18,7 @@ from magmapper.fit.bayes.inference import FREER, WORTH_WEIGHING, Inference
 from magmapper.fit.bayes.linearisation import Comparison, Problem
 from magmapper.fit.bayes.noise import Noise
 from magmapper.fit.bayes.patch_size import Starter
-from magmapper.fit.bayes.solution import Solution
+from magmapper.fit.bayes.solution import QUIET, Solution
 from magmapper.fit.bayes.uncertainty import SAMPLING, ErrorModes, mixing, patch_modes
 from magmapper.fit.flaws.catalogue import ByFlaw
 from magmapper.physics.arrays import Array, as_triple, chunks
@@ -75,26 +75,17 @@ class Patchwork(Solution):
             self._known = self._weigh()
         self.problem = replace(whole, flaws=tuple(self.open))
         for _ in range(_PASSES):  # Gauss–Newton steps in the flaws
-            self._patches = patches = list[_Patch]()
-            for some in each(list(chunks(len(partition.cells), _AT_ONCE)), "Fitting patches"):
-                patches += in_parallel(self._patch, partition.cells[some])
-            self._likelihood = Likelihood.product([patch.likelihood for patch in patches])
-            self._flaws = self.problem.joined(self._known)
-            step = self._likelihood.solved(self.flaw_widths())[0] - self._flaws
-            if step @ self._likelihood.precision @ step < _WORTH_A_PASS * whole.values.size:
-                self._flaws += step
+            held = self._fit_patches()
+            self._take(stepped := self._likelihood.solved(self.flaw_widths())[0])
+            change = (stepped - held) @ self._likelihood.precision @ (stepped - held)
+            # A step that the readings hardly see may still be too long for the patches' linear response.
+            if change < _WORTH_A_PASS * whole.values.size and self.nonlinear_uT < QUIET * self.variation:
                 break
-            self._known = self._by_flaw(self._flaws + step)
-        self.problem = replace(self.problem, bases=tuple(patch.basis for patch in patches))
-        fields = [patch.coefficients[..., None] for patch in patches]
-        self.weights = self._weights(self._flaws[:, None], fields)[:, 0]
-        self.estimate = self.problem.estimate(self.weights)
-        order = np.argsort(np.concatenate([cell.rows for cell in partition.cells]))
-        self.seen = Comparison(
-            *(np.concatenate(own)[order] for own in zip(*(one.seen for one in patches), strict=True))
-        )
-        noise = Noise.white(self.problem, self.variation)
-        self.noise = replace(noise, extra=np.median([patch.extra for patch in patches], axis=0)).revised(
+            self._known = self._by_flaw(stepped)
+        if self.nonlinear_uT**2 > np.mean(self.seen.residuals**2):
+            self._take(held)  # the error bars have the step
+        patches = self._patches
+        self.noise = replace(self.noise, extra=np.median([patch.extra for patch in patches], axis=0)).revised(
             self.problem, self.seen, may_shape=True
         )
         self.log_evidence = sum(patch.log_evidence for patch in patches)
@@ -115,6 +106,26 @@ class Patchwork(Solution):
         pad = [(0, 0), (0, 0), (0, flaws.shape[1] - _FIELD_MODES)]
         modes = self._weights(flaws, [np.pad(widening * patch.modes, pad) for patch in self._patches])
         return ErrorModes(modes, np.array(causes), _FIELD_MODES)
+
+    def _fit_patches(self) -> Array:
+        """All of them, with the flaws held at the weights that it returns."""
+        cells, self._patches = self._partition.cells, list[_Patch]()
+        for some in each(list(chunks(len(cells), _AT_ONCE)), "Fitting patches"):
+            self._patches += in_parallel(self._patch, cells[some])
+        self._likelihood = Likelihood.product([patch.likelihood for patch in self._patches])
+        self.problem = replace(self.problem, bases=tuple(patch.basis for patch in self._patches))
+        order = np.argsort(np.concatenate([cell.rows for cell in cells]))
+        self.seen = Comparison(
+            *(np.concatenate(own)[order] for own in zip(*(one.seen for one in self._patches), strict=True))
+        )
+        self.noise = Noise.white(self.problem, self.variation)
+        return self.problem.joined(self._known)
+
+    def _take(self, flaws: Array) -> None:
+        """These weights of the flaws, and the fields that go with them."""
+        fields = [patch.coefficients[..., None] for patch in self._patches]
+        self._flaws, self.weights = flaws, self._weights(flaws[:, None], fields)[:, 0]
+        self.estimate = self.problem.estimate(self.weights)
 
     def _weights(self, flaws: Array, fields: Sequence[Array]) -> Array:
         """(weights, m): those of each patch's field, with its response to the flaws, and then the flaws'."""
@@ -152,7 +163,8 @@ class Patchwork(Solution):
         return self._by_flaw(freer(FREER).solved(self.flaw_widths())[0])
 
     def _by_flaw(self, weights: Array) -> ByFlaw:
-        return {flaw: weights[own] for flaw, own in self.problem.columns.items() if weights[own].any()}
+        columns = replace(self.problem, bases=()).columns
+        return {flaw: weights[own] for flaw, own in columns.items() if weights[own].any()}
 
     def _joint(self, cells: list[Cell]) -> Callable[[float], Likelihood]:
         """Of all the flaws, by how much wider the fields' priors are."""

@@ -133,6 +133,8 @@ def _sentence(fitted: FittedFlaw) -> str:
     assert fitted.flaw.wording is not None
     sentence = fitted.flaw.wording(fitted.values, fitted.largest_uT)
     percent = 100 * fitted.std_largest_uT / fitted.largest_uT
+    if percent >= 100:
+        return f"{sentence} Its error is larger than that."
     return f"{sentence} That is known to {size_text(percent, 1)} %."
 
 
