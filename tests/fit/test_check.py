@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import magmapper as mm
-from magmapper.fit.checks.arrangement import better_arrangements
+from magmapper.fit.checks import checking
+from magmapper.fit.checks.arrangement import Arrangement, better_arrangements
 from magmapper.physics.arrays import nodes_of, rotation_matrix
 from magmapper.physics.fields.coils import dipole_field
 from magmapper.physics.measurement.probe import Probe
@@ -78,6 +79,27 @@ def test_lag_comes_with_its_repair(lag):
     late = logged_late(cases.rig(0, flawed=True).readings, lag)
     assert by_kind(late)["lag"].remedies == ({"lag": lag},)
     assert all(one.severity == "info" for one in mm.check(with_lag(late, lag)))
+
+
+def midplane():
+    """By is zero in it, so its sign cannot matter. The rows go to and fro."""
+    grid = nodes_of([np.linspace(-40, 40, 9), [0.0], np.linspace(-60, 60, 13)]).reshape(9, 13, 3)
+    grid[1::2] = grid[1::2, ::-1].copy()
+    points = grid.reshape(-1, 3)
+    field = dipole_field(points, (130, 0, 20), (1, 0, 2))
+    return mm.Readings(points, field + np.random.default_rng(0).normal(0, 0.02, field.shape) * [1, 0, 1])
+
+
+def test_a_lag_is_not_also_blamed_on_axes_that_make_no_difference():
+    found = better_arrangements(logged_late(midplane(), 1), try_lags=True)
+    assert [(one.lag, one.axes.tolist()) for one in found] == [(1, np.eye(3).tolist())]
+
+
+def test_a_wild_row_is_no_reason_to_doubt_the_wiring(monkeypatch):
+    monkeypatch.setattr(checking, "_CONFIRMED", -np.inf)  # as if a repair had the luckier fit
+    readings, reversed_y = midplane(), Arrangement(np.diag([1.0, -1, 1]), 0, 0.6)
+    field = readings.field_uT + 300 * (np.arange(len(readings)) == 50)[:, None]
+    assert not checking._is_confirmed(replace(readings, field_uT=field), reversed_y)
 
 
 def test_faults_are_found_in_combination():

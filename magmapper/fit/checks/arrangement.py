@@ -94,6 +94,8 @@ def better_arrangements(readings: Readings, try_lags: bool) -> list[Arrangement]
     found, misfits = [], np.where(worst_shares > _REFUTED, np.inf, misfits)
     if misfits[0, 0] > _BETTER * luck * misfits.min():
         alike = np.argwhere(misfits < np.sqrt(luck) * misfits.min())
+        if (as_wired := alike[alike[:, 1] == 0]).size:
+            alike = as_wired  # a lag alone does as well, so the axes are not to blame
         gains = np.array([own.flat[0] - own.flat[misfits.argmin()] for own in each])
         plainest = readings.rows[patches[gains.argmax()]]
         found = [

@@ -122,8 +122,9 @@ def _is_confirmed(readings: Readings, arrangement: Arrangement) -> bool:
 
     # Evidence can be compared only for the same values.
     logged = fitted(readings.select(lag_pairs(readings, arrangement.lag)[1]))
-    # Some fields obey Maxwell's equations either way. Wrong wiring is a gross error, so it leaves a misfit.
-    if np.sqrt(np.mean(logged.misses_uT**2)) < QUIET * logged.inference.variation:
+    # Some fields obey Maxwell's equations either way. Wrong wiring is a gross error, so it leaves a misfit,
+    # and not only in a few rows.
+    if np.sqrt(np.mean(logged.misses_uT[~logged.is_outlier] ** 2)) < QUIET * logged.inference.variation:
         return False
     needed = _CONFIRMED + _CONFIRMED_PER_VALUE * logged.misses_uT.size
     return fitted(repaired).log_evidence > logged.log_evidence + needed
