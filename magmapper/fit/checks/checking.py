@@ -37,9 +37,9 @@ from magmapper.physics.readings import Readings
 from magmapper.progress import stage
 from magmapper.remedies import Remedy
 
-_PLAIN, _PLAIN_LAG = 0.4, 0.1
-"""A rearrangement that leaves less than this share of the patches' misfit needs no second opinion. A lag must
-leave less, since along a line it is only a shift, which may move sharp detail out of a patch."""
+_PLAIN = 0.4
+"""Axes that leave less than this share of the patches' misfit need no second opinion. A lag always does, since
+it may only move sharp detail out of a patch."""
 _MOST_TO_CONFIRM_BY, _CONFIRMED, _CONFIRMED_PER_VALUE = 200, 10.0, 0.1
 """The readings on which a whole fit gives that opinion, and the log evidence that it must gain."""
 
@@ -107,7 +107,7 @@ def _repaired(readings: Readings, arrangement: Arrangement) -> Readings:
 
 def _is_confirmed(readings: Readings, arrangement: Arrangement) -> bool:
     """A few harmonics may prefer a wrong arrangement of a field that only the whole fit can follow."""
-    if arrangement.misfit < (_PLAIN_LAG if arrangement.lag else _PLAIN) and arrangement.stretch is None:
+    if arrangement.misfit < _PLAIN and not arrangement.lag and arrangement.stretch is None:
         return True
 
     repaired = _repaired(readings, arrangement)
@@ -122,9 +122,10 @@ def _is_confirmed(readings: Readings, arrangement: Arrangement) -> bool:
 
     # Evidence can be compared only for the same values.
     logged = fitted(readings.select(lag_pairs(readings, arrangement.lag)[1]))
-    # Some fields obey Maxwell's equations either way. Wrong wiring is a gross error, so it leaves a misfit,
-    # and not only in a few rows.
-    if np.sqrt(np.mean(logged.misses_uT[~logged.is_outlier] ** 2)) < QUIET * logged.inference.variation:
+    # Some fields obey Maxwell's equations either way. Wrong wiring is a gross error, so it leaves a misfit.
+    # Only a lag can leave that in a few rows alone: the ends of a raster's lines.
+    counted = ~logged.is_outlier | bool(arrangement.lag)
+    if np.sqrt(np.mean(logged.misses_uT[counted] ** 2)) < QUIET * logged.inference.variation:
         return False
     needed = _CONFIRMED + _CONFIRMED_PER_VALUE * logged.misses_uT.size
     return fitted(repaired).log_evidence > logged.log_evidence + needed
