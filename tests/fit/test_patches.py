@@ -73,6 +73,18 @@ def test_a_long_step_in_the_flaws_is_fitted_again_however_little_it_gains(monkey
     assert rms(np.delete(fitted().residuals(), 500, axis=0)) < 2 * NOISE_UT
 
 
+def test_magnitudes_stay_in_one_piece_since_patches_would_differ_in_direction(monkeypatch):
+    monkeypatch.setattr("magmapper.fit.bayes.start._WORTH_PATCHES", 0)
+    monkeypatch.setattr("magmapper.fit.bayes.start.MOST_DETAILS", 30)
+    monkeypatch.setattr("magmapper.fit.bayes.patch_size.MOST_DETAILS", 30)
+    points = BAR[np.abs(BAR[:, 2]) < 60]
+    truth = np.linalg.norm(field_uT(points) + np.array([0, 0, 5e5]), axis=1)
+    values = np.random.default_rng(0).normal(truth, NOISE_UT)
+    field_map = mm.reconstruct(mm.Readings(points, magnitude_uT=values), direction="z")
+    assert not any(isinstance(one, Windowed) for one in field_map.model.bases)
+    assert rms(np.linalg.norm(field_map.field(points), axis=1) - truth) < NOISE_UT
+
+
 def test_the_seams_obey_maxwells_equations_within_the_errors_of_the_gradient(field_map):
     line = np.outer(np.linspace(-115, 115, 500), [0, 0, 1]) + np.array([1, 1, 0])
     slopes = central_gradient(field_map.field, line, 1e-3)

@@ -134,10 +134,13 @@ def _near(
         if piece.find(least_prospect=smooth.log_evidence).prospect < smooth.log_evidence:
             return None
     whole = Partition.whole(problem.readings.positions_mm, len(problem.channels), extent)
+    # |B| leaves each patch a direction of its own, and such vectors blend to a weaker one.
+    can_blend = not np.array_equal(problem.channels, [MAGNITUDE])
     # A sample of many readings may miss their detail altogether, and take it for noise.
     if (
         problem.values.size > _WORTH_PATCHES
         and whole.is_divisible
+        and can_blend
         and (
             piece.find(MOST_DETAILS).expected_details > MOST_DETAILS / (1 + is_large)
             or (is_large and not piece.is_quiet)
