@@ -138,7 +138,9 @@ class Patchwork(Solution):
     def _weigh(self) -> ByFlaw:
         """Revise the beliefs. Returns the weights at which all patches hold the flaws."""
         cells, flaws, pilots = self._partition.cells, self.problem.flaws, self._fitted
-        spread = [cells[k * (len(cells) - 1) // (_PILOTS - 1)] for k in range(_PILOTS)]
+        # Flaws show where the field varies, so the pilots are spread in proportion to that.
+        total = np.cumsum([FieldScale.of(self.problem.values[cell.rows]).variation for cell in cells])
+        spread = [cells[k] for k in np.searchsorted(total, (np.arange(_PILOTS) + 0.5) / _PILOTS * total[-1])]
         more = [cell for cell in dict.fromkeys(spread) if cell not in pilots][: _PILOTS - len(pilots)]
         started = [self._start(self._partition, cell) for cell in more]
         quiet_uT = min((pilot.noise.variance**0.5 for pilot in pilots.values()), default=0.0)
