@@ -38,8 +38,8 @@ from magmapper.progress import stage
 from magmapper.remedies import Remedy
 
 _PLAIN = 0.4
-"""Axes that leave less than this share of the patches' misfit need no second opinion. A lag always does, since
-it may only move sharp detail out of a patch."""
+"""Axes that leave less than this share of the patches' misfit need no second opinion. A lag always does,
+since it may only move sharp detail out of a patch."""
 _MOST_TO_CONFIRM_BY, _CONFIRMED, _CONFIRMED_PER_VALUE = 200, 10.0, 0.1
 """The readings on which a whole fit gives that opinion, and the log evidence that it must gain."""
 
