@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from magmapper.fit.bayes.fitting import BayesOptions, fit_bayes
 from magmapper.fit.bayes.result import BayesFit
@@ -113,7 +114,9 @@ def _is_confirmed(readings: Readings, arrangement: Arrangement) -> bool:
     repaired = _repaired(readings, arrangement)
     used = np.arange(len(repaired))
     if len(used) > _MOST_TO_CONFIRM_BY and arrangement.plainest is not None:
-        used = used[np.isin(repaired.rows, arrangement.plainest)]
+        # That patch was picked for its luck, so its neighbours have a say too.
+        patch = KDTree(repaired.positions_mm[np.isin(repaired.rows, arrangement.plainest)])
+        used = np.sort(np.argsort(patch.query(repaired.positions_mm)[0], kind="stable")[:_MOST_TO_CONFIRM_BY])
     used = used[spread_sample(len(used), _MOST_TO_CONFIRM_BY)]
 
     def fitted(own: Readings) -> BayesFit:
