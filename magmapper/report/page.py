@@ -135,7 +135,7 @@ def _images(field_map: FieldMap, groups: dict[str, Group], is_line: bool, unit: 
     drawn["points"] = plots.points_figure(field_map, groups)
     drawn["residuals"] = plots.residuals_figure(field_map, groups, unit)
     drawn["residual_places"] = plots.residual_places_figure(field_map, groups, unit)
-    if field_map.summary["drift"]:
+    if field_map.summary["drift"] and field_map.readings.t_s is not None:
         drawn["drift"] = plots.drift_figure(field_map, groups, unit)
     if field_map.history:
         drawn["losses"] = plots.losses_figure(field_map)

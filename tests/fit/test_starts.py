@@ -1,9 +1,14 @@
 """Which starts of the inference are run to their end."""
 
+from dataclasses import replace
+
 import pytest
 
 import magmapper as mm
+from magmapper.fit.bayes import start
+from magmapper.fit.bayes.fitting import fit_bayes
 from magmapper.fit.bayes.inference import Inference
+from magmapper.fit.selecting import volume_of
 from tests.harness import cases
 
 
@@ -17,6 +22,14 @@ def test_poles_are_dropped_once_they_cannot_catch_up_with_harmonics(monkeypatch)
     case = cases.rig(0)
     assert case.error_uT(mm.reconstruct(case.readings).field) < 0.02
     assert (len(tried), len(finished)) == (2, 1)
+
+
+def test_a_start_that_has_not_settled_loses_whatever_its_linear_model_promises():
+    fit = fit_bayes((case := cases.rig(0, 30)).readings, volume_of(case.readings)).inference
+    settled = start._merit(fit)
+    assert settled == pytest.approx(fit.log_evidence - fit.tuning_cost, abs=1)
+    fit.estimate = replace(fit.estimate, coefficients=1.01 * fit.estimate.coefficients)
+    assert start._merit(fit) < settled - 200
 
 
 def test_tolerances_of_the_wrong_type_are_refused_with_the_right_one():

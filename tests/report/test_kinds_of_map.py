@@ -48,6 +48,15 @@ def test_one_number_per_point(name, tmp_path, sketches):
     assert f"Shim terms of {name}" in page.text and "Bx" not in page.images["Residuals in the order taken"]
 
 
+def test_a_drift_that_only_the_order_of_the_rows_shows(tmp_path, sketches):
+    points = np.random.default_rng(0).uniform(-30, 30, (150, 3))
+    field = true_field(points) + np.outer(np.linspace(0, 1, len(points)), [0, 0, 3])
+    field_map = mm.reconstruct(mm.Readings(points, np.random.default_rng(1).normal(field, NOISE_uT)))
+    assert field_map.summary["drift"]["largest_uT"] == pytest.approx(3, rel=0.1)
+    page = page_of(field_map, tmp_path)
+    assert "order of the rows" in page.text and "Drift" not in page.images
+
+
 def test_one_plane(tmp_path):
     points = nodes_of([np.linspace(-30, 30, 7), np.linspace(-40, 40, 9), np.array([20.0])])
     field = true_field(points) + np.random.default_rng(0).normal(0, NOISE_uT, points.shape)

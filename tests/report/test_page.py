@@ -150,7 +150,7 @@ def test_command_gives_checksums(cli, tmp_path):
     page = Page(tmp_path / "map.html")
     for part, path in (("Data", table), ("Map", stored)):
         assert hashlib.sha256(path.read_bytes()).hexdigest() in page.rows[part][0]
-    assert "drift could not be looked for" in page.text
+    assert "have no times" in page.text
 
 
 def test_a_result_joins_the_report_and_gauss_is_used_throughout(cli, box_map, tmp_path, sketches):

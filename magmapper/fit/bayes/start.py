@@ -98,7 +98,13 @@ def infer(
     noise_uT = smooth.noise.variance**0.5
     faint = smooth.model.with_layers(_FEW_POLES, 2 * np.log(noise_uT / smooth.variation))
     found.append(Inference(problem, faint, smooth.estimate, noise_uT).knowing(smooth).run())
-    return max(found, key=lambda one: one.log_evidence - one.tuning_cost * (len(found) > 1))
+    return max(found, key=_merit) if len(found) > 1 else found[0]
+
+
+def _merit(fit: Solution) -> float:
+    """The log evidence is that of the linear model. What the estimate truly misses counts as more noise."""
+    unsettled = np.log1p(fit.nonlinear_uT**2 / fit.noise.variance) * fit.problem.is_measured.sum() / 2
+    return float(fit.log_evidence - fit.tuning_cost - unsettled)
 
 
 def _near(
