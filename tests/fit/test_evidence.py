@@ -8,11 +8,11 @@ from scipy.spatial.transform import Rotation
 from scipy.stats import multivariate_normal
 
 from magmapper.fit.bayes.evidence import Objective
-from magmapper.fit.bayes.flaw_sizes import Likelihood
+from magmapper.fit.bayes.flaw_sizes import Belief, Likelihood, Weighing
 from magmapper.fit.bayes.linearisation import Estimate, Problem
 from magmapper.fit.bayes.posterior import RowPosterior, Rows, Sums, WeightPosterior
 from magmapper.fit.flaws.catalogue import FlawModel
-from magmapper.fit.flaws.flaw import Setup
+from magmapper.fit.flaws.flaw import Flaw, Setup, at_least
 from magmapper.physics.fields.bases import Harmonics
 from magmapper.physics.fields.poles import PointSources
 from magmapper.physics.measurement.model import ALL_CHANNELS, COMPONENTS
@@ -161,3 +161,19 @@ def test_the_jacobian_of_every_flaw_matches_finite_differences():
     for index, step in enumerate(1e-4 * np.eye(len(weights))):
         numeric = (tangent(weights + step).rows.predicted - here.rows.predicted) / 1e-4
         np.testing.assert_allclose(here.jacobian[:, :, index], numeric, atol=0.03 * np.abs(numeric).max())
+
+
+def test_flaws_that_explain_one_misfit_do_not_count_it_twice():
+    """Three flaws do the same to the readings. One needs its typical size, and two need many times theirs."""
+
+    def flaw(name, family=None):
+        return Flaw(name, "offset", None, np.ones((1, 1, 4)), at_least(1), log_odds=0.0, family=family)
+
+    flaws, effects = [flaw("tilt", "probe"), flaw("gain", "probe"), flaw("offset")], np.array([1.0, 3, 100])
+    seen = Likelihood(np.outer(effects, effects), 100 * effects, np.zeros(3))
+    sizes = zip(flaws, (1.0, 30.0, 0.0), strict=True)
+    before = {one: Belief(np.full(1, size), np.ones(1), size) for one, size in sizes}
+
+    beliefs = Weighing(flaws, lambda: seen, seen).beliefs(before)
+
+    assert [one.name for one, belief in beliefs.items() if belief.widths.any()] == ["offset"]

@@ -186,11 +186,18 @@ class Weighing:
         return {flaw: replace(one, widths=0 * one.widths) for flaw, one in absent.items()} | present
 
     def _log_odds(self, beliefs: Mapping[Flaw, Belief]) -> float:
-        """Of all the present flaws together, against none: each given those before it."""
-        present = [(flaw, one) for flaw, one in beliefs.items() if one.widths.any()]
-        return sum(
-            self._given(dict(present[:k]), [flaw])[flaw].log_odds for k, (flaw, _) in enumerate(present)
-        )
+        """Of all the present flaws together, against none: each given the surer ones.
+
+        Those keep the sizes at which their own odds were counted, so that no misfit counts twice. Kinship
+        makes a flaw nearly certain beforehand, which is no reason to prefer its family to a rival.
+        """
+        total, surer = 0.0, dict[Flaw, Belief]()
+        for flaw in sorted(beliefs, key=lambda one: -beliefs[one].log_odds):
+            if beliefs[flaw].widths.any():
+                belief = self._given(surer, [flaw])[flaw]
+                total += belief.log_odds - _KINSHIP * _has_kin(flaw, surer)
+                surer[flaw] = belief
+        return total
 
     def _given(self, present: Mapping[Flaw, Belief], flaws: Sequence[Flaw]) -> dict[Flaw, Belief]:
         """What is believed of each of `flaws`, if it were the only one beside those `present`."""
@@ -206,14 +213,14 @@ class Weighing:
             factors = (freer := given(self._freer)).log_factors(flaw)
             if flaw.is_tolerated and abs(flaw.log_odds) < CERTAIN and factors.max() > _REFUTED:
                 factors += np.minimum(given(self._plain()).log_factors(flaw)[:, :1] - factors[:, :1], 0)
-            has_kin = any(
-                one.family == flaw.family and present[one].log_odds > 2 * _KINSHIP for one in present
-            )
-            return Belief.of(
-                flaw,
-                factors,
-                freer.unseen(flaw),
-                flaw.log_odds + (_KINSHIP * (2 * has_kin - 1) if flaw.family else 0),
-            )
+            kinship = _KINSHIP * (2 * _has_kin(flaw, present) - 1) if flaw.family else 0
+            return Belief.of(flaw, factors, freer.unseen(flaw), flaw.log_odds + kinship)
 
         return {flaw: belief(flaw) for flaw in flaws}
+
+
+def _has_kin(flaw: Flaw, present: Mapping[Flaw, Belief]) -> bool:
+    """Whether another flaw of its family is beyond doubt."""
+    return bool(flaw.family) and any(
+        one.family == flaw.family and belief.log_odds > 2 * _KINSHIP for one, belief in present.items()
+    )
