@@ -10,8 +10,12 @@ from PySide6.QtTest import QTest
 
 import magmapper as mm
 from magmapper.acquire.file_info import file_info
+from magmapper.acquire.rig import open_rig
+from magmapper.acquire.rigs.rig_file import load_rig
 from magmapper.files.scan_file import read_record
 from magmapper.fit import live_map
+from magmapper.gui.background.rig_server import RigServer
+from magmapper.gui.background.rig_watch import RigWatch
 from tests.gui.hands import PLAN, REAL_RIG, microtesla, write_plan
 from tests.gui.spy import true_currents_A, went_on_and_off
 
@@ -61,6 +65,21 @@ def test_coils_are_shown_as_measured_and_a_refusal_changes_nothing(operator):
     rig.state = type(rig.state)(currents_A={"x": 0.0}, measured_s=time.time() - 300)
     rig.measured.emit()
     assert window.header.coils.text() == "Off 5 min ago" and "5 min ago" in page.field.measured.text()
+
+
+def test_currents_measured_before_a_ramp_are_not_told_after_it(tmp_path):
+    path, told = write_plan(tmp_path).with_name("rig.yaml"), []
+    server = RigServer(str(path), told.append)
+    with open_rig(load_rig(path), None, print) as server.rig:
+        watch = server._watch = RigWatch(server.rig, told.append, lambda: None)
+        server.set_currents({"x": 0.2})
+        watch.take_currents(server.rig.coils.measure())
+        watch.tell_state()
+        server.set_currents({"x": 0.4})
+        watch.tell_state()
+
+    assert told[0].currents_A["x"] == pytest.approx(0.2, abs=0.003)
+    assert told[1].coils_on and told[1].currents_A is None
 
 
 def test_a_real_rig_says_what_it_will_do_and_asks(operator):

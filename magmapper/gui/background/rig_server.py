@@ -192,6 +192,7 @@ class RigServer:
     def set_currents(self, currents_A: dict[str, float]) -> None:
         self.rig.coils.check(currents_A)
         self._holding = None
+        self._watch.forget_currents()
         self.rig.set_currents(currents_A)
 
     def set_field(self, center_uT: Vector, at_mm: Vector) -> None:

@@ -43,6 +43,11 @@ class RigWatch:
     def take_currents(self, currents_A: dict[str, float]) -> None:
         self._measured = _Measured(currents_A, time.time(), self.is_driven)
 
+    def forget_currents(self) -> None:
+        """Before new ones are set, for which an old measurement must not pass."""
+        if self._measured and self._measured.was_driven:
+            self._measured = None
+
     def take_dwell(self, dwell: Dwell) -> None:
         self.take_currents(dwell.currents_A)
         if time.monotonic() > self._reading_told_s + STATE_POLL_S:
