@@ -70,6 +70,7 @@ def kept_or_measured(options: argparse.Namespace, job: tuple[str, int, int]) -> 
     if "error" not in figures:
         figures = measure(*readings_of(make, seed, options.flawed, options.askew), figures)
         if kept:
+            kept.parent.mkdir(parents=True, exist_ok=True)
             kept.write_text(json.dumps(figures))
     return figures
 

@@ -127,11 +127,6 @@ class Inference(Solution):
         return float(self.point.posterior.resolved.sum())
 
     @property
-    def expected_details(self) -> float:
-        """A mesh so coarse that much of the field passes for noise shows half of them at most."""
-        return self.details * (2 if self.is_cramped and not self.is_quiet else 1)
-
-    @property
     def prospect(self) -> float:
         """The log evidence that it would reach if each round gained two thirds of the one before."""
         return self.log_evidence + 2 * abs(self.gain) * self.point.posterior.system.count
@@ -141,7 +136,7 @@ class Inference(Solution):
         with stage("Finding the sources"):
             while self._rounds < _MOST_ROUNDS - _LAST_ROUNDS and not self._is_ready:
                 self._round()
-                if self.expected_details > most_details or self.prospect < least_prospect:
+                if self.details > most_details or self.prospect < least_prospect:
                     break
         return self
 

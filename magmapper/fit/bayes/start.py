@@ -148,7 +148,7 @@ def _near(
         and whole.is_divisible
         and can_blend
         and (
-            piece.find(MOST_DETAILS).expected_details > MOST_DETAILS / (1 + is_large)
+            piece.find(MOST_DETAILS).details > MOST_DETAILS / (1 + is_large)
             or (is_large and not piece.is_quiet)
         )
     ):
