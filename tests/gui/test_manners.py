@@ -58,6 +58,7 @@ def test_messages_move_nothing_and_finished_work_takes_no_focus(operator, table)
 def test_tab_reaches_every_control_and_nothing_is_clipped(operator, table, stored_map):
     window = operator.window
     window.activateWindow()
+    operator.wait(window.isActiveWindow)
     operator.open(table)
     operator.open(stored_map)
     for page in window.page_names:
@@ -66,6 +67,7 @@ def test_tab_reaches_every_control_and_nothing_is_clipped(operator, table, store
             operator.wait(lambda: window.compare_page.comparison)
         for size in ((3840, 2100), (1280, 720)):
             window.resize(*size)
+            operator.wait_for_pictures()  # one that arrives later changes the layout and the controls
             assert not faults_of(window) and window.size().toTuple() == size, page
         reached = []
         while len(reached) == len(set(reached)):
