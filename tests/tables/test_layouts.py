@@ -2,6 +2,8 @@
 
 import datetime
 import json
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -227,6 +229,31 @@ def test_workbook_keeps_row_numbers_and_dates(tmp_path):
     assert readings.t_s.tolist() == [0, 30, 60, 90, 120]
 
 
+def test_workbook_keeps_a_cell_that_shows_an_error(tmp_path):
+    path = workbook(tmp_path / "map.xlsx", data=[HEADER, [*ROWS[0][:5], "#DIV/0!"], *ROWS[1:]])
+    with pytest.raises(OptionNeeded, match=r"line 2: .* holds '#DIV/0!'"):
+        read(path)
+
+
+def test_open_document_sheet(tmp_path):
+    cell = '<table:table-cell office:value-type="{}" office:{}="{}"/>'.format
+    rows = [[cell("string", "string-value", name) for name in HEADER]]
+    rows += [[cell("float", "value", value) for value in row] for row in np.c_[POSITIONS, FIELD].tolist()]
+    cells = "".join(f"<table:table-row>{''.join(row)}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(path := tmp_path / "map.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="map">{cells}</table:table>')
+    assert_clean(read(path))
+
+
+def test_excel_97_sheet():
+    readings = read(Path(__file__).with_name("excel_97.xls"))
+    assert readings.rows.tolist() == [3, 4]
+    assert readings.positions_mm.tolist() == [[0, 1, 2], [1, 2, 3]]
+    assert readings.values_uT[:, 2].tolist() == [3500, -4250]
+
+
 def test_workbook_with_two_tables_asks_which(tmp_path):
     path = workbook(tmp_path / "map.xlsx", off=[HEADER, [1] * 6], on=[HEADER, *ROWS])
     with pytest.raises(OptionNeeded) as raised:
@@ -237,7 +264,7 @@ def test_workbook_with_two_tables_asks_which(tmp_path):
 
 def test_damaged_workbook_is_refused(tmp_path, saved):
     whole = workbook(tmp_path / "map.xlsx", data=[HEADER, *ROWS]).read_bytes()
-    with pytest.raises(InputError, match="damaged or not an xlsx"):
+    with pytest.raises(InputError, match="damaged or not a workbook"):
         read(saved(whole[:-200], "cut.xlsx"))
 
 

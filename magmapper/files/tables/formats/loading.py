@@ -20,6 +20,7 @@ from magmapper.files.tables.formats.odd_texts import unwrap_cells
 from magmapper.files.tables.formats.openpmd import is_openpmd, read_openpmd
 from magmapper.files.tables.formats.summaries import leave_out_summaries
 from magmapper.files.tables.formats.text import parse_text, read_text
+from magmapper.files.tables.formats.workbooks import WORKBOOK_SUFFIXES, sheet_text
 from magmapper.files.tables.limits import require_table_file
 from magmapper.files.tables.options import OptionNeeded, ReadOptions, choice
 from magmapper.files.tables.table import Table
@@ -80,12 +81,8 @@ def _arranged(table: Table, options: ReadOptions) -> Table:
 
 def _load(path: Path, options: ReadOptions) -> Table:
     suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xlsm"):
-        from magmapper.files.tables.formats.workbooks import sheet_text
-
+    if suffix in WORKBOOK_SUFFIXES:
         return _arranged(parse_text(path, io.StringIO(sheet_text(path, options.sheet)), options), options)
-    if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
-        raise InputError(f"{path}: {suffix} workbooks are not read. Save it as xlsx or CSV.")
     if suffix in (".yaml", ".yml"):
         raise InputError(f"{path} is a YAML file, such as a plan. Give a scan (.h5) or a table.")
     if suffix in ARRAY_SUFFIXES:
