@@ -74,6 +74,37 @@ def test_an_outlier_among_several_files_is_named_with_its_file(tmp_path):
     assert "line 2:32." in by_kind(mm.read(paths))["outlier"].message
 
 
+def test_an_outlier_in_arrays_is_named_by_its_row(tmp_path):
+    readings = cases.rig(0).readings
+    field = readings.field_uT + 5 * (np.arange(len(readings)) == 61)[:, None]
+    np.savez(path := tmp_path / "map.npz", pos_mm=readings.positions_mm, B_uT=field)
+    assert "row 62." in by_kind(mm.read(path))["outlier"].message
+
+
+@pytest.mark.parametrize("axes", [None, "z,x,y"])
+def test_weak_components_that_fit_no_field_can_be_left_out(tmp_path, axes):
+    points = nodes_of([np.linspace(-30, 30, 5)] * 3)
+    x, y, z = (points / 30).T
+    strong = 45_000 + 100 * x + 60 * (x**2 - y**2) + np.random.default_rng(0).normal(0, 1, len(x))
+    table = np.c_[points, 900 * y * z**2 - 700 * y, 800 * x + 600 * x**2 * y, strong]
+    path = tmp_path / "map.csv"
+    np.savetxt(path, table, "%.4f", ",", header="x_mm,y_mm,z_mm,Bx_uT,By_uT,Bz_uT", comments="")
+    with pytest.raises(mm.DataFaultError) as raised:
+        mm.reconstruct(mm.read(path, axes=axes))
+    assert {"columns": "Bx=none,By=none"} in raised.value.remedies
+    field_map = mm.reconstruct(mm.read(path, columns="Bx=none,By=none"))
+    assert field_map.summary["center_uT"][2] == pytest.approx(45_000, abs=1)
+
+
+def test_a_drift_of_the_gain_and_of_the_room_is_named_once():
+    readings = cases.rig(0, flawed=True, drift=True).readings
+    growth = 1 + 0.01 * readings.t_s / readings.t_s.max()
+    drifting = replace(readings, field_uT=readings.field_uT * growth[:, None])
+    fit = checking.fit_bayes(drifting, checking.volume_of(drifting))
+    assert [one.flaw.name for one in fit.flaws].count("drift") == 2
+    assert " ".join(one.message for one in checking.fit_findings(fit)).count("drift by") == 1
+
+
 @pytest.mark.parametrize("lag", [1, -1, 2])
 def test_lag_comes_with_its_repair(lag):
     late = logged_late(cases.rig(0, flawed=True).readings, lag)

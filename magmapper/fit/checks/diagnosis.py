@@ -6,6 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
+from magmapper.files.tables.options import amended
 from magmapper.fit.bayes.inference import Inference
 from magmapper.fit.bayes.outside_result import OutsideFit
 from magmapper.fit.bayes.result import BayesFit, FittedFlaw
@@ -17,7 +18,9 @@ from magmapper.fit.flaws.probe import gain_percent
 from magmapper.maps.summary import rms_length
 from magmapper.physics.arrays import AXES, Vector, spread_sample
 from magmapper.physics.measurement.model import MAGNITUDE
+from magmapper.physics.measurement.repairs import axes_matrix
 from magmapper.physics.priors import FieldScale
+from magmapper.physics.readings import Readings
 from magmapper.physics.units import field_text, size_text, vector_text
 from magmapper.remedies import Remedy
 
@@ -42,6 +45,9 @@ _CAUSES = (
     "Look first for a wrong column, unit or position, and for a field that changed while it was mapped. "
     "A current or magnet among the points does this too."
 )
+_UNIFORM = "The map is no better than a uniform field."
+_WEAK = 0.1
+"""Of the strongest component."""
 _KEEP_TO_A_PART = (Remedy("keep to a part of the points", region=None),)
 
 
@@ -64,9 +70,26 @@ def fit_findings(fit: BayesFit) -> list[Finding]:
 
 
 def _with_offer(finding: Finding, fit: BayesFit) -> Finding:
-    if _CAUSES not in finding.message or isinstance(fit, OutsideFit):
-        return finding
-    return replace(finding, remedies=(*finding.remedies, *outside_remedies(fit.readings)))
+    remedies, is_misfit = finding.remedies, _CAUSES in finding.message
+    if is_misfit or finding.kind in ("axes", "beyond-tolerance") or _UNIFORM in finding.message:
+        remedies = (*_strong_part_alone(fit.readings), *remedies)
+    if is_misfit and not isinstance(fit, OutsideFit):
+        remedies += outside_remedies(fit.readings)
+    return replace(finding, remedies=remedies)
+
+
+def _strong_part_alone(readings: Readings) -> Iterator[Remedy]:
+    """Across a strong field, a Hall probe reads mostly its own tilt and cross-talk."""
+    names, source = [f"B{axis}" for axis in AXES], readings.context.source
+    given = source.get("options", {})
+    if not set(names) <= set(source.get("columns", ())) or given.get("calibration"):
+        return
+    logged = np.nan_to_num(readings.values_uT) @ axes_matrix(given.get("axes") or "x,y,z")
+    sizes = np.quantile(np.abs(logged), 0.9, axis=0)
+    if np.sort(sizes)[1] < _WEAK * sizes.max():
+        strong = names.pop(sizes.argmax())
+        others = ",".join(f"{name}=none" for name in (*names, "B") if name in source["columns"])
+        yield Remedy(f"map the strong {strong} alone", columns=amended(given.get("columns"), others))
 
 
 def _asymmetry(fit: BayesFit) -> Iterator[Finding]:
@@ -114,7 +137,10 @@ def _flaws(fit: BayesFit) -> Iterator[Finding]:
     )
     for (kind, is_benign), own in groupby(worded, lambda one: (one.flaw.kind, one.flaw.is_benign)):
         flaws = list(own)
-        message = " ".join(map(_sentence, flaws))
+        # A drift has two parts, which are worded alike. The larger speaks for both, unless it is in doubt.
+        drifts = [one for one in flaws if one.flaw.name == "drift"]
+        drifts.sort(key=lambda one: (one.std_largest_uT < one.largest_uT, one.largest_uT))
+        message = " ".join(_sentence(one) for one in flaws if one.flaw.name != "drift" or one is drifts[-1])
         if is_benign:
             yield Finding(kind, "info", f"{message} {CORRECTED}")
             continue
@@ -178,7 +204,8 @@ def _outliers(fit: BayesFit) -> Iterator[Finding]:
     if not fit.is_outlier.any():
         return
     rows = tuple(sorted(set(fit.readings.rows[fit.is_outlier].tolist())))
-    noun = {"table": "line", "scan": "point"}.get(fit.readings.context.source.get("kind", ""), "row")
+    source = fit.readings.context.source
+    noun = source.get("row_noun") or {"table": "line", "scan": "point"}.get(source.get("kind", ""), "row")
     # Those of joined files are named as they are left out, with the file's place first.
     prefix = "{}:" if len(fit.readings.context.runs) > 1 else ""
     each = np.unique(np.c_[fit.readings.run + 1, fit.readings.rows][fit.is_outlier], axis=0)
@@ -216,7 +243,7 @@ def _unresolved(fit: BayesFit) -> Iterator[Finding]:
     strength_uT = FieldScale.of(fit.inference.problem.values).strength * len(fit.channels) ** 0.5
     fitted = model.field(points)
     message = (
-        f"The map is no better than a uniform field. A scatter of {field_text(test.rms_uT, digits=3)} "
+        f"{_UNIFORM} A scatter of {field_text(test.rms_uT, digits=3)} "
         "swamps the "
         f"field's variation, which is about "
         f"{field_text(rms_length(fitted - fitted.mean(axis=0)), digits=2)}. "

@@ -62,6 +62,7 @@ def read_quantities(table: Table, options: ReadOptions, *, with_field: bool) -> 
     if orientation is not None and places.polar_rad is not None and "Bpolar" in cells.columns.frame("B"):
         orientation = orientation @ tilts_from_z(places.polar_rad)
     source = _source(cells) | {"fixed_mm": places.fixed_mm, "length_units_mm": places.length_units_mm()}
+    source["row_noun"] = table.row_noun != "line" and table.row_noun
     return Quantities(
         positions,
         field,
