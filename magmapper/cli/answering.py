@@ -131,6 +131,7 @@ def _show(preview: Preview) -> None:
         return
     cells = zip_longest(preview.header, preview.ranges, *preview.rows[:_ROWS], fillvalue="")
     lines = [("", "Column", "Range", "First rows"), *((str(n), *one) for n, one in enumerate(cells, 1))]
+    lines = lines if preview.ranges else [(*line[:2], *line[3:]) for line in lines]
     lines, more = lines[: _COLUMNS + 1], len(lines) - 1 - _COLUMNS
     widths = [min(max(map(len, column)), _CELL) for column in zip_longest(*lines, fillvalue="")]
     widths = [

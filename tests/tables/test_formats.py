@@ -169,14 +169,15 @@ def test_cst(saved, unit):
 
 
 @pytest.mark.parametrize(("vector", "size"), [("B_Vector", 1e6), ("<Hx,Hy,Hz>", 0.4 * np.pi)])
-@pytest.mark.parametrize("length_mm", [1e3, 1])
-def test_ansys_rows_show_their_length_unit(saved, vector, size, length_mm):
+def test_ansys_states_the_unit_of_the_field_alone(saved, vector, size):
     head = "Grid Output Min: [0mm 0mm 0mm] Max: [0mm 0mm 8mm] Grid Size: [1mm 1mm 2mm]\n"
     positions = np.outer(range(5), [0, 0, 2])
-    rows = si_rows(positions / length_mm, np.where(positions[:, 2:] == 8, np.nan, FIELD / size))
-    readings = read(saved(f'{head}X, Y, Z, Vector data "{vector}"\n{rows}'))
+    rows = si_rows(positions / 1e3, np.where(positions[:, 2:] == 8, np.nan, FIELD / size))
+    with pytest.raises(OptionNeeded, match="in m or in the model's unit"):
+        read(path := saved(f'{head}X, Y, Z, Vector data "{vector}"\n{rows}'))
+    readings = read(path, length_unit="m")
     np.testing.assert_allclose(np.c_[readings.positions_mm, readings.field_uT], np.c_[positions, FIELD][:4])
-    assert readings.context.computed and "no field on line 7" in readings.context.notes[0]
+    assert readings.context.computed and "no field on line 7" in readings.context.notes[-1]
 
 
 @pytest.mark.parametrize("counts", ["2 3 4", "4 3 2"])

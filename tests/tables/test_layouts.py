@@ -133,7 +133,6 @@ def test_rows_are_lines_of_the_file(saved):
 BAD = {
     "text": (with_cell(2, 4, "abc"), "line 4: By_uT holds 'abc'"),
     "empty": (with_cell(2, 1, ""), "line 4: y_mm is empty"),
-    "no field": (text().replace("-7,0,401.5", ",NaN,"), "line 4: the row holds no value of the field"),
     "NaN": (with_cell(2, 2, "NaN", " "), "line 4: z_mm holds 'NaN'"),
     "infinity": (with_cell(2, 3, "inf"), "line 4: Bx_uT holds 'inf'"),
     "overflow": (with_cell(2, 3, "9.9e37"), "line 4: Bx_uT holds '9.9e+37'"),
@@ -203,6 +202,12 @@ def test_three_digits_after_a_comma_are_not_guessed(saved, decimal, expected):
     with pytest.raises(OptionNeeded, match="decimal="):
         read(path)
     assert read(path, decimal=decimal).field_uT[0, 0] == expected
+
+
+def test_a_row_without_a_field_is_left_out_with_a_note(saved):
+    readings = read(saved(text().replace("-7,0,401.5", ",NaN,")))
+    assert_clean(readings, [0, 1, 3, 4])
+    assert "no field on line 4" in readings.context.notes[0]
 
 
 def workbook(path, **sheets):

@@ -167,6 +167,23 @@ def test_padding_goes_whole_even_where_the_field_points_to_zero(saved, names):
     np.testing.assert_array_equal(readings.positions_mm, at[inside])
 
 
+@pytest.mark.parametrize(("outside_uT", "is_padding"), [(1e-3, True), (5.0, False)])
+def test_padding_may_be_a_tiny_number(saved, outside_uT, is_padding):
+    at = cube(9, 40)
+    inside = np.abs(at).max(axis=1) <= 20
+    readings = read(saved(csv(OWN, at, np.where(inside[:, None], at * [1, 1, -2] + 400, outside_uT))))
+    np.testing.assert_array_equal(readings.positions_mm, at[inside] if is_padding else at)
+    assert ("nearly zero" in str(readings.context.notes)) == is_padding
+
+
+def test_the_example_of_a_sphere_needs_no_second_round(saved):
+    field = np.random.default_rng(0).normal([5, 100, 1], 0.1, (9 * 36, 3))
+    with pytest.raises(OptionNeeded) as raised:
+        read(path := saved(csv("Bx_mT,By_mT,Bz_mT", field)))
+    readings = read(path, grid_axes=raised.value.questions[0].text.rpartition("on a sphere ")[2].rstrip("."))
+    np.testing.assert_allclose(np.linalg.norm(readings.positions_mm, axis=1), 20)
+
+
 def test_a_line_of_true_nulls_stays_within_padding(saved):
     at = cube(9, 40)
     inside = np.abs(at).max(axis=1) <= 20

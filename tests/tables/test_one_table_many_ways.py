@@ -85,6 +85,7 @@ WAYS = {
         np.c_[POINTS / 1e3, FIELD / 1e6],
         " ",
         ".fld",
+        asks={"length_unit": "m"},
     ),
 }
 

@@ -147,9 +147,9 @@ def test_null_bytes_after_a_power_cut_and_in_utf_16(saved):
     assert_clean(read(saved(text() + "\0" * 50_000)))
     with pytest.raises(OptionNeeded, match="line 7"):
         read(saved(text() + "1,2,3,4,5,6\0\0\0.5\n"))
-    with pytest.raises(OptionNeeded) as raised:
+    with pytest.raises(InputError, match="not text") as raised:
         read(path := saved(text(), encoding="utf-16-be"), encoding="utf-8")
-    assert_clean(read(path, **raised.value.remedies[0]))
+    assert_clean(read(path, **raised.value.remedies[1]))
 
 
 def test_poisson(saved):

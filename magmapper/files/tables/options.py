@@ -12,7 +12,7 @@ from magmapper.errors import InputError
 from magmapper.remedies import Remedy
 
 CLOCKS = ("minutes", "12-hour", "24-hour", "set-back", "restarted", "as-written")
-
+_MOST_REMEDIES = 8
 
 ANSWERS_FORMAT, ANSWERS_VERSION = "magmapper answers", 1
 
@@ -262,8 +262,9 @@ class Question:
 
 
 def choice(option: str, text: str, purpose: str, choices: Sequence[str]) -> Question:
-    """A question with few answers, each of which is a remedy."""
-    return Question(option, text, tuple(choices), tuple(Remedy(purpose, **{option: one}) for one in choices))
+    """A question whose first few answers are each a remedy."""
+    remedies = tuple(Remedy(purpose, **{option: one}) for one in choices[:_MOST_REMEDIES])
+    return Question(option, text, tuple(choices), remedies)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from magmapper.files.tables.formats.pasting import load_side_by_side
 from magmapper.files.tables.limits import require_table_file
 from magmapper.files.tables.meaning.currents import with_settings
 from magmapper.files.tables.meaning.quantities import read_quantities
-from magmapper.files.tables.meaning.unmeasured import placeholders, unmeasured
+from magmapper.files.tables.meaning.unmeasured import placeholders, unmeasured, with_padding_as_zeros
 from magmapper.files.tables.options import ReadOptions, spoken
 from magmapper.files.tables.table import listed
 from magmapper.physics.arrays import AXES
@@ -102,13 +102,14 @@ def _without_unmeasured(readings: Readings, keep: bool, noun: str) -> Readings:
         values = np.c_[values, readings.magnitude_uT]
     elif readings.context.computed and np.isnan(values).any():
         return readings  # by symmetry, a solver's component is exactly zero on whole planes
-    if not (blank := unmeasured(readings.positions_mm, values)).any():
+    if not (blank := unmeasured(readings.positions_mm, with_padding_as_zeros(values))).any():
         return readings
     fate = (
         "They are kept" if keep else f"They are left out, unless the option {spoken('keep_zeros')} is given"
     )
     note = (
-        f"The field is exactly zero on {listed(readings.rows[blank], noun)}, unlike the rows around. "
+        f"The field is {'nearly' if np.nansum(values[blank] ** 2) else 'exactly'} zero on "
+        f"{listed(readings.rows[blank], noun)}, unlike the rows around. "
         f"These {blank.sum():,} rows look unmeasured. {fate}."
     )
     return (readings if keep else readings.select(~blank)).with_context(notes=(*readings.context.notes, note))

@@ -133,24 +133,9 @@ def _ansys(path: Path, lines: list[str]) -> Preamble | None:
             if vector := _ANSYS_VECTOR.fullmatch(found[3]):
                 letter = (vector[1] or vector[2]).upper()
                 layout.header[3:] = [f"{letter}{axis} ({'T' if letter == 'B' else 'A/m'})" for axis in "xyz"]
-            return Preamble(layout, _ansys_length_unit(lines, index + 1), computed=True)
+            note = "Ansys writes positions in m or in the model's unit, whatever its first line shows."
+            return Preamble(layout, notes=(note,), computed=True)
     return None
-
-
-def _ansys_length_unit(lines: list[str], first_row: int) -> dict[str, Unit]:
-    """Rows are in metres or in the model's unit, and their first step shows which."""
-    stated = re.search(r"Grid Size: *\[(.*?)\]", "\n".join(lines[:first_row]))
-    steps = [
-        unit for word in (stated[1].split() if stated else ()) if (unit := parse_unit(word, multiples=True))
-    ]
-    cells = [cell for line in lines[first_row : first_row + 2] for cell in line.split()[:3]]
-    if not stated or len(cells) < 6 or not all(re.fullmatch(r"[-+]?\d+\.?\d*(e[-+]?\d+)?", c) for c in cells):
-        return {}
-    step = max(abs(float(one) - float(other)) for one, other in zip(cells[:3], cells[3:], strict=True))
-    for unit in filter(None, map(parse_unit, ["m", *re.findall(r"\d([a-z]+)\b", stated[1])])):
-        if any(math.isclose(step * unit.size, one.size, rel_tol=1e-3) for one in steps):
-            return {"length": unit}
-    return {}
 
 
 def _jlab(lines: list[str]) -> Preamble | None:

@@ -12,6 +12,7 @@ from magmapper.errors import InputError
 from magmapper.files.tables.table import Table
 from magmapper.physics.arrays import Array
 from magmapper.physics.labels.names import ANGLES, parse_name
+from magmapper.remedies import Remedy
 
 PLACES = ("x", "y", "z", "r", *ANGLES)
 _NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d\d?)?)"
@@ -73,7 +74,10 @@ def add_nodes(table: Table, axes: Sequence[Axis]) -> None:
     if not of_rows(axes, len(table.lines)):
         count = math.prod(axis.count or 0 for axis in axes)
         cause = f"has {count:,} nodes" if count else "needs first:last:count for each axis"
-        raise InputError(f"{table.path}: the grid {cause}, but {len(table.lines):,} rows are given.")
+        raise InputError(
+            f"{table.path}: the grid {cause}, but {len(table.lines):,} rows are given.",
+            remedies=[Remedy("leave out a title that holds numbers", lines=None)] if count else [],
+        )
     ticks = [even_ticks(axis, axis.count or len(table.lines)) for axis in axes]
     cells = pd.concat(table.blocks, ignore_index=True)
     nodes = [one.ravel() for one in np.meshgrid(*ticks, indexing="ij")]

@@ -27,7 +27,7 @@ _MOST_QUANTITIES = 12
 _MOST_ARRAYS = 2000
 _MOST_INDICES = 5
 """Three axes, repeats and settings."""
-_MOST_LISTED, _MOST_OFFERED = 8, 20
+_MOST_LISTED, _MOST_OFFERED = 5, 20
 Shape = tuple[int, ...]
 
 

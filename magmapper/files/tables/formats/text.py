@@ -65,7 +65,10 @@ def read_text(path: Path, options: ReadOptions) -> Table | Array:
             file.seek(0)
             return parse_text(path, file, options, line_count, is_utf_8=encoding == "utf_8")
     except UnicodeError:
-        raise _not_text(path) from None
+        raise InputError(
+            f"{path} is not text. It may be damaged, or of another kind: save it as CSV or xlsx.",
+            remedies=[Remedy("read UTF-16 without a mark", encoding=f"utf-16-{end}") for end in ("le", "be")],
+        ) from None
 
 
 def _encoding_of(path: Path) -> str:
@@ -151,16 +154,6 @@ def _large_file_lines(path: Path) -> int | None:
     if lines > MAX_ROWS + MAX_TITLE_LINES:
         raise InputError(f"{path} has {lines:,} lines, and the limit for a table is {MAX_ROWS:,} rows.")
     return None if has_nul else lines + (not piece.endswith(b"\n"))
-
-
-def _not_text(path: Path) -> InputError:
-    with path.open("rb") as file:
-        start = file.read(16)
-    for encoding, halves in (("utf-16-le", start[1::2]), ("utf-16-be", start[::2])):
-        if any(start) and not any(halves):
-            question = choice("encoding", "it looks like UTF-16 without a mark.", "read it so", [encoding])
-            return OptionNeeded(path, [question], Preview())
-    return InputError(f"{path} is not text. It may be damaged, or of another kind: save it as CSV or xlsx.")
 
 
 def _plain(text: str) -> str:

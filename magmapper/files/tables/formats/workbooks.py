@@ -37,7 +37,7 @@ def sheet_text(path: Path, name: str | None) -> str:
     if len(fitting) == 1:
         return texts[fitting[0]]
     cause = "several sheets hold numbers." if fitting else f"no sheet is called {name}."
-    header, *rows = (tuple(line.split("\t")) for line in (lines[fitting[0]] if fitting else [""]))
+    header, *rows = (tuple(line.rstrip().split("\t")) for line in (lines[fitting[0]] if fitting else [""]))
     question = choice("sheet", cause, "choose one", fitting or titles)
     raise OptionNeeded(path, [question], Preview(header, tuple(rows[:PREVIEW_ROWS])))
 

@@ -75,8 +75,8 @@ class Components:
         if has_gaps:
             self._account_for_gaps(field)
         self._note_unused()
-        if table.computed and self.empty.any():
-            table.notes.append(f"The solver gives no field on {table.where(self.empty)}, which are left out.")
+        if (is_blank := self.empty & ~cells.bad).any():
+            table.notes.append(f"There is no field on {table.where(is_blank)}. Such rows are left out.")
         return field
 
     def _in_frame(self, present: Array) -> Array:
@@ -131,10 +131,8 @@ class Components:
         if (is_negative := magnitude < 0).any():
             column = columns.used["B"]
             text = f"{table.label(column)} is negative on {table.where(is_negative)}, so it is no magnitude."
-            free = [quantity for quantity in self.frame if quantity not in self._present]
-            columns.ask_which(
-                text, [*(f"{quantity}={columns.reference(column)}" for quantity in free), "B=none"]
-            )
+            roles = [*(quantity for quantity in self.frame if quantity not in self._present), "-"]
+            columns.ask_which(text, [f"{role}={columns.reference(column)}" for role in roles])
             columns.settle()
         return None if np.isnan(magnitude).all() else magnitude
 
@@ -175,7 +173,7 @@ class Components:
         self.empty[:] = is_missing.all(axis=1)
         if field.magnitude_uT is not None:
             self.empty &= np.isnan(field.magnitude_uT)
-        if not table.computed or self.empty.all():
+        if self.empty.all():
             cells.mark(self.empty, "the row holds no value of the field.")
         for quantity in self._present:
             if (gaps := is_missing[:, self.frame.index(quantity)] & ~self.empty & ~cells.bad).any():

@@ -10,7 +10,10 @@ from magmapper.files.tables.table import Table
 from magmapper.physics.labels.names import ANGLES
 from magmapper.remedies import Remedy
 
-_AS_NODES = "give each axis as first:last:count, the slowest first"
+_AS_NODES = (
+    "give each axis as first:last:count, the slowest first: y=-5:5:11,x=0:20:21, or on a sphere "
+    "r_mm=20:20:1,theta_deg=10:170:9,phi_deg=0:350:36"
+)
 _NO_POSITIONS = Question(
     "grid_axes",
     f"it has no positions. If another file holds them, give both. "
@@ -20,9 +23,8 @@ _NO_POSITIONS = Question(
 )
 _MAYBE_A_GRID = Question(
     "grid_axes",
-    "if the cells are one quantity on a grid, give its axes, as in y=-5:5,x=0:20; or y,x if the first column "
-    f"and row hold the ticks. If the rows, or the numbers as they run on, are a grid's nodes, "
-    f"{_AS_NODES}.",
+    "if no column holds a position, give the grid's axes, the slowest first: y=-5:5:11,x=0:20:21. For a "
+    "sheet with ticks in its first column and row, give y,x.",
     remedies=(Remedy("place a grid", grid_axes=None),),
     is_optional=True,
 )

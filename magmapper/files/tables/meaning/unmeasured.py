@@ -1,5 +1,7 @@
 """Telling a zero that stands for "not measured" from a true null of the field."""
 
+from functools import reduce
+
 import numpy as np
 
 from magmapper.physics.arrays import Array, Mask, chunks
@@ -11,6 +13,7 @@ _SMALL = 0.2
 """Of the neighbours' size: a field that they extrapolate to less than this may pass through zero."""
 _LAST_DIGITS = 10
 """One component that is within this many steps of its last digit may well read as zero."""
+_FAR_BELOW = 1e-3
 _ZEROS_AT_ONCE = 20_000
 _FEWEST_VALUES = 20
 """A component with fewer distinct values may be read so coarsely that the others truly round to zero."""
@@ -27,6 +30,15 @@ def placeholders(positions_mm: Array, values_uT: Array) -> Mask:
         extents = np.linalg.svd(positions_mm - positions_mm.mean(axis=0), compute_uv=False)
         return is_zero & (extents[1] > 1e-3 * extents[0])
     return np.zeros(3, bool)
+
+
+def with_padding_as_zeros(values_uT: Array) -> Array:
+    """Some programs pad with 1e-9 or the like: one value, over and over, and far below every other."""
+    sizes = reduce(np.fmax, np.abs(values_uT).T)
+    is_least = sizes == (least := sizes.min())
+    if _FEWEST_VALUES <= is_least.sum() < len(sizes) and 0 < least < _FAR_BELOW * sizes[~is_least].min():
+        return values_uT * ~is_least[:, None]
+    return values_uT
 
 
 def unmeasured(positions_mm: Array, values_uT: Array) -> Mask:
