@@ -96,6 +96,15 @@ def test_weak_components_that_fit_no_field_can_be_left_out(tmp_path, axes):
     assert field_map.summary["center_uT"][2] == pytest.approx(45_000, abs=1)
 
 
+@pytest.mark.parametrize(("axes", "is_offered"), [("y,x,z", True), ("z,y,x", False)])
+def test_the_strong_component_is_a_way_round_wrong_axes_only_if_its_own_is_right(tmp_path, axes, is_offered):
+    readings = cases.rig(0).readings
+    wrong = with_axes(replace(readings, field_uT=readings.field_uT + np.array([0, 0, 45_000])), axes)
+    np.savez(path := tmp_path / "map.npz", pos_mm=wrong.positions_mm, B_uT=wrong.field_uT)
+    (finding,) = checking.check_wiring(mm.read(path))
+    assert any("columns" in remedy for remedy in finding.remedies) == is_offered
+
+
 def test_a_drift_of_the_gain_and_of_the_room_is_named_once():
     readings = cases.rig(0, flawed=True, drift=True).readings
     growth = 1 + 0.01 * readings.t_s / readings.t_s.max()

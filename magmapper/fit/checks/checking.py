@@ -10,7 +10,7 @@ from magmapper.fit.bayes.fitting import BayesOptions, fit_bayes
 from magmapper.fit.bayes.result import BayesFit
 from magmapper.fit.bayes.solution import QUIET
 from magmapper.fit.checks.arrangement import Arrangement, better_arrangements
-from magmapper.fit.checks.diagnosis import fit_findings
+from magmapper.fit.checks.diagnosis import fit_findings, strong_part_alone
 from magmapper.fit.checks.findings import DataFaultError, Finding
 from magmapper.fit.checks.surrounded import with_outside_offer
 from magmapper.fit.flaws.probe import offset
@@ -160,6 +160,9 @@ def _findings(readings: Readings, found: list[Arrangement]) -> Iterator[Finding]
         remedies = tuple(
             Remedy("put the axes right", axes=axes_text(sign * axes)) for axes in alike for sign in (1, -1)
         )
+        strong = np.nan_to_num(np.abs(readings.values_uT)).sum(axis=0).argmax()
+        if best.axes[strong, strong]:  # the repair concerns only the weak components
+            remedies += tuple(strong_part_alone(readings))
         yield Finding("axes", "fault", message, remedies=remedies)
     if best.lag:
         rows = f"{abs(best.lag)} row{'s' if abs(best.lag) > 1 else ''} {'late' if best.lag > 0 else 'early'}"

@@ -46,7 +46,7 @@ _CAUSES = (
     "A current or magnet among the points does this too."
 )
 _UNIFORM = "The map is no better than a uniform field."
-_WEAK = 0.1
+_WEAK = 0.25
 """Of the strongest component."""
 _KEEP_TO_A_PART = (Remedy("keep to a part of the points", region=None),)
 
@@ -72,13 +72,13 @@ def fit_findings(fit: BayesFit) -> list[Finding]:
 def _with_offer(finding: Finding, fit: BayesFit) -> Finding:
     remedies, is_misfit = finding.remedies, _CAUSES in finding.message
     if is_misfit or finding.kind in ("axes", "beyond-tolerance") or _UNIFORM in finding.message:
-        remedies = (*_strong_part_alone(fit.readings), *remedies)
+        remedies = (*strong_part_alone(fit.readings), *remedies)
     if is_misfit and not isinstance(fit, OutsideFit):
         remedies += outside_remedies(fit.readings)
     return replace(finding, remedies=remedies)
 
 
-def _strong_part_alone(readings: Readings) -> Iterator[Remedy]:
+def strong_part_alone(readings: Readings) -> Iterator[Remedy]:
     """Across a strong field, a Hall probe reads mostly its own tilt and cross-talk."""
     names, source = [f"B{axis}" for axis in AXES], readings.context.source
     given = source.get("options", {})
@@ -158,6 +158,9 @@ def _flaws(fit: BayesFit) -> Iterator[Finding]:
 def _sentence(fitted: FittedFlaw) -> str:
     assert fitted.flaw.wording is not None
     sentence = fitted.flaw.wording(fitted.values, fitted.largest_uT)
+    if not any(map(str.isdigit, sentence)):
+        size = field_text(fitted.largest_uT, fitted.std_largest_uT)
+        return f"{sentence.removesuffix('.')}, by up to {size}."
     percent = 100 * fitted.std_largest_uT / fitted.largest_uT
     if percent >= 100:
         return f"{sentence} Its error is larger than that."
