@@ -29,9 +29,10 @@ from magmapper.maps.field_map import FieldMap
 from magmapper.maps.posterior import origin_of, summed_up, with_errors
 from magmapper.maps.regions import Region, averaging_points, region_in, region_text
 from magmapper.maps.slices import Source
+from magmapper.maps.summary import open_above_uT
 from magmapper.physics.arrays import Array, Mask
 from magmapper.physics.geometry.volumes import Volume
-from magmapper.physics.units import field_text, field_vector_text, size_text, vector_text
+from magmapper.physics.units import field_text, field_vector_text, left_open, size_text, vector_text
 from magmapper.progress import stage
 from magmapper.remedies import Remedy
 
@@ -133,11 +134,13 @@ class Shim(Result):
             )
             for name, current in self.currents_A.items()
         ]
+        limit_uT = open_above_uT(self.problem.fields.base.field_map.summary)
+        std_mean_uT = left_open(self.mean_uT, self.std_mean_uT, limit_uT)
         rows = [
             ("Departure before", size(self.before_uT, self.std_before_uT)),
             ("Departure predicted", size(self.remaining_uT, self.std_remaining_uT)),
             ("Error of the field that remains", "–" if self.std_uT is None else size(self.std_uT)),
-            ("Mean field", field_vector_text(self.mean_uT, self.std_mean_uT, unit)),
+            ("Mean field", field_vector_text(self.mean_uT, std_mean_uT, unit)),
         ]
         note = f"The departure is {self.problem.goal.text()}, over {self.region_text}."
         tables = [

@@ -41,7 +41,7 @@ FIRST_SIZE = QSize(1440, 900)
 LOG_PX = 130
 OPENABLE = (
     "Scans, maps, tables and plans (*.h5 *.journal *.csv *.tsv *.txt *.dat *.xlsx *.table *.TABLE *.fld "
-    "*.json *.nxs *.vti *.npy *.npz *.mat *.gz *.zip *.yaml *.yml)"
+    "*.xls *.xlsb *.ods *.json *.nxs *.vti *.npy *.npz *.mat *.gz *.zip *.yaml *.yml)"
 )
 
 

@@ -17,7 +17,7 @@ PACKAGES = {
     "pandas": "pandas",
     "xarray": "xarray",
     "nibabel": "nibabel",
-    "openpyxl": "openpyxl",
+    "python-calamine": "python_calamine",
     "charset-normalizer": "charset_normalizer",
     "matplotlib": "matplotlib",
     "magpylib": "magpylib",
