@@ -92,3 +92,15 @@ def test_readings_keep_their_own_unchangeable_copy():
     assert readings.field_uT[0, 0] == 1
     with pytest.raises(ValueError, match="read-only"):
         readings.field_uT[0, 0] = 2
+
+
+def test_coverage_with_thousands_of_planes_agrees_with_trying_each():
+    ball = mm.Sphere((5.0, 0.0, 0.0), 40.0)
+    coverage = Coverage.near(ball.grown(10.0), ball.surface_points(2000), 1.0)
+    points = np.repeat(
+        ball.grown(4.0).random_points(1500, np.random.default_rng(0)), [500] + [1] * 1499, axis=0
+    )
+    heights = coverage.volume.scaled(points) @ coverage.planes[:, :3].T + coverage.planes[:, 3]
+    is_covered = coverage.contains(points)
+    assert len(coverage.planes) > 3000 and 0.1 < is_covered.mean() < 0.95
+    np.testing.assert_array_equal(is_covered, (heights <= 0).all(axis=1))

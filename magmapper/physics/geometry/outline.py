@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from magmapper.errors import InputError
-from magmapper.physics.arrays import AXES, Array, Mask, as_triple, chunks
+from magmapper.physics.arrays import AXES, Array, Mask, as_triple
 from magmapper.physics.geometry.bodies import within_closing
 from magmapper.physics.geometry.volumes import Box, Cylinder, Sphere, Volume
 
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _FLAT = 0.3
 """Points are a line or a plane if they stray from one by less than this share of their spacing along it."""
 _FIRST_LOOK = 1000
+_PAIRS_AT_ONCE = 200_000
+"""Of points and planes: few enough to stay in the processor's cache."""
 
 
 def require_enough_points(points: Array) -> None:
@@ -159,14 +161,30 @@ class Coverage:
         # The slack admits coordinates that were rounded on their way through a file.
         inside = self.volume.contains(points, slack=1e-3)
         if len(self.planes):
-            for part in chunks(len(points), 4096):
-                heights = self.volume.scaled(points[part]) @ self.planes[:, :3].T + self.planes[:, 3]
-                inside[part] &= (heights <= 0).all(axis=1)
+            inside[inside] = _below(self.planes, self.volume.scaled(points[inside]))
         if self.hollow is not None:
             inside[inside] = self.hollow.contains(points[inside])
         if self.sources:
             inside &= ~self.sources.contains(points)
         return inside
+
+
+def _below(planes: Array, points: Array) -> Mask:
+    """Which of (n, 3) points are below all of the (k, 4) planes.
+
+    The hull of a dense scan has thousands of planes, but few of them cut any small box of points.
+    """
+    if len(points) * len(planes) <= _PAIRS_AT_ONCE or len(points) == 1:
+        return (planes[:, :3] @ points.T <= -planes[:, 3:]).all(axis=0)
+    low, high = points.min(axis=0), points.max(axis=0)
+    heights = planes[:, :3] @ (low + high) / 2 + planes[:, 3]
+    reaches = np.abs(planes[:, :3]) @ (high - low) / 2
+    if (heights > reaches).any():
+        return np.zeros(len(points), bool)
+    cutting, is_below = planes[heights > -reaches], np.empty(len(points), bool)
+    for half in np.array_split(np.argpartition(points[:, np.argmax(high - low)], len(points) // 2), 2):
+        is_below[half] = _below(cutting, points[half])
+    return is_below
 
 
 def _has_point_on_every_face(scaled: Array) -> bool:
