@@ -16,6 +16,10 @@ the cell, and in the end to the whole sum. E is mostly orthogonal to H A, so err
 
 Limits: ε is measured at a sample of the surface, with errors drawn at random, so it is an estimate. Outside
 the volume a cell could hold one of the map's poles, so points there take the whole sum.
+
+Grids take `tabulation.py` on top of this, and neither can do the other's job. In CPU seconds: by cells alone,
+a 200³ export of the simulated rig takes 13 in place of 3, and a slice of errors near a source 1.1 in place of
+0.13. Without cells, the errors at 10⁶ scattered points near that source take 120 in place of 8.
 """
 
 from collections.abc import Callable
@@ -37,7 +41,7 @@ TOLERANCE = 1e-2
 """Of each standard error. It would take 5,000 repeats to measure one as well."""
 _WORTH_CELLS = 10_000
 """Points whose whole sums take longer than setting up cells."""
-_ORDER_PER_ROOT, _LEAST_ORDER, _MOST_ORDER = 0.48, 8, 16
+_ORDER_PER_ROOT, _LEAST_ORDER, _MOST_ORDER = 0.4, 8, 16
 """Higher orders allow larger cells. A point costs order⁴, so they follow the fourth root of a whole sum."""
 _SMALL_SUM = 10_000
 """Members times modes, up to which the whole sum is as quick as a cell's."""
@@ -50,6 +54,7 @@ _DRAWS = 24
 _TRIAL_POINTS = 32
 _DROPPED = 3.0
 """The size of the eigenvectors left out, in ε. They add in quadrature: at most 4.5 TOLERANCE² of σ."""
+_ROUNDING = np.finfo(float).eps
 _POINTS_IN_CACHE, _POINTS_PER_SUM = 256, 1024
 """Worked on at once in a cell, and in the whole sum, whose product wants longer blocks."""
 _SLACK = 1e-3
@@ -181,7 +186,11 @@ class ErrorBars:
             return None
         amplitudes = fit.amplitudes(members) @ self._modes.weights
         variances, directions = np.linalg.eigh(amplitudes @ amplitudes.T)
-        faintest_first = directions * np.sqrt(np.maximum(variances, 0))
+        sizes = np.sqrt(np.maximum(variances, 0))
+        # The squares lose a measured component beside an unmeasured one whose error is far larger.
+        if _ROUNDING * variances[-1] > remainder_uT.min() ** 2:
+            directions, sizes = (one[..., ::-1] for one in np.linalg.svd(amplitudes, full_matrices=False)[:2])
+        faintest_first = directions * sizes
         dropped = np.cumsum(fit.fields(faintest_first) ** 2, axis=2).max(axis=0)
         is_kept = ((_DROPPED * remainder_uT) ** 2 < dropped.T).any(axis=1)
         return _Local.of(cell, faintest_first[:, is_kept], remainder_uT)

@@ -121,7 +121,9 @@ class FieldMap:
         rng, common = np.random.default_rng(seed), self._modes.common_at(positions)
         errors = model.error_modes @ rng.standard_normal((model.error_modes.shape[1], count))
         drawn = model.combine(positions, model.coefficients[:, None] + errors)
-        return (drawn + common @ rng.standard_normal((common.shape[2], count))).transpose(2, 0, 1)
+        if common.any():
+            drawn += common @ rng.standard_normal((common.shape[2], count))
+        return drawn.transpose(2, 0, 1)
 
     def strength(self, points: ArrayLike, *, extrapolate: bool = False, nan_outside: bool = False) -> Array:
         """(...) |B| in µT."""

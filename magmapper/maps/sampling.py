@@ -9,15 +9,12 @@ from magmapper.errors import InputError
 from magmapper.files.exports.grid import Grid
 from magmapper.maps.error_bars import TOLERANCE
 from magmapper.maps.field_map import FieldMap
-from magmapper.maps.tabulation import Interpolant, tabulate
+from magmapper.maps.tabulation import Tabulated
 from magmapper.physics.arrays import Array, FieldFunction, Mask
 from magmapper.physics.geometry.volumes import Volume
 
 _FIELD_TOLERANCE = 1e-9
 """Of the largest component: a thousandth of the ppm to which the most uniform magnets are mapped."""
-_SCATTERED_COST = 10.0
-"""The variance at a table's nodes, which are sparse, mostly takes the whole sum.
-Within the volume, a grid's takes about this many times less."""
 _ROUNDING_SLACK = 1e-6
 """Of a region's size, so that nodes on its surface count as inside."""
 
@@ -47,14 +44,13 @@ class GridSampler:
     def __init__(self, source: MaskedMap, grid: Grid, with_errors: bool) -> None:
         self.source, self.with_errors, self._grid = source, with_errors, grid
         self.done = self.masked = self.extrapolated = 0
-        self._ticks_mm = [grid.ticks_mm(axis) for axis in range(3)]
-        self._field = self._quickened(
-            source.unmasked_field, lambda field: _FIELD_TOLERANCE * np.abs(field).max()
+        tabulated = partial(Tabulated, ticks_mm=list(map(grid.ticks_mm, range(3))), wanted=source.wanted)
+        self._field = tabulated(
+            source.unmasked_field, tolerance=lambda _, wanted: _FIELD_TOLERANCE * np.abs(wanted).max()
         )
         if with_errors:
             bars = source.field_map.error_bars()
-            cost = 1.0 if source.extrapolate else _SCATTERED_COST
-            self._variance = self._quickened(lambda at: bars.at(at) ** 2, lambda own: TOLERANCE * own, cost)
+            self._variance = tabulated(lambda at: bars.at(at) ** 2, tolerance=lambda own, _: TOLERANCE * own)
 
     def sample(self, points: Array) -> tuple[Array, Array | None]:
         """The field and its standard errors, (n, 3) in µT, at the (n, 3) nodes of one block."""
@@ -70,21 +66,6 @@ class GridSampler:
         field = _masked(self._field, points, wanted)
         sigma = np.sqrt(np.abs(_masked(self._variance, points, wanted))) if self.with_errors else None
         return field, sigma
-
-    def _quickened(
-        self, function: FieldFunction, tolerance: FieldFunction, cost: float = 1.0
-    ) -> FieldFunction:
-        table = tabulate(function, self._ticks_mm, self.source.wanted, tolerance, cost)
-        return function if table is None else partial(self._read_block, table)
-
-    def _read_block(self, table: Interpolant, nodes: Array) -> Array:
-        """Nodes that lie close together are picked from the small grid that spans them."""
-        origin, step = np.c_[list(self._grid.origin_mm)], np.c_[list(self._grid.step_mm)]
-        indices = np.rint((nodes.T - origin) / step).astype(np.intp)
-        spanned = [
-            ticks[own.min() : own.max() + 1] for ticks, own in zip(self._ticks_mm, indices, strict=True)
-        ]
-        return table.on(spanned)[tuple(own - own.min() for own in indices)]
 
 
 def _masked(function: FieldFunction, points: Array, wanted: Mask) -> Array:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from magmapper.errors import InputError
 from magmapper.maps.models import FieldModel
-from magmapper.maps.tabulation import Interpolant, tabulate
+from magmapper.maps.tabulation import Tabulated
 from magmapper.physics.arrays import AXES, Array, FieldFunction, Mask, as_vectors, nodes_of, unit_vectors
 from magmapper.physics.geometry.volumes import Volume
 
@@ -187,24 +187,19 @@ class Plane(Cut):
         is_near = np.abs(points_mm[:, fixed] - self.at_mm) <= 0.04 * self.source.volume.half_size_mm[fixed]
         return np.delete(points_mm[is_near], fixed, axis=1)
 
-    def read_from(self, table: Interpolant) -> Array:
-        """(rows, columns, 3): the table's values on this plane."""
-        values = table.on(self._ticks_mm).squeeze(AXES.index(self.normal)).swapaxes(0, 1)
-        return np.where(self.covered[..., None], values, np.nan)
-
     @property
     def _ticks_mm(self) -> list[Array]:
         ticks = {self.normal: np.array([self.at_mm]), self.across: self.across_mm, self.up: self.up_mm}
         return [ticks[axis] for axis in AXES]
 
     def _sampled(self, function: FieldFunction, tolerance: float) -> Array:
-        table = tabulate(
+        table = Tabulated(
             function,
             self._ticks_mm,
             self.source.covers,
-            lambda exact: tolerance * np.ptp(exact, axis=0).max(),
+            lambda _, covered: tolerance * np.ptp(covered, axis=0).max(),
         )
-        return super()._sampled(function, tolerance) if table is None else self.read_from(table)
+        return super()._sampled(table, tolerance)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,12 +13,11 @@ from scipy.interpolate import RegularGridInterpolator
 
 from magmapper.errors import InputError
 from magmapper.files.data import read
-from magmapper.files.exports.grid import Grid
 from magmapper.maps.error_bars import ErrorBars
 from magmapper.maps.exporting import export, to_magpylib
 from magmapper.maps.field_map import FieldMap
 from magmapper.maps.projection import multipoles
-from magmapper.maps.tabulation import tabulate
+from magmapper.maps.tabulation import Tabulated
 from magmapper.physics.arrays import nodes_of
 from magmapper.physics.fields.coils import dipole_field
 from magmapper.physics.geometry.outline import Coverage
@@ -121,14 +120,35 @@ def test_fine_grid_costs_no_more_evaluations_than_a_coarse_one(tmp_path, monkeyp
     np.testing.assert_allclose(readings.sigma_uT, field_map.std(readings.positions_mm), rtol=1e-8)
 
 
-def test_field_that_is_not_smooth_enough_is_worked_out_at_every_node():
+@pytest.mark.parametrize("shape", [(150, 90, 7), (301, 1, 200), (5, 4, 3)])
+def test_field_is_worked_out_where_it_is_not_smooth_enough(shape):
     def near_a_magnet(points):
+        counts.append(len(points))
         return dipole_field(points, (10.0, -5.0, 42.0), (0.0, 0.0, 1e-4))
 
-    grid = Grid.within(BOX.bounds_mm, shape=(150, 90, 7))
-    ticks = [grid.ticks_mm(axis) for axis in range(3)]
-    assert tabulate(near_a_magnet, ticks, BOX.contains, lambda b: 1e-9 * np.abs(b).max()) is None
-    assert tabulate(truth, ticks, BOX.contains, lambda b: 1e-9 * np.abs(b).max()) is not None
+    ticks, counts = [np.linspace(*own) for own in zip(*BOX.bounds_mm, shape, strict=True)], []
+    exact = near_a_magnet(nodes := nodes_of(ticks))
+    for share in (1e-9, 1e-4):
+        counts.clear()
+        allowed = share * np.abs(exact).max()
+        table = Tabulated(near_a_magnet, ticks, BOX.contains, lambda *_, allowed=allowed: allowed)
+        np.testing.assert_allclose(table(nodes), exact, rtol=0, atol=allowed)
+        assert sum(counts) <= len(nodes)
+    assert sum(counts) <= max(len(nodes) / 4, 60)
+
+
+@pytest.mark.parametrize("radius_mm", [30.0, 1.5])
+def test_source_on_a_node_outside_the_wanted_part_spoils_nothing(radius_mm):
+    def field(points):
+        counts.append(len(points))
+        return dipole_field(points, (32.0, 32.0, 0.0), (0.0, 1e-4, 1e-4))
+
+    ticks, counts = [np.linspace(-32, 32, 257)] * 2 + [np.zeros(1)], []
+    ball = Sphere((2.0, 2.0, 0.0), radius_mm)
+    nodes = nodes_of(ticks)[ball.contains(nodes_of(ticks))]
+    values = Tabulated(field, ticks, ball.contains, lambda _, wanted: 1e-6 * np.abs(wanted).max())(nodes)
+    assert sum(counts) < 257**2 / 10
+    np.testing.assert_allclose(values, field(nodes), rtol=0, atol=1e-6 * np.abs(values).max())
 
 
 def test_progress_can_cancel_and_the_old_file_stays(tmp_path):

@@ -99,6 +99,18 @@ def test_error_of_the_strength_holds_though_it_is_far_below_the_components(summe
     assert np.median(field_map.std(some).max(axis=1) / errors) > 100
 
 
+def test_small_error_holds_beside_one_that_is_far_larger():
+    """As after readings of Bz alone, which say nothing of the fields that have none."""
+    field_map, points = layered(CUBE, 40.0), points_in(CUBE)
+    model = field_map.model
+    has_no_z = np.abs(model.combine(points[:50], np.eye(len(model.coefficients)))[:, 2]).max(axis=0) == 0
+    modes = np.c_[1e4 * np.diag(has_no_z)[:, has_no_z], model.error_modes]
+    field_map = replace(field_map, model=replace(model, error_modes=modes))
+    errors, exact = field_map.std(points)[:2000], whole_sum(field_map, points[:2000])
+    assert np.median(exact[:, 0] / exact[:, 2]) > 1e7
+    np.testing.assert_allclose(errors, exact, rtol=TOLERANCE)
+
+
 def test_error_that_vanishes_on_a_mirror_plane_holds_beside_it():
     poles = PointSources(CUBE.grown(40.0).surface_points(110) + 1.0, 40.0, (Mirror(2, 0.0, 1),))
     field_map, points = posterior_map(CUBE, (poles,)), points_in(CUBE)
