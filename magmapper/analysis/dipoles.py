@@ -45,6 +45,8 @@ _LEAST_GAIN = 30.0
 """In χ². Noise alone gives one of the many places tried about 15."""
 _GAIN_CHANGE = 0.01
 """By how much the gain, or the whole field, may differ between two maps."""
+_FAINTEST_MODE = 1e-3
+"""Of the noise. A shared error below this changes no weight by a millionth."""
 _UNEXPLAINED, _LEAST_MISFIT = 2.0, 0.01
 """χ² per degree of freedom. It can be far below 1, since a map takes part of a near source for noise."""
 
@@ -255,11 +257,13 @@ class _DipoleFit:
         from scipy.spatial import KDTree
 
         self._rows, self._volume = rows, volume
-        self._shapes, sizes, _ = np.linalg.svd(rows.modes_uT / rows.noise_uT[:, None], full_matrices=False)
+        shapes, sizes, _ = np.linalg.svd(rows.modes_uT / rows.noise_uT[:, None], full_matrices=False)
+        self._shapes, sizes = shapes[:, sizes > _FAINTEST_MODE], sizes[sizes > _FAINTEST_MODE]
         self._shrinking = 1 - 1 / np.hypot(1, sizes)
         self.count = float(len(rows.points) - np.sum(sizes**2 / (1 + sizes**2)))
         """Of the values, less those that the shared errors take up."""
         self._backgrounds: dict[int, Array] = {}
+        self._trial_squares: dict[int, Array] = {}
         self._tree, self._reach_mm = KDTree(rows.points), _REACH * self._volume.half_size_mm.max()
         rng = np.random.default_rng(0)
         lengths = self._reach_mm * np.geomspace(0.02, 1, _TRIAL_PLACES)[:, None]
@@ -269,7 +273,8 @@ class _DipoleFit:
         self._trial_fields = self._whitened(rows.of_dipoles(self._trials))
         each_trial = self._trial_fields.T.reshape(_TRIAL_PLACES, 3, -1)
         # The small excess keeps those that the background makes all but exactly from being singular.
-        self._trial_squares = each_trial @ each_trial.mT * (1 + 1e-11 * np.eye(3))
+        self._trial_squares[0] = each_trial @ each_trial.mT * (1 + 1e-11 * np.eye(3))
+        """By the order of the background that is taken out of them."""
         self._values = self._whitened(rows.values_uT[:, None])
 
     def places(self, order: int, most: int) -> Array:
@@ -305,10 +310,8 @@ class _DipoleFit:
     def solved(self, order: int, places: Array) -> tuple[Array, Array, float]:
         """The moments, the covariance of all places and then all moments, and χ² per degree of freedom."""
         design = self._design(order, places)
-        moments, step_mm = np.linalg.lstsq(design, self._values)[0], 1e-6 * self._reach_mm
-        steps = step_mm * np.eye(places.size).reshape(places.size, *places.shape)
-        moves = [(self._design(order, places + step) - design) @ moments / step_mm for step in steps]
-        jacobian = np.hstack([*moves, design])
+        moments = np.linalg.lstsq(design, self._values)[0]
+        jacobian = np.c_[self._moves(order, places, moments), design]
         freedom = self.count - self._background(order).shape[1] - jacobian.shape[1]
         misfit, sizes = self.misfit(order, places) / max(freedom, 1), np.linalg.norm(jacobian, axis=0)
         inverse = np.linalg.pinv(jacobian / sizes) / sizes[:, None]
@@ -322,19 +325,27 @@ class _DipoleFit:
         from scipy.optimize import least_squares
 
         pulse()
-        taken = np.c_[self._background(order), np.linalg.qr(self._design(order, places))[0]]
-        sums = (self._trial_fields.T @ np.c_[self._left(order, places), taken]).reshape(_TRIAL_PLACES, 3, -1)
-        pulls, squares = sums[..., :1], self._trial_squares - sums[..., 1:] @ sums[..., 1:].mT
+        if order not in self._trial_squares:
+            sums = self._trial_sums(self._background(order))
+            self._trial_squares[order] = self._trial_squares[0] - sums @ sums.mT
+        sums = self._trial_sums(
+            np.c_[self._left(order, places), np.linalg.qr(self._design(order, places))[0]]
+        )
+        pulls, squares = sums[..., :1], self._trial_squares[order] - sums[..., 1:] @ sums[..., 1:].mT
         gains = pulls.mT @ np.linalg.pinv(squares, hermitian=True) @ pulls
         start = np.r_[places.ravel(), self._trials[gains.argmax()]]
         found = least_squares(
             lambda flat: self._left(order, flat.reshape(-1, 3)),
             start,
+            lambda flat: self._slopes(order, flat.reshape(-1, 3)),
             x_scale=self._reach_mm,
             ftol=1e-5,
             max_nfev=40,
         )
         return found.x.reshape(-1, 3)
+
+    def _trial_sums(self, columns: Array) -> Array:
+        return (self._trial_fields.T @ columns).reshape(_TRIAL_PLACES, 3, -1)
 
     def _whitened(self, columns: Array) -> Array:
         scaled = columns / self._rows.noise_uT[:, None]
@@ -349,11 +360,27 @@ class _DipoleFit:
             self._backgrounds[order] = orth(self._whitened(harmonics), rcond=1e-12)
         return self._backgrounds[order]
 
+    def _beyond_background(self, order: int, whitened: Array) -> Array:
+        return whitened - (background := self._background(order)) @ (background.T @ whitened)
+
     def _design(self, order: int, places: Array) -> Array:
-        columns, background = self._whitened(self._rows.of_dipoles(places)), self._background(order)
-        return columns - background @ (background.T @ columns)
+        return self._beyond_background(order, self._whitened(self._rows.of_dipoles(places)))
+
+    def _moves(self, order: int, places: Array, moments: Array) -> Array:
+        """(n, 3 k): how the values change for each mm that a dipole moves along an axis."""
+        step_mm = 1e-6 * self._reach_mm
+        stepped = places[:, None] + step_mm * np.eye(4, 3)
+        units = self._rows.of_dipoles(stepped.reshape(-1, 3)).reshape(len(self._values), *stepped.shape)
+        values = np.einsum("nksi,ki->nks", units, moments.reshape(-1, 3))
+        changes = (values[..., :3] - values[..., 3:]).reshape(len(values), places.size) / step_mm
+        return self._beyond_background(order, self._whitened(changes))
+
+    def _slopes(self, order: int, places: Array) -> Array:
+        """Of `_left`, as the moments follow the places (Kaufman, BIT 15, 49)."""
+        design = self._design(order, places)
+        moves = self._moves(order, places, np.linalg.lstsq(design, self._values)[0])
+        return design @ np.linalg.lstsq(design, moves)[0] - moves
 
     def _left(self, order: int, places: Array) -> Array:
-        design, background = self._design(order, places), self._background(order)
-        values = self._values - background @ (background.T @ self._values)
+        design, values = self._design(order, places), self._beyond_background(order, self._values)
         return (values - design @ np.linalg.lstsq(design, values)[0])[:, 0]
