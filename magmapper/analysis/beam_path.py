@@ -35,6 +35,8 @@ _SMOOTH, _SETTLED_RAD = 1e-6, 1e-10
 _EDGE_SAMPLES, _EDGE_ROUNDS, _ENTRY_SAMPLES = 40, 4, 1000
 _CURVED = 0.1
 """A sagitta above this share of the scan's rms width is a curved magnet's."""
+_SLICES, _CHANCE_SAGITTA = 16, 12.0
+"""Chance gives a sagitta of 3.4 standard errors of the readings' centre, rms, and seldom one of 12."""
 States = Callable[[Array], Array]
 """(n, 6): the places in mm and the headings, at (n,) lengths s from the given point."""
 
@@ -218,4 +220,9 @@ def is_curved(source: Uncertain, axis: int) -> bool:
     powers = np.vander(offsets[:, axis] / half_length, 3)
     terms = np.linalg.lstsq(np.sqrt(weights)[:, None] * powers, np.sqrt(weights)[:, None] * offsets)[0]
     width = np.sqrt(np.average(np.sum((offsets - powers @ terms) ** 2, axis=1), weights=weights))
-    return bool(np.linalg.norm(terms[0]) > _CURVED * width + 1e-3 * half_length)
+    # Uneven sampling bends the line too, but then the centres of slices across it do not follow that line.
+    slices = np.rint(_SLICES / 2 * powers[:, 1].clip(-1, 1))
+    in_slice = weights * (slices == np.unique(slices)[:, None])
+    strays = in_slice @ (offsets - powers @ terms) / weights.sum()
+    by_chance = _CHANCE_SAGITTA * np.linalg.norm(np.delete(strays, axis, axis=1))
+    return bool(np.linalg.norm(terms[0]) > max(_CURVED * width, by_chance) + 1e-3 * half_length)

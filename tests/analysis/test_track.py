@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import magmapper as mm
+from magmapper.analysis.beam_path import is_curved
 from tests.analysis.fields import Exact, formula
 from tests.analysis.test_beam import BORE, magnet
-from tests.harness import beam_magnets
+from tests.harness import beam_magnets, cases
 
 SLAB = mm.Box((-20, 0, 0), (160, 12, 800))
 CURVED = beam_magnets.dipole(np.random.default_rng(1), pitch_mm=20)
@@ -64,7 +65,7 @@ def test_a_stiff_beam_sees_the_straight_multipoles():
         assert getattr(found, key) == pytest.approx(getattr(straight, key), abs=1e-6)
 
 
-@pytest.mark.parametrize(("radius_mm", "is_band"), [(1500, True), (1500, False), (1e9, True)])
+@pytest.mark.parametrize(("radius_mm", "is_band"), [(1500, True), (1500, False), (5000, True), (1e9, True)])
 def test_beam_says_when_the_magnet_is_curved(radius_mm, is_band):
     field = beam_magnets.dipole(np.random.default_rng(1), radius_mm, 20)
     across, along = np.meshgrid(np.linspace(-1, 1, 7) * (30 if is_band else 80), np.linspace(-400, 400, 41))
@@ -73,7 +74,15 @@ def test_beam_says_when_the_magnet_is_curved(radius_mm, is_band):
         field, replace(SLAB, size_mm=(160, 40, 800)), readings=mm.Readings(points, field(points))
     )
     warnings = mm.beam_multipoles(source, 10, order=1).warnings
-    assert any("analyze track" in one for one in warnings) == (radius_mm == 1500)
+    assert any("analyze track" in one for one in warnings) == (radius_mm < 1e9)
+
+
+@pytest.mark.parametrize("volume", [cases.CUBE, mm.Sphere((0, 0, 0), 80), mm.Cylinder((0, 0, 0), 20, 160)])
+@pytest.mark.parametrize("count", [30, 98, 400, 3000])
+def test_uneven_sampling_does_not_make_a_helmholtz_pair_curved(volume, count):
+    for points in volume.surface_points(count), volume.random_points(count, np.random.default_rng(count)):
+        source = Scanned(None, volume, readings=mm.Readings(points, cases.helmholtz(points / 80)))
+        assert not any(is_curved(source, axis) for axis in range(3))
 
 
 @pytest.mark.parametrize(
