@@ -49,6 +49,8 @@ class Rig:
         self.identities: dict[str, str] = {}
         self.on_note: Callable[[str], None] = lambda message: None
         self.on_dwell: Callable[[Dwell], None] = lambda dwell: None
+        self.on_ramp: Callable[[Currents], None] = lambda currents_A: None
+        """Gets the currents that are about to be set."""
         self.on_spoiled: Callable[[Dwell, str], None] = lambda dwell, cause: None
         """Gets each whole dwell that has to be taken again."""
         self._instruments = instruments
@@ -133,6 +135,7 @@ class Rig:
             except (OSError, InputError) as error:
                 self.on_note(f"After a power cut, nothing would say that the coils may be on: {error}")
         self._supplies_off = False
+        self.on_ramp(currents_A)
         return self.patiently(lambda: self.coils.ramp_to(currents_A, self.abort))
 
     def dwell(self, seconds: float, rate_hz: float = 10.0) -> Dwell:

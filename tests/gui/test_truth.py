@@ -67,19 +67,23 @@ def test_coils_are_shown_as_measured_and_a_refusal_changes_nothing(operator):
     assert window.header.coils.text() == "Off 5 min ago" and "5 min ago" in page.field.measured.text()
 
 
-def test_currents_measured_before_a_ramp_are_not_told_after_it(tmp_path):
+@pytest.mark.parametrize("on_target", [None, True], ids=["set by hand", "holding a field"])
+def test_currents_measured_before_a_ramp_are_not_told_after_it(tmp_path, on_target):
     path, told = write_plan(tmp_path).with_name("rig.yaml"), []
     server = RigServer(str(path), told.append)
     with open_rig(load_rig(path), None, print) as server.rig:
-        watch = server._watch = RigWatch(server.rig, told.append, lambda: None)
+        watch = server._watch = RigWatch(server.rig, told.append, lambda: on_target)
         server.set_currents({"x": 0.2})
         watch.take_currents(server.rig.coils.measure())
         watch.tell_state()
-        server.set_currents({"x": 0.4})
+        server.rig.set_currents({"x": 0.2001})
+        watch.tell_state()
+        server.rig.set_currents({"x": 0.4})  # as Set field and a scan do
         watch.tell_state()
 
     assert told[0].currents_A["x"] == pytest.approx(0.2, abs=0.003)
-    assert told[1].coils_on and told[1].currents_A is None
+    assert told[1].currents_A == (on_target and told[0].currents_A)
+    assert told[2].coils_on and told[2].currents_A is None
 
 
 def test_a_real_rig_says_what_it_will_do_and_asks(operator):

@@ -33,7 +33,7 @@ class RigState:
     on_target: bool | None = None
     """None unless a field is being held."""
     currents_A: dict[str, float] | None = None
-    """As measured. None from when the coils are switched on or off until they have been measured again."""
+    """As measured. None from when the currents are changed until they have been measured again."""
     measured_s: float = 0.0
     """When, by `time.time`."""
     setpoints_A: dict[str, float] | None = None

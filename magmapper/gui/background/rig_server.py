@@ -115,7 +115,6 @@ class RigServer:
         ) as self.rig:
             self._clock = self.rig.clock if isinstance(self.rig.clock, SimulatedClock) else None
             self._watch = RigWatch(self.rig, self._tell, lambda: self._on_target if self._holding else None)
-            self.rig.on_dwell = self._watch.take_dwell
             self._tell(Connected(self.rig.identities))
             threading.Thread(target=self._watch.keep_watch, daemon=True).start()
             while True:
@@ -192,7 +191,6 @@ class RigServer:
     def set_currents(self, currents_A: dict[str, float]) -> None:
         self.rig.coils.check(currents_A)
         self._holding = None
-        self._watch.forget_currents()
         self.rig.set_currents(currents_A)
 
     def set_field(self, center_uT: Vector, at_mm: Vector) -> None:

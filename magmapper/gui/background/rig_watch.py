@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -29,6 +29,7 @@ class RigWatch:
         self._state, self._telling_state = RigState(), threading.Lock()
         self._measured: _Measured | None = None
         self._reading_told_s = 0.0
+        rig.on_dwell, rig.on_ramp = self.take_dwell, self._forget_currents
 
     @property
     def is_driven(self) -> bool:
@@ -43,9 +44,11 @@ class RigWatch:
     def take_currents(self, currents_A: dict[str, float]) -> None:
         self._measured = _Measured(currents_A, time.time(), self.is_driven)
 
-    def forget_currents(self) -> None:
-        """Before new ones are set, for which an old measurement must not pass."""
-        if self._measured and self._measured.was_driven:
+    def _forget_currents(self, new_A: Mapping[str, float]) -> None:
+        """An old measurement must not pass for new currents. It may for the small steps that hold a field."""
+        share = 0.0 if self._on_target() is None else OFF_SHARE
+        coils, old_A = self._rig.setup.config.coils, self._rig.coils.setpoints_A
+        if not all(abs(new_A[name] - old_A[name]) <= share * coils[name].max_current_A for name in new_A):
             self._measured = None
 
     def take_dwell(self, dwell: Dwell) -> None:
