@@ -65,7 +65,7 @@ def describe_driver(kind: Kind, name: str) -> DriverInfo:
 
 
 def _option(parameter: inspect.Parameter, explanation: str) -> Option:
-    annotation, required = _bare(parameter.annotation), parameter.default is parameter.empty
+    annotation, required = bare(parameter.annotation), parameter.default is parameter.empty
     choices = get_args(annotation) if get_origin(annotation) is Literal else ()
     kind = "choice" if choices else _TYPES.get(annotation, "other")
     return Option(
@@ -73,9 +73,9 @@ def _option(parameter: inspect.Parameter, explanation: str) -> Option:
     )
 
 
-def _bare(annotation: Any) -> Any:
+def bare(annotation: Any) -> Any:
     """Without its validators, or the None that only lets it be left out."""
     origin, parts = get_origin(annotation), [part for part in get_args(annotation) if part is not NoneType]
     if origin is Annotated or (origin in (Union, UnionType) and len(parts) == 1):
-        return _bare(parts[0])
+        return bare(parts[0])
     return annotation

@@ -180,10 +180,10 @@ def cells(values: ArrayLike, errors: ArrayLike | None, unit: Unit = PLAIN, digit
     return [unit.number(value, std, digits) if isfinite(value) else "–" for value, std in pairs]
 
 
-def figures_table(title: str, *figures: tuple[str, ArrayLike, ArrayLike | None], note: str = "") -> Table:
+def figures_table(title: str, *figures: tuple[str, ArrayLike, ArrayLike | None]) -> Table:
     """One row for each label with its unit, value and error. A vector's entries share a cell."""
     rows = [(label, ", ".join(cells(value, error))) for label, value, error in figures]
-    return Table(title, ("", ""), rows, note)
+    return Table(title, ("", ""), rows)
 
 
 def rows_of(labels: Iterable[str], *columns: Iterable[str]) -> list[tuple[str, ...]]:

@@ -183,18 +183,17 @@ def is_calibration(path: Path) -> bool:
         return False
 
 
-def read_calibration(path: Path | str, kind: str | None = None) -> Calibration:
-    """The calibration in a file, which must be of `kind` if that is given."""
+def read_calibration(path: Path | str) -> Calibration:
+    """The calibration in a file, of whichever kind."""
     document = Document.read(Path(path))
     head = _head(document)
     if head.get("format") != FORMAT:
         raise InputError(f"{path} is not a calibration file: it lacks the line `format: {FORMAT}`.")
     if head.get("version", "").isdecimal() and int(head["version"]) > VERSION:
         raise document.error(["version"], f"this magmapper reads up to {VERSION}. Upgrade magmapper.")
-    allowed = [kind] if kind else list(_MODELS)
-    if head.get("kind") not in allowed:
+    if head.get("kind") not in _MODELS:
         raise document.error(
-            ["kind"], f"should be {' or '.join(allowed)}, but is {head.get('kind', 'missing')}."
+            ["kind"], f"should be {' or '.join(_MODELS)}, but is {head.get('kind', 'missing')}."
         )
     calibration = document.validate(_MODELS[head["kind"]]).value()
     if isinstance(calibration, SensorCalibration):

@@ -167,23 +167,23 @@ class Document:
         return self.error(keys, cause)
 
 
-def to_yaml(model: BaseModel, *, defaults: bool = False) -> str:
-    """Text that reads back as `model`. Keys that were never given are left out unless `defaults`."""
+def to_yaml(model: BaseModel) -> str:
+    """Text that reads back as `model`. Keys that were never given are left out."""
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.default_flow_style, yaml.width = None, 110
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.representer.ignore_aliases = lambda _: True
-    for key, value in model.model_dump(mode="json", exclude_unset=not defaults, exclude_none=True).items():
+    for key, value in model.model_dump(mode="json", exclude_unset=True, exclude_none=True).items():
         yaml.default_flow_style = None if isinstance(value, dict | list) else False
         yaml.representer.default_flow_style = yaml.default_flow_style
         yaml.dump({key: value}, text)
     return text.getvalue()
 
 
-def write_yaml(path: Path, model: BaseModel, *, comment: str = "", defaults: bool = False) -> None:
+def write_yaml(path: Path, model: BaseModel, *, comment: str = "") -> None:
     header = "".join(f"# {line}\n" for line in comment.splitlines())
     with replacing(path) as draft:
-        draft.write_text(header + to_yaml(model, defaults=defaults), encoding="utf-8")
+        draft.write_text(header + to_yaml(model), encoding="utf-8")
 
 
 class _Constructor(SafeConstructor):

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 from PySide6.QtWidgets import QComboBox
 
-from drivers.catalogue import DriverInfo, Option, describe
+from drivers.catalogue import DriverInfo, Option, bare, describe
 from drivers.registry import Kind
 from drivers.supply_profiles import PROFILES
 from magmapper.acquire.rigs.rig_schema import InstrumentConfig, RigConfig
@@ -25,7 +25,6 @@ from magmapper.gui.widgets.schema_form import (
     Keys,
     Part,
     Several,
-    bare,
     box_for,
     found_in,
     titled,

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLayout, QWidget
 
+from drivers.catalogue import bare
 from magmapper.errors import InputError
 from magmapper.files.yaml_editing import flow_text
 from magmapper.files.yaml_file import Document
@@ -57,16 +57,6 @@ class Flag(Switch):
     def put(self, value: Any) -> None:
         self._is_stated = value is not None
         super().put(self._default if value is None else value)
-
-
-def bare(annotation: Any) -> Any:
-    """Without its validators, or the None that only lets it be left out."""
-    origin, parts = get_origin(annotation), [part for part in get_args(annotation) if part is not NoneType]
-    return (
-        bare(parts[0])
-        if origin is Annotated or (origin in (Union, UnionType) and len(parts) == 1)
-        else annotation
-    )
 
 
 def box_for(annotation: Any, default: Any) -> Field:
