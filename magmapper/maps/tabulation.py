@@ -110,7 +110,8 @@ def interpolated(values: Array, weights: Sequence[Array]) -> Array:
     """`values` on a lattice, with the (new, old) weights of each of its three axes applied."""
     # The axis that shrinks most goes first, which keeps the arrays between the steps small.
     for axis in np.argsort([len(own) / own.shape[1] for own in weights]):
-        values = np.moveaxis(np.tensordot(weights[axis], values, (1, axis)), 0, axis)
+        before, after = values.shape[:axis], values.shape[axis + 1 :]
+        values = (weights[axis] @ values.reshape(prod(before), -1, prod(after))).reshape(*before, -1, *after)
     return values
 
 
