@@ -218,6 +218,7 @@ class _Descent:
 
     def __init__(self, source: Uncertain, home: Array) -> None:
         self.source, self.home = source, home
+        self._locals: dict[bytes, _Local] = {}
         self.size_mm = float(source.volume.half_size_mm.min())
         self.step_mm = _STEP * self.size_mm
         points = source.volume.even_points(2000)
@@ -240,8 +241,12 @@ class _Descent:
         )
 
     def _local(self, point: Array) -> _Local:
+        """Each is kept, since the search asks for the slope and the Hessian apart."""
         pulse()
-        return _Local.of(self.source.field(point + self.step_mm * _STENCIL, extrapolate=True), self.step_mm)
+        if (key := point.tobytes()) not in self._locals:
+            fields = self.source.field(point + self.step_mm * _STENCIL, extrapolate=True)
+            self._locals[key] = _Local.of(fields, self.step_mm)
+        return self._locals[key]
 
     def _descend(self, start: Array) -> tuple[float, Array | None]:
         """The height reached, and the place unless it is against the edge."""
