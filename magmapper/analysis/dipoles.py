@@ -366,7 +366,7 @@ class _DipoleFit:
     def _design(self, order: int, places: Array) -> Array:
         return self._beyond_background(order, self._whitened(self._rows.of_dipoles(places)))
 
-    def _moves(self, order: int, places: Array, moments: Array) -> Array:
+    def _moves(self, order: int, places: Array, moments: np.ndarray) -> Array:
         """(n, 3 k): how the values change for each mm that a dipole moves along an axis."""
         step_mm = 1e-6 * self._reach_mm
         stepped = places[:, None] + step_mm * np.eye(4, 3)

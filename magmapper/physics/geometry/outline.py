@@ -175,7 +175,7 @@ def _below(planes: Array, points: Array) -> Mask:
     The hull of a dense scan has thousands of planes, but few of them cut any small box of points.
     """
     if len(points) * len(planes) <= _PAIRS_AT_ONCE or len(points) == 1:
-        return (planes[:, :3] @ points.T <= -planes[:, 3:]).all(axis=0)
+        return np.asarray((planes[:, :3] @ points.T <= -planes[:, 3:]).all(axis=0))
     low, high = points.min(axis=0), points.max(axis=0)
     heights = planes[:, :3] @ (low + high) / 2 + planes[:, 3]
     reaches = np.abs(planes[:, :3]) @ (high - low) / 2
