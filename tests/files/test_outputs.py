@@ -163,12 +163,12 @@ writers = [
     lambda: write_scan(out, read_record(scan), read_samples(scan)),
 ]
 for write in writers:
-    resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     write()
     size = out.stat().st_size
     out.unlink()
     for limit in (0, 100, size // 3, size - 1):
-        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
         try:
             write()
         except MagmapperError as error:
