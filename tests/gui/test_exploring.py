@@ -67,6 +67,7 @@ def test_zoom_pan_typed_coordinates_and_colour_limits(operator, map_page):
     assert value_drawn(view, slices.bar, 40, 20) == pytest.approx(truth, abs=0.3)
 
     operator.enter(look.high.box, "150")
+    slices.drawn.emit()  # as a picture does that was asked for before
     operator.enter(look.low.box, "50")
     QTest.keyClick(view, Qt.Key.Key_0)
     QTest.keyClick(view, Qt.Key.Key_Right)

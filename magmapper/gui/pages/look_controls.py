@@ -127,7 +127,8 @@ class LookControls(QObject):
     def _show_limits(self) -> None:
         bar = self._slices.bar
         assert bar.scale_shown is not None
-        low, high = bar.unit.of(bar.scale_shown[:2])
+        # A picture that was asked for earlier must not undo limits that have just been typed.
+        low, high = bar.unit.of((self._slices.look.locked or bar.scale_shown)[:2])
         self.unit.setText(bar.unit.symbol)
         for limit, value in ((self.low, low), (self.high, high)):
             if not limit.box.isModified():
