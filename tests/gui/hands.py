@@ -147,7 +147,10 @@ class Operator:
     def drop(self, *paths):
         data, action, keys = QMimeData(), Qt.DropAction.CopyAction, Qt.KeyboardModifier.NoModifier
         data.setUrls([QUrl.fromLocalFile(path) for path in paths])
-        entering = QDragEnterEvent(QPointF(50, 50), action, data, LEFT, keys)
+        try:
+            entering = QDragEnterEvent(QPointF(50, 50), action, data, LEFT, keys)
+        except TypeError:  # an older Qt takes only the whole point, which the newest deprecates
+            entering = QDragEnterEvent(QPoint(50, 50), action, data, LEFT, keys)
         QApplication.sendEvent(self.window, entering)
         assert entering.isAccepted()
         QApplication.sendEvent(self.window, QDropEvent(QPointF(50, 50), action, data, LEFT, keys))
