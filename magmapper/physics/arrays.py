@@ -78,6 +78,11 @@ def random_signs(count: int, draws: int) -> Array:
     return np.random.default_rng(0).choice([-1.0, 1.0], (count, draws))
 
 
+def mixing(count: int, most: int) -> Array:
+    """(count, at most `most`) Q for which Q Qᵀ is the identity, exactly or on average."""
+    return np.eye(count) if count <= most else random_signs(count, most) / np.sqrt(most)
+
+
 def interpolated(wanted: Array, known: Array, values: Array) -> Array:
     """`values` along their first axis, linear between the rising `known` and constant beyond them."""
     place = np.interp(wanted, known, np.arange(len(known)))

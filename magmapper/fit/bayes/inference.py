@@ -15,7 +15,7 @@ from magmapper.fit.bayes.field_model import FieldModel
 from magmapper.fit.bayes.flaw_sizes import Belief, Likelihood, Weighing
 from magmapper.fit.bayes.linearisation import SETTLED, Comparison, Estimate, Linearisation, Problem
 from magmapper.fit.bayes.noise import Noise, correlation_length
-from magmapper.fit.bayes.posterior import System
+from magmapper.fit.bayes.posterior import Rows, System
 from magmapper.fit.bayes.solution import Solution
 from magmapper.fit.flaws.catalogue import ByFlaw
 from magmapper.fit.flaws.flaw import Flaw
@@ -145,7 +145,7 @@ class Inference(Solution):
         every, is_new = list(self.find().beliefs), False
         with stage("Weighing the flaws"):
             while self._rounds < _MOST_ROUNDS + is_new and not (
-                self._rounds and self._has_more and self.is_saturated
+                self._rounds and self.has_more and self.is_saturated
             ):
                 before = self.present
                 weigh = self._rounds >= _MOST_ROUNDS - _LAST_ROUNDS or (self._is_ready and not is_new)
@@ -161,7 +161,8 @@ class Inference(Solution):
         return float(self.problem.values.size * self.problem.field_size**2)
 
     @property
-    def _has_more(self) -> bool:
+    def has_more(self) -> bool:
+        """Readings beyond the present sample."""
         return len(self.problem.readings) < len(self._whole.readings)
 
     @property
@@ -255,12 +256,16 @@ class Inference(Solution):
 
     def _extend(self, flaws: list[Flaw]) -> None:
         values = FIRST_VALUES
-        while self._has_more:
+        while self.has_more:
             values *= _GROWTH
             is_last = 2 * values > self._whole.values.size
             more = self._whole if is_last else self._whole.select(self._whole.sample(values))
             self.problem = replace(more, bases=self.problem.bases, flaws=self.problem.flaws)
-            self._learn(self.noise, self.problem.compare(self.estimate), may_shape=False)
+            seen = self.problem.compare(self.estimate)
+            doubt = self.problem.doubt(
+                self.point.posterior, self.estimate, seen.residuals / self.noise.variance**0.5
+            )
+            self._learn(self.noise, seen._replace(doubt=doubt), may_shape=False)
             with stage("Fitting more readings"):
                 for _ in range(_ROUNDS_TO_GROW):
                     # What too few poles leave over must not pass for a flaw.
@@ -297,7 +302,8 @@ class Inference(Solution):
         )
         of_field = point.posterior.standardised[point.posterior.free < problem.field_size]
         self._freedom = min(float(of_field @ of_field), linearisation.system.count)  # no field has more
-        if (leverage := self.seen.doubt / (self.seen.doubt + point.posterior.noise * sigmas**2)).any():
+        leverage = seen.doubt / (seen.doubt + point.posterior.noise * sigmas**2)
+        if isinstance(linearisation.system, Rows) and leverage.any():
             self._slopes = {
                 flaw: problem.scaling_slopes(flaw, leverage / leverage.sum()) for flaw in self.beliefs
             }
@@ -353,7 +359,11 @@ class Inference(Solution):
         return combined(self.estimate.bases, points, self.estimate.coefficients)[..., 0] * is_known
 
     def _remesh(self) -> None:
-        count, resolved = self.point.posterior.system.count, self._resolved
+        # A large noise may be detail that a finer mesh would follow, so then no value counts as spare.
+        count, resolved = (
+            self.point.posterior.system.count * (self.is_quiet or self._is_large),
+            self._resolved,
+        )
         is_lean = self._is_large and (self.is_quiet or not self.is_cramped)
         least, per_detail = _LEAN_MESH if is_lean else _FINE_MESH
         most = max(

@@ -26,6 +26,8 @@ _BLOCK_VALUES, _FEWEST_AT_ONCE = 1_000_000, 64
 _MOST_KEPT_VALUES, _BATCH_VALUES = 14_000_000, 8_000_000
 """Of the Jacobian. A larger one is summed in batches."""
 _READINGS_AT_ONCE = 2500
+_SUSPECT = 3.0
+"""In standard deviations of the noise. No lesser residual is ever taken for an outlier."""
 SETTLED, VALUES_TO_VERIFY = 0.1, 600
 """The share of the noise by which the linear model may err, and on how many values that is judged."""
 
@@ -184,6 +186,21 @@ class Problem:
         in_parallel(fill, list(chunks(len(residuals), _READINGS_AT_ONCE)))
         return Comparison(residuals, residuals, np.zeros_like(residuals), slopes, strengths)
 
+    def doubt(self, posterior: linear.Posterior, estimate: Estimate, pulls: Array) -> Array:
+        """(n, c) variances of the fit, at those readings whose residuals are the most `pulls` of their noise.
+
+        A large residual is no outlier where the fit is unsure. Elsewhere the variance is left at zero, since
+        it costs as much as the fit.
+        """
+        worst, doubt = np.abs(pulls).max(axis=1), np.zeros(pulls.shape)
+        some = np.argsort(-worst)[: min(int(np.sum(worst > _SUSPECT)), _BLOCK_VALUES // self.size)]
+        if len(some):
+            jacobian = self.tangent(
+                estimate, Placement.of(self.readings.select(some)), self.mix[some]
+            ).jacobian
+            doubt[some] = posterior.variances(jacobian.reshape(-1, self.size)).reshape(len(some), -1)
+        return doubt * posterior.noise * self.is_measured
+
     def tangent(self, estimate: Estimate, placement: Placement, mix: Array) -> Tangent:
         """`predict`, with the Jacobian by this problem's weights."""
         rows, slopes = self.predict(estimate, placement, mix)
@@ -239,14 +256,21 @@ class Linearisation:
         See Rasmussen and Williams, Gaussian Processes for Machine Learning, section 5.4.2.
         """
         if not isinstance(self.system, linear.Rows):
-            return self._compared_afresh(posterior, estimate)
+            residuals, variances = self._residuals_afresh(posterior, estimate), self._sigmas**2
+            doubt = self.problem.doubt(
+                posterior, self._estimate, residuals / self._sigmas / posterior.noise**0.5
+            )
+            return self._left_out(residuals, doubt / variances / posterior.noise, posterior.noise)
         shape = self._sigmas.shape
         residuals = self._sigmas * (self.system.values - self.system.design @ posterior.mean).reshape(shape)
-        freedom = np.clip(1 - posterior.leverage(), 1e-9, 1).reshape(shape)
-        doubt = posterior.noise * self._sigmas**2 * (1 / freedom - 1)
+        return self._left_out(residuals, posterior.leverage().reshape(shape), posterior.noise)
+
+    def _left_out(self, residuals: Array, leverage: Array, noise: float) -> Comparison:
+        freedom = np.clip(1 - leverage, 1e-9, 1)
+        doubt = noise * self._sigmas**2 * (1 / freedom - 1)
         return Comparison(residuals, residuals / freedom, doubt, self._slopes, self._strengths)
 
-    def _compared_afresh(self, posterior: linear.Posterior, estimate: Estimate) -> Comparison:
+    def _residuals_afresh(self, posterior: linear.Posterior, estimate: Estimate) -> Array:
         """The estimate's own residuals come quicker, and stand in for the linear model's if they agree."""
         problem = self.problem
 
@@ -257,10 +281,9 @@ class Linearisation:
         seen, some = problem.compare(estimate, self._slopes), problem.sample(VALUES_TO_VERIFY)
         errors = whitened_residuals(some) - seen.residuals[some] / self._sigmas[some]
         if np.mean(errors**2) < SETTLED**2 * posterior.noise:
-            return seen
+            return seen.residuals
         batches = [np.arange(one.start, one.stop) for one in problem.parts(len(self._sigmas), _BATCH_VALUES)]
-        residuals = self._sigmas * np.concatenate([whitened_residuals(batch) for batch in batches])
-        return seen._replace(residuals=residuals, misses=residuals)
+        return self._sigmas * np.concatenate([whitened_residuals(batch) for batch in batches])
 
     def _whitened(self, readings: Indices) -> linear.Rows:
         problem, placement = self.problem, Placement.of(self.problem.readings)

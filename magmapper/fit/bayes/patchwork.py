@@ -19,9 +19,9 @@ from magmapper.fit.bayes.linearisation import Comparison, Problem
 from magmapper.fit.bayes.noise import Noise
 from magmapper.fit.bayes.patch_size import Starter
 from magmapper.fit.bayes.solution import QUIET, Solution
-from magmapper.fit.bayes.uncertainty import SAMPLING, ErrorModes, mixing, patch_modes
+from magmapper.fit.bayes.uncertainty import SAMPLING, ErrorModes, patch_modes
 from magmapper.fit.flaws.catalogue import ByFlaw
-from magmapper.physics.arrays import Array, as_triple, chunks
+from magmapper.physics.arrays import Array, as_triple, chunks, mixing
 from magmapper.physics.cores import in_parallel
 from magmapper.physics.fields.windows import Windowed
 from magmapper.physics.priors import FieldScale
@@ -183,10 +183,10 @@ class Patchwork(Solution):
         is_pilot = cell in self._fitted
         fit = self._fitted.pop(cell) if is_pilot else self._start(self._partition, cell)
         fit.hold(self._known, flaws if len(self.flaw_widths()) <= _FEW_COLUMNS else ())
-        if is_pilot:
-            fit.advance(fit.open, may_shape=True)
-        else:
+        if not is_pilot:
             fit.follow(self._noise_uT)
+        elif not fit.has_more:
+            fit.advance(fit.open, may_shape=True)
         likelihood, response = fit.finish().response(flaws)
         problem, share = fit.problem, self._share(cell)
         response = problem.by_field(response)

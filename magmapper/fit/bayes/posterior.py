@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from magmapper.physics.arrays import Array, Indices
+from magmapper.physics.arrays import Array, Indices, mixing
 from magmapper.physics.cores import threads_for
 from magmapper.progress import pulse
 
@@ -22,6 +22,8 @@ _ROUNDINGS = (1e-15, 1e-13, 1e-10)
 """Shares of a matrix's diagonal. The least that keeps it positive in spite of rounding is added."""
 _MOST_ROW_VARIANCE = 1e12
 """In units of the noise's. With more, rounding would swamp the identity in K."""
+_SKETCH, _HIGH_LEVERAGE = 64, 0.3
+"""Random draws, which give a leverage h to 18 %; and the h up to which that leaves 1 − h good to 8 %."""
 
 
 class System(ABC):
@@ -135,6 +137,17 @@ class Posterior(ABC):
     def leverage(self) -> Array:
         """For each of some `Rows`, the variance of the fit there in units of σ²."""
 
+    def variances(self, design: Array) -> Array:
+        """The same for any rows."""
+        rows = self._standard(design)
+        return np.maximum(np.vecdot(rows, self.covariance_times(rows.T).T), 0)
+
+    def _standard(self, design: Array) -> Array:
+        """Z."""
+        rows = design.take(self.free, 1)
+        rows *= self.widths / np.sqrt(self.noise)
+        return rows
+
     @abstractmethod
     def marginal(self, others: Indices) -> Array:
         """The precision that the rows give to `others` that are not free, with the free integrated out."""
@@ -176,10 +189,17 @@ class WeightPosterior(Posterior):
         return columns.T @ columns - left.T @ left
 
     def leverage(self) -> Array:
+        """From a few random draws of the error. Only where it is high does its own error matter."""
         assert isinstance(self.system, Rows)
-        rows = self.system.design.take(self.free, 1)
-        rows *= self.widths / np.sqrt(self.noise)
-        left = self._rooted(rows.T)
+        design, sketch = self.system.design, np.zeros((len(self.mean), min(len(self.free), _SKETCH)))
+        sketch[self.free] = self.widths[:, None] * (self.root.T @ mixing(len(self.free), _SKETCH))
+        leverage = np.sum((design @ sketch) ** 2, axis=1) / self.noise
+        high = np.flatnonzero(leverage > _HIGH_LEVERAGE)
+        leverage[high] = self.variances(design[high])
+        return leverage
+
+    def variances(self, design: Array) -> Array:
+        left = self._rooted(self._standard(design).T)
         return np.einsum("ij,ij->j", left, left)
 
     def marginal(self, others: Indices) -> Array:
@@ -209,8 +229,7 @@ class RowPosterior(Posterior):
     system: Rows
 
     def _solve(self) -> tuple[float, Array, float, Array]:
-        rows = self.system.design.take(self.free, 1)
-        rows *= self.widths / np.sqrt(self.noise)
+        rows = self._standard(self.system.design)
         factor = cholesky(rows @ rows.T)
         half_log_determinant = float(np.log(factor.diagonal()).sum())
         self._root: Array = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]

@@ -15,7 +15,7 @@ from scipy.linalg import block_diag
 from magmapper.fit.bayes.inference import Inference
 from magmapper.fit.bayes.posterior import WeightPosterior
 from magmapper.fit.bayes.unseen import unseen_fields
-from magmapper.physics.arrays import Array, random_signs
+from magmapper.physics.arrays import Array, mixing
 from magmapper.physics.fields.bases import Harmonics
 from magmapper.physics.fields.misalignment import TYPICAL_TURN
 
@@ -103,8 +103,3 @@ def _unseen_modes(fit: Inference, posterior: WeightPosterior) -> Array:
     strengths, directions = np.linalg.eigh(forces.T @ (forces - modes))
     root = directions / np.sqrt(1 + np.maximum(strengths, 0))
     return modes @ root @ np.c_[np.eye(len(root)), posterior.standardised @ forces @ root]
-
-
-def mixing(count: int, most: int) -> Array:
-    """(count, at most `most`) Q for which Q Qᵀ is the identity, exactly or on average."""
-    return np.eye(count) if count <= most else random_signs(count, most) / np.sqrt(most)

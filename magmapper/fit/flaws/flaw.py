@@ -100,6 +100,12 @@ class Flaw:
         return np.tensordot(self.modes, weights, (0, 0))
 
 
+def in_error_bars(name: str, part: str, regressor: Regressor, modes: Array, cause: str) -> Flaw:
+    """A flaw that passes for a field. It is never fitted, but counts as far as the readings leave it open."""
+    prior = exactly(len(modes))
+    return Flaw(name, part, regressor, modes, prior, cause=cause, log_odds=-CERTAIN, is_tolerated=True)
+
+
 @dataclass(frozen=True, eq=False)
 class Setup:
     """The readings to be fitted, from which each flaw tells whether it can occur and how large it may be."""

@@ -18,6 +18,7 @@ from magmapper.fit.flaws.flaw import (
     Setup,
     at_least,
     exactly,
+    in_error_bars,
     of_any_size,
     zero_sums,
 )
@@ -81,7 +82,12 @@ def tilt(setup: Setup) -> Iterator[Flaw]:
         return f"{_subject(values)} tilted by {'up to ' if len(values) > 1 else ''}{size_text(largest, 3)}°."
 
     flaw = Flaw("tilt", "matrix", setup.each_probe, modes, at_least(3 * len(modes)), wording, "tilt")
-    yield from _tolerated(setup, "tilt_deg", flaw)
+    for own in _tolerated(setup, "tilt_deg", flaw):
+        yield own
+        if own.is_tolerated:
+            # A gain may be stated along the element or along the probe's nominal axis. They differ by cos α.
+            shares = np.square(own.modes).max(axis=(0, 2))[None, :, None] * np.eye(3).ravel()
+            yield in_error_bars("cosine", "matrix", setup.each_probe, shares, "probe")
 
 
 def gain(setup: Setup) -> Iterator[Flaw]:

@@ -19,12 +19,11 @@ from magmapper.fit.flaws.flaw import (
     Sizes,
     at_least,
     exactly,
+    in_error_bars,
     of_any_size,
 )
 from magmapper.fit.flaws.probe import TURNS
-from magmapper.physics.arrays import Array, Indices, absurd_rows, nodes_of
-from magmapper.physics.measurement.model import channel_values
-from magmapper.physics.measurement.placement import Placement
+from magmapper.physics.arrays import Array, Indices, nodes_of
 from magmapper.physics.measurement.regressors import Indicator, Logged, Polynomials, TimeCurves
 from magmapper.physics.readings import Readings
 from magmapper.physics.units import field_text, size_text
@@ -76,29 +75,15 @@ def drift(setup: Setup) -> Iterator[Flaw]:
             cause="drift",
             log_odds=setup.expected if has_clock else setup.unexpected,
         )
-    if has_clock and setup.expected == EXPECTED:
-        yield _trend(setup, times, elapsed)
+    if setup.expected == EXPECTED:
+        # In a raster, a steady drift passes for a gradient, unless revisits or Maxwell's equations show it.
+        rise = TimeCurves(times, elapsed[:, None], "" if has_clock else ORDER)
+        yield in_error_bars("trend", "ambient", rise, _LARGEST_TREND * np.eye(4)[:1, None], "drift")
     if readings.is_sweep and any(any(one.currents_A.values()) for one in readings.context.settings):
         # Coils that have just been switched on always warm, but minutes are too few to prove it against the
         # room's wander. Left out, it would make the map that of the sweep's middle.
         rise, growth = TimeCurves(times, elapsed[:, None]), _DRIFT * np.eye(4)[:1, None]
         yield Flaw("warming", "ambient", rise, growth, at_least(1), cause="drift", log_odds=CERTAIN)
-
-
-def _trend(setup: Setup, times: Array, elapsed: Array) -> Flaw:
-    """In a raster, a steady drift passes for a gradient. So all of the readings' trend with time may be one.
-
-    This is never fitted, but stays in the error bars until revisits or Maxwell's equations rule it out.
-    """
-    rise, values = TimeCurves(times, elapsed[:, None]), channel_values(setup.readings)
-    is_used = ~absurd_rows(values)
-    done = rise(Placement.of(setup.readings))[is_used, 0]
-    departures = np.nan_to_num(values[is_used] - np.ma.masked_invalid(values[is_used]).mean(axis=0).filled(0))
-    trend_uT = np.linalg.norm((done - done.mean()) @ departures) / (len(done) * done.var() or np.inf)
-    growth = min(trend_uT / setup.scale.strength, _LARGEST_TREND) * np.eye(4)[:1, None]
-    return Flaw(
-        "trend", "ambient", rise, growth, exactly(1), cause="drift", log_odds=-CERTAIN, is_tolerated=True
-    )
 
 
 def wander(setup: Setup) -> Iterator[Flaw]:
