@@ -12,11 +12,11 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
+from magmapper.fit.bayes.endless import endless_sources
 from magmapper.fit.bayes.layers import Layer, Surroundings
 from magmapper.physics.arrays import Array, FieldFunction, Indices, as_triple, spread_sample
 from magmapper.physics.fields.bases import Basis, Harmonics
 from magmapper.physics.fields.misalignment import Misalignment
-from magmapper.physics.fields.poles import PoleLines, StraightCurrent
 from magmapper.physics.fields.symmetry import Symmetry
 from magmapper.physics.geometry.bodies import Body, ConvexBody, HollowBody
 from magmapper.physics.priors import FieldScale, Prior
@@ -28,8 +28,6 @@ _MATTERS = 0.1
 """A layer's share of the degrees of freedom."""
 _IDLE = 2.0
 """A layer that carries less than so many poles should is dropped."""
-_LONG, _LINE_DEPTHS, _LINES = 2.5, (1.5, 0.6), 32
-"""The length over width from which a body has lines of poles, their depths in half widths, and number."""
 _FARTHEST_MOVE = 0.3
 """Of a symmetric layer, in depths, so that no pole comes near the volume."""
 _FIXED = 0.9
@@ -98,7 +96,7 @@ class FieldModel:
     def with_layers(self, poles: int, level: float = 0.0, *, close: bool = False) -> "FieldModel":
         """With about so many `poles`, whose log variance starts at `level` against the whole field's."""
         around = self.surroundings
-        terms = [Term.of(basis, self.scales) for basis in ([] if self.symmetry else _endless_sources(around))]
+        terms = [Term.of(basis, self.scales) for basis in ([] if self.symmetry else endless_sources(around))]
         layers = around.layers(poles, np.random.default_rng(0), close=close)
         terms += [Term.of(one.basis, self.scales, one).raised(-_FAINT) for one in layers]
         return replace(self, terms=(*self.terms, *(term.raised(_START + level) for term in terms)))
@@ -264,25 +262,3 @@ class FieldModel:
         )
         terms = [moved.get(term, term) for term in self.terms if term not in steps]
         return replace(model, terms=(*terms, Term.of(moves, self.scales)))
-
-
-def _endless_sources(around: Surroundings) -> list[Basis]:
-    """Lines of poles along a long body, and a current through the hole of a ring."""
-    body, bases = around.body, list[Basis]()
-    middle_mm, longest_mm = np.sort(body.half_size_mm)[1:]
-    if longest_mm > _LONG * middle_mm > 0.01 * longest_mm:
-        depths_mm, direction = (middle_mm * np.array(_LINE_DEPTHS)).tolist(), as_triple(body.axes[:, 2])
-        bases += [PoleLines(body.girdle(depth_mm, _LINES), depth_mm, (), direction) for depth_mm in depths_mm]
-    if isinstance(body, HollowBody):
-        for index, axis in enumerate(body.axes.T):
-            wire = body.center_mm + np.outer(np.linspace(-1, 1, 100), body.reach_mm * axis)
-            clearance_mm = float(around.readings.query(wire)[0].min())
-            if clearance_mm > around.spacing_mm and not body.contains(wire, 0).any():
-                # Lines of poles round the current let it lie anywhere among them.
-                angles = np.linspace(0, 2 * np.pi, _LINES, endpoint=False)
-                circle = np.c_[np.cos(angles), np.sin(angles)] @ np.delete(body.axes.T, index, axis=0)
-                bases += [
-                    StraightCurrent(as_triple(body.center_mm), as_triple(axis), body.reach_mm),
-                    PoleLines(body.center_mm + clearance_mm / 3 * circle, clearance_mm, (), as_triple(axis)),
-                ]
-    return bases

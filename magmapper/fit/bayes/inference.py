@@ -97,7 +97,8 @@ class Inference(Solution):
 
     @property
     def is_saturated(self) -> bool:
-        return self.details > _SATURATED * affordable_poles(self.point.posterior.system.count)
+        count = self.point.posterior.system.count
+        return self.details > _SATURATED * affordable_poles(count) and count > affordable_poles(count)
 
     @property
     def tuning_cost(self) -> float:
