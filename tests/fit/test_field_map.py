@@ -32,14 +32,17 @@ def field_map(case):
 def test_the_summary_counts_sources_that_have_been_moved():
     readings = cases.rig(0, 30).readings
     fit, field_map = fit_bayes(readings, cases.CUBE), mm.reconstruct(readings)
-    own, layer = field_map.model, PointSources(cases.CUBE.grown(7).surface_points(5), 7.0)
+    own, layer = fit.model(), PointSources(cases.CUBE.grown(7).surface_points(5), 7.0)
     moved = Expansion(
         (*own.bases, Moved(layer, (0, 0, 0.01), (1, 0, 0))),
         np.pad(own.coefficients, (0, layer.size)),
         np.pad(own.error_modes, ((0, layer.size), (0, 0))),
     )
     details = summarise_bayes(fit, replace(field_map, model=moved))["details"]
-    assert details["sources"] == field_map.summary["details"]["sources"] + layer.size
+    assert (
+        details["sources"]
+        == summarise_bayes(fit, replace(field_map, model=own))["details"]["sources"] + layer.size
+    )
     assert details["source_depth_mm"] == 7
 
 

@@ -1,7 +1,7 @@
 """Sources that run along a body or through it.
 
-Independent poles make a field that is the same all along a bore only at a high price in evidence. Without these
-sources, a flaw of the instrument would be the cheaper account of such a field.
+Independent poles make a field that is the same all along a bore only at a high price in evidence. Without
+these sources, a flaw of the instrument would be the cheaper account of such a field.
 """
 
 import numpy as np

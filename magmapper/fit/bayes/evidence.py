@@ -27,6 +27,8 @@ _LONGEST_STEP, _LONGEST_BOLD_STEP = 3.0, 5.0
 _FAR_OFF = 20.0
 """A χ² per value. From a greater one, the noise takes the excess at once."""
 _DAMPING, _TRIALS = 0.1, 3
+_PLENTY = 4
+"""Rows for each hyperparameter. With fewer, a quicker climb only ends on a worse peak."""
 _REINS, _FIRST_PENALTY, _NEAR_ENOUGH = 8, 0.01, 1.15
 
 
@@ -69,7 +71,8 @@ class Objective:
                 step[is_moving] = np.linalg.solve(curvature, slope[is_moving])
                 if step @ slope < negligible_gain(self.system.count):
                     return point
-                step[is_moving] = _reined(step[is_moving], curvature, loadings[:, is_moving], longest)
+                if self.system.count > _PLENTY * len(values):
+                    step[is_moving] = _reined(step[is_moving], curvature, loadings[:, is_moving], longest)
                 if bold and damping <= _DAMPING:
                     step[is_moving] += np.linalg.solve(
                         mackay[np.ix_(is_moving, is_moving)], point.bend(step)[is_moving]

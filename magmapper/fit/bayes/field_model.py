@@ -187,13 +187,14 @@ class FieldModel:
         clear_mm = min(clear_mm, max((layer.depth_mm for layer in carried), default=0.0))
         carried = {layer: own for layer, own in carried.items() if layer.depth_mm >= clear_mm}
         loads = {layer: layer.pooled(own) / aim for layer, own in carried.items() if own.sum() > _IDLE * aim}
-        while (
-            sum(np.sum((one.gaps_mm / one.wanted_gaps_mm(own)) ** 2) for one, own in loads.items())
-            > most_poles
-        ):
-            if max(own.max() for own in loads.values()) < 1:
+        while loads:
+            counts = {one: np.sum((one.gaps_mm / one.wanted_gaps_mm(own)) ** 2) for one, own in loads.items()}
+            growing = [one for one, own in loads.items() if own.max() > 1]
+            if sum(counts.values()) <= most_poles or not growing:
                 break
-            loads = {layer: own / 1.15 for layer, own in loads.items()}
+            # The largest layers give way. A deep one is cheap to refine, and others must cancel its ripple.
+            most = max(counts[one] for one in growing)
+            loads = {one: own / 1.15 ** min(counts[one] / most, 1) for one, own in loads.items()}
         model, rng, terms = self._posed(coefficients, resolved), np.random.default_rng(len(coefficients)), []
         shallowest_mm = min((layer.depth_mm for layer in loads), default=0.0)
         shallowest = {layer: own for layer, own in carried.items() if layer.depth_mm == shallowest_mm}

@@ -65,9 +65,9 @@ class Belief:
 
         # The shapes exclude each other. Their rms would let an unlikely one work beside the true one.
         (widths, odds), upper = size(0.5, unseen, 1), size(_UPPER, unseen / _LENIENT, 2)[0]
-        return cls(
-            widths * (odds > _ADMITTED), np.maximum(np.maximum(upper, widths), flaw.is_tolerated), odds
-        )
+        # A weight that no reading can show is as large as the others prove to be.
+        least = flaw.is_tolerated * max(1, widths.max())
+        return cls(widths * (odds > _ADMITTED), np.maximum(np.maximum(upper, widths), least), odds)
 
     @classmethod
     def beforehand(cls, flaw: Flaw, is_tried: bool = False) -> "Belief":

@@ -37,8 +37,10 @@ _CORRECTIONS = 4
 _CLEARANCE = 1.5
 """Of the poles' depth, in the farthest that a sensing element lies from its logged place."""
 _PATCH_ROUNDS, _WORTH_SHAPING, _WORTH_A_PATCH_ROUND = 5, 1.0, 0.3
-_FINE_MESH, _LEAN_MESH = (1200, 2.4), (450, 2.3)
+_FINE_POLES, _LEAN_POLES, _POLES_PER_DETAIL = 1200, 450, 2.3
 """A mesh may have so many poles, or so many for each degree of freedom. Large jobs have the fewer."""
+_LEAN_GROWTH = 1.6
+"""In one round. A coarse mesh spends degrees of freedom on its own ripple, and so asks for too many poles."""
 MOST_DETAILS = 800
 """With more degrees of freedom, patches are quicker."""
 _DEAR = 4e10
@@ -188,7 +190,7 @@ class Inference(Solution):
         for _ in range(_PATCH_ROUNDS):
             self._remesh()
             self.advance(self.open, may_shape=self.gain < _WORTH_SHAPING and not self.is_cramped)
-            is_as_quiet = self.noise.variance**0.5 < noise_uT * np.exp(_WORTH_A_PATCH_ROUND)
+            is_as_quiet = self.noise.variance**0.5 < noise_uT * np.exp(WORTH_WEIGHING)
             if self.is_saturated or (
                 not self.is_cramped and (is_as_quiet or self.gain < _WORTH_A_PATCH_ROUND)
             ):
@@ -274,7 +276,8 @@ class Inference(Solution):
                     weigh = is_roomy and bool(flaws)
                     self._remesh()
                     self.advance(flaws if weigh else self.open, weigh=weigh, may_shape=is_roomy)
-                    flaws = [] if weigh else flaws  # a sample this large shows any flaw that matters
+                    if weigh and not self.is_cramped:
+                        flaws = []  # a sample this large shows any flaw that matters
                     if not (self.is_cramped or flaws) or self.is_saturated or self._cost > _DEAR:
                         break
 
@@ -286,7 +289,9 @@ class Inference(Solution):
         linearisation = Linearisation(problem, self.estimate, sigmas := noise.sigmas, widths)
         objective = self._objective(linearisation.system)
         point = objective.at(model.hyperparameters, max(objective.least_noise, 1.0))
-        point = objective.climb(point, _STEPS, bold=self._is_large)
+        # The first mesh is small, and a prior that is still too wide would make the next one too large.
+        steps = _STEPS * (2 if self._is_large and np.isinf(self.log_evidence) else 1)
+        point = objective.climb(point, steps, bold=self._is_large)
         if weigh and flaws:
             self.point = point
             self._weigh(linearisation.system, point)
@@ -360,16 +365,13 @@ class Inference(Solution):
         return combined(self.estimate.bases, points, self.estimate.coefficients)[..., 0] * is_known
 
     def _remesh(self) -> None:
-        # A large noise may be detail that a finer mesh would follow, so then no value counts as spare.
-        count, resolved = (
-            self.point.posterior.system.count * (self.is_quiet or self._is_large),
-            self._resolved,
-        )
+        count, resolved = self.point.posterior.system.count, self._resolved
         is_lean = self._is_large and (self.is_quiet or not self.is_cramped)
-        least, per_detail = _LEAN_MESH if is_lean else _FINE_MESH
-        most = max(
-            least, min(per_detail * self.details, affordable_poles(int(self.problem.is_measured.sum())))
-        )
+        wanted = _POLES_PER_DETAIL * self.details
+        if is_lean:
+            wanted = min(wanted, _LEAN_GROWTH * self.model.poles * resolved.shape[1])
+        affordable = affordable_poles(int(self.problem.is_measured.sum()))
+        most = max(_LEAN_POLES if is_lean else _FINE_POLES, min(wanted, affordable))
         most = max(most / resolved.shape[1], _LEAST_POLES)
         elements_mm = self.problem.flaw_model.instrument(self.estimate.flaws).probe.offsets_mm
         clear_mm = _CLEARANCE * float(np.linalg.norm(elements_mm, axis=-1).max())

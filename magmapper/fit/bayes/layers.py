@@ -79,13 +79,14 @@ class Surroundings:
         """With about so many poles in all, in equal shares.
 
         Dense readings allow more layers than so few poles can cover. `close` ones begin at the depth where
-        half of the poles make a close mesh, and each deeper one has half of the rest.
+        their share makes a close mesh, and the shares fall as the depth rises.
         """
         deepest_mm, shallowest_mm = _DEEPEST * self.body.reach_mm, _SHALLOWEST * self.spacing_mm
         count, layers = max(round(np.log(deepest_mm / shallowest_mm) / np.log(_RATIO)) + 1, 2), list[Layer]()
         depths_mm = (shallowest_mm * _RATIO ** np.arange(count)).tolist()
         for depth_mm in depths_mm:
-            each = max(poles // (2 ** (len(layers) + 1) if close else count), 2 * _TRIES)
+            share = (1 - 1 / _RATIO) / _RATIO ** len(layers) if close else 1 / count
+            each = max(int(share * poles), 2 * _TRIES)
             places = self.places(self.body.around(4 * each, depth_mm, rng), depth_mm)
             if len(places) > _NEIGHBOURS:
                 crowd = min(len(places), 2 + 2 * len(places) // each)

@@ -22,6 +22,8 @@ _ROUNDINGS = (1e-15, 1e-13, 1e-10)
 """Shares of a matrix's diagonal. The least that keeps it positive in spite of rounding is added."""
 _MOST_ROW_VARIANCE = 1e12
 """In units of the noise's. With more, rounding would swamp the identity in K."""
+_MILD = 1e8
+"""A column's χ² up to which the Schur complement may be taken by subtraction."""
 _SKETCH, _HIGH_LEVERAGE = 64, 0.3
 """Random draws, which give a leverage h to 18 %; and the h up to which that leaves 1 − h good to 8 %."""
 
@@ -203,11 +205,11 @@ class WeightPosterior(Posterior):
         return np.einsum("ij,ij->j", left, left)
 
     def marginal(self, others: Indices) -> Array:
-        """Each is fitted by the free weights. Squaring what is left loses nothing to rounding."""
+        """Each is fitted by the free ones. Squaring what is left is slow, but loses nothing to rounding."""
         system, across = self.system, self.system.gram[others] / self.noise
         left = self._rooted((across[:, self.free] * self.widths).T)
-        if not isinstance(system, Rows):
-            sizes = np.sqrt(across[:, others].diagonal()) + 1e-300
+        sizes = np.sqrt(across[:, others].diagonal()) + 1e-300
+        if not isinstance(system, Rows) or np.all(sizes**2 < _MILD):
             values, vectors = np.linalg.eigh((across[:, others] - left.T @ left) / sizes / sizes[:, None])
             root = (
                 sizes[:, None] * vectors * np.sqrt(np.maximum(values, 0))
