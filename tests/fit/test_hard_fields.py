@@ -191,7 +191,7 @@ def test_a_map_cannot_be_changed(cable_map):
     for array in (
         cable_map.model.coefficients,
         cable_map.model.error_modes,
-        layer.positions_mm,
+        getattr(layer, "basis", layer).positions_mm,
         effect.values,
     ):
         with pytest.raises(ValueError, match="read-only"):

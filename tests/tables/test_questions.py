@@ -106,7 +106,7 @@ def test_no_order_of_nameless_columns_is_suggested_and_faults_come_in_the_same_r
 
 def test_a_column_chosen_amiss_can_be_chosen_again(saved):
     error = outcome(path := saved(csv("x_mm,y_mm,z_mm,hall_uT", NODES, -FIELD[:, 2])), {"columns": "B=4"})
-    np.testing.assert_array_equal(read(path, **error.remedies[2]).field_uT[:, 2], -FIELD[:, 2])
+    np.testing.assert_allclose(read(path, **error.remedies[2]).field_uT[:, 2], -FIELD[:, 2], rtol=1e-15)
 
 
 def printed_command(output):

@@ -78,7 +78,7 @@ class Table:
 
     def texts(self, column: int) -> pd.Series:
         cells = pd.concat([block[column].astype(object) for block in self.blocks], ignore_index=True)
-        return cells.fillna("").astype(str)
+        return cells.astype(str).where(cells.notna(), "")
 
     def find(self, column: int, words: Sequence[str]) -> Indices:
         """The rows whose cell is one of `words`."""
@@ -138,7 +138,7 @@ class Table:
 def as_numbers(cells: pd.Series, decimal: str, grouped: bool = False) -> Array:
     if cells.dtype.kind in "iuf":
         return cells.to_numpy(float)
-    text = cells.astype(object).fillna("").astype(str)
+    text = cells.astype(str).where(cells.notna(), "")
     with_points = (
         [cell.replace(".", "?").replace(",", ".") for cell in text.tolist()] if decimal == "," else text
     )

@@ -314,5 +314,5 @@ def _flat(fit: BayesFit) -> Iterator[Finding]:
 
 
 def _variation_uT(fit: BayesFit) -> float:
-    values = fit.inference.problem.values[~fit.is_outlier]
+    values = fit.inference.problem.values[~fit.is_outlier | fit.is_outlier.all()]
     return values.shape[1] ** 0.5 * FieldScale.of(values).variation

@@ -79,7 +79,7 @@ def _read(days: list[str], order: str) -> Array:
 
 def _year_first(day: str, order: str) -> str:
     if re.fullmatch(r"[3-7]\d{4}", day):
-        return str(_SPREADSHEET_EPOCH + int(day))
+        return str(_SPREADSHEET_EPOCH + np.timedelta64(int(day), "D"))
     if not (found := _THREE_NUMBERS.fullmatch(day)):
         return day if re.search(r"\d", day) else ""
     parts = dict(zip(order, (found[1], found[3], found[4]), strict=True))
