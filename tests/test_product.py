@@ -130,7 +130,8 @@ def export(cell, cli):
 def compare(cell, cli):
     field_map = mm.load_map(cell.map)
     assert mm.compare(field_map, field).agree is True
-    steeper = mm.compare(field_map, lambda points: field(points, MAPPED_A + 0.5))
+    more_A = 2.5 if cell.shape == "line" else 0.5  # along a line, a drift passes for a slight gradient
+    steeper = mm.compare(field_map, lambda points: field(points, MAPPED_A + more_A))
     assert steeper.agree is False and "gradient" in steeper.verdict
 
 

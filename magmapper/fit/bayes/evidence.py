@@ -27,9 +27,6 @@ _LONGEST_STEP, _LONGEST_BOLD_STEP = 3.0, 5.0
 _FAR_OFF = 20.0
 """A χ² per value. From a greater one, the noise takes the excess at once."""
 _DAMPING, _TRIALS = 0.1, 3
-_PLENTY = 4
-"""Rows for each hyperparameter. With fewer, a quicker climb only ends on a worse peak."""
-_REINS, _FIRST_PENALTY, _NEAR_ENOUGH = 8, 0.01, 1.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +56,6 @@ class Objective:
         """Take up to so many steps from `point`. `bold` ones suit rows that are plentiful."""
         longest = _LONGEST_BOLD_STEP if bold else _LONGEST_STEP
         damping, floor = _DAMPING, np.r_[self.prior.floor, np.log(self.least_noise)]
-        loadings = block_diag(self.prior.loadings, 1.0)
         if (excess := point.posterior.chi_square / self.system.count) > _FAR_OFF:
             point = self.at(point.hyperparameters, point.posterior.noise * excess / _FAR_OFF)
         for _ in range(steps):
@@ -67,17 +63,15 @@ class Objective:
             slope, (average, mackay) = point.slope(), point.curvatures()
             is_moving, step = (values > floor + 1e-9) | (slope > 0), np.zeros(len(values))
             for _ in range(_TRIALS):
-                curvature = (average + damping * (mackay - average))[np.ix_(is_moving, is_moving)]
-                step[is_moving] = np.linalg.solve(curvature, slope[is_moving])
+                curvature = average + damping * (mackay - average)
+                step[is_moving] = np.linalg.solve(curvature[np.ix_(is_moving, is_moving)], slope[is_moving])
                 if step @ slope < negligible_gain(self.system.count):
                     return point
-                if self.system.count > _PLENTY * len(values):
-                    step[is_moving] = _reined(step[is_moving], curvature, loadings[:, is_moving], longest)
                 if bold and damping <= _DAMPING:
                     step[is_moving] += np.linalg.solve(
                         mackay[np.ix_(is_moving, is_moving)], point.bend(step)[is_moving]
                     )
-                step /= max(1, np.abs(loadings @ step).max() / longest)
+                step /= max(1, np.abs(np.r_[self.prior.loadings @ step[:-1], step[-1]]).max() / longest)
                 trial = np.maximum(values + step, floor)
                 if (new := self.at(trial[:-1], np.exp(trial[-1]))).score > point.score:
                     break
@@ -86,21 +80,6 @@ class Objective:
                 return point
             point, damping = new, damping / 2
         return point
-
-
-def _reined(step: Array, curvature: Array, loadings: Array, longest: float) -> Array:
-    """Newton's `step`, with a rising penalty on each log variance that it would change by over `longest`.
-
-    Shortening the whole step instead would let one idle pole hold back all the rest.
-    """
-    slope, penalties = curvature @ step, np.zeros(len(loadings))
-    for _ in range(_REINS):
-        if (excess := np.abs(loadings @ step) / longest).max() < _NEAR_ENOUGH:
-            break
-        penalties = np.where(excess > 1, np.maximum(3 * penalties, _FIRST_PENALTY * excess), penalties)
-        held = loadings[penalties > 0] * np.sqrt(penalties[penalties > 0, None])
-        step = np.linalg.solve(curvature + held.T @ held, slope)
-    return step
 
 
 def negligible_gain(count: int) -> float:

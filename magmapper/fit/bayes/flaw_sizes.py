@@ -20,7 +20,7 @@ from scipy.linalg import lapack
 from scipy.special import expit, logsumexp, softmax
 
 from magmapper.fit.bayes.posterior import Posterior, cholesky
-from magmapper.fit.flaws.flaw import CERTAIN, Flaw
+from magmapper.fit.flaws.flaw import CERTAIN, EXPECTED, Flaw
 from magmapper.physics.arrays import Array, Indices
 
 _UPPER = 0.9
@@ -154,11 +154,15 @@ class Weighing:
 
     A false flaw can make a field look likelier, as by making it smoother or more symmetric. So flaws are
     judged with a `freer` field, where only what no field could explain counts. The `plain` field may only
-    speak against a flaw of a stated size.
+    speak against a flaw of a stated size. One that nobody expects must gain more than the `slack`: the log
+    evidence that a better field might gain.
     """
 
-    def __init__(self, flaws: Sequence[Flaw], plain: Callable[[], Likelihood], freer: Likelihood) -> None:
-        self._plain, self._freer, ends = plain, freer, np.cumsum([len(flaw.modes) for flaw in flaws])
+    def __init__(
+        self, flaws: Sequence[Flaw], plain: Callable[[], Likelihood], freer: Likelihood, slack: float = 0.0
+    ) -> None:
+        self._plain, self._freer, self._slack = plain, freer, slack
+        ends = np.cumsum([len(flaw.modes) for flaw in flaws])
         self._columns = {
             flaw: np.arange(end - len(flaw.modes), end) for flaw, end in zip(flaws, ends, strict=True)
         }
@@ -214,7 +218,8 @@ class Weighing:
             if flaw.is_tolerated and abs(flaw.log_odds) < CERTAIN and factors.max() > _REFUTED:
                 factors += np.minimum(given(self._plain()).log_factors(flaw)[:, :1] - factors[:, :1], 0)
             kinship = _KINSHIP * (2 * _has_kin(flaw, present) - 1) if flaw.family else 0
-            return Belief.of(flaw, factors, freer.unseen(flaw), flaw.log_odds + kinship)
+            cost = freer.unseen(flaw) + self._slack * (flaw.log_odds < EXPECTED)
+            return Belief.of(flaw, factors, cost, flaw.log_odds + kinship)
 
         return {flaw: belief(flaw) for flaw in flaws}
 

@@ -138,8 +138,11 @@ class Inference(Solution):
         """The rounds until the field gains little. It has the first claim, so they weigh no flaws."""
         with stage("Finding the sources"):
             while self._rounds < _MOST_ROUNDS - _LAST_ROUNDS and not self._is_ready:
+                symmetry = self.model.symmetry
                 self._round()
-                if self.details > most_details or self.prospect < least_prospect:
+                # Symmetric layers need a second round to take the detail off the free ones.
+                is_too_detailed = self.details > most_details and self.model.symmetry == symmetry
+                if is_too_detailed or self.prospect < least_prospect:
                     break
         return self
 

@@ -28,8 +28,8 @@ from magmapper.physics.measurement.regressors import Indicator, Logged, Polynomi
 from magmapper.physics.readings import Readings
 from magmapper.physics.units import field_text, size_text
 
-_LARGEST_TREND = 0.01
-"""Few fields drift by more during a map."""
+_TREND, _TREND_BY_ORDER = 0.01, 0.003
+"""Few fields drift by more during a map. Without a clock, the rows may not be in the order of time."""
 _MISFIT = 1e-3
 """A typical share of the field's variation."""
 _DRIFT, _WANDER = 3e-4, 3e-5
@@ -78,7 +78,8 @@ def drift(setup: Setup) -> Iterator[Flaw]:
     if setup.expected == EXPECTED:
         # In a raster, a steady drift passes for a gradient, unless revisits or Maxwell's equations show it.
         rise = TimeCurves(times, elapsed[:, None], "" if has_clock else ORDER)
-        yield in_error_bars("trend", "ambient", rise, _LARGEST_TREND * np.eye(4)[:1, None], "drift")
+        growth = (_TREND if has_clock else _TREND_BY_ORDER) * np.eye(4)[:1, None]
+        yield in_error_bars("trend", "ambient", rise, growth, "drift")
     if readings.is_sweep and any(any(one.currents_A.values()) for one in readings.context.settings):
         # Coils that have just been switched on always warm, but minutes are too few to prove it against the
         # room's wander. Left out, it would make the map that of the sweep's middle.
