@@ -53,8 +53,21 @@ def test_the_posterior_is_that_of_the_gaussian_written_out(form, held):
     np.testing.assert_allclose(
         posterior.marginal(others), design.T[others] @ np.linalg.solve(of_data, design[:, others])
     )
+    np.testing.assert_allclose(posterior.variances(design), np.diag(reach @ gain))
     if held is Rows:
         np.testing.assert_allclose(posterior.leverage(), np.diag(reach @ gain))
+
+
+def test_the_sketch_of_the_leverage_is_exact_where_it_is_high():
+    rng = np.random.default_rng(0)
+    design = rng.normal(size=(2000, 200)) * np.where(np.arange(2000) < 30, 20, 1)[:, None]
+    exact = np.vecdot(design, np.linalg.solve(design.T @ design + np.eye(200), design.T).T)
+
+    leverage = Rows(design, rng.normal(size=2000), 2000).posterior(np.ones(200), 1.0).leverage()
+
+    assert exact[:30].min() > 0.9
+    np.testing.assert_allclose(leverage[:30], exact[:30])
+    np.testing.assert_allclose(1 - leverage, 1 - exact, rtol=0.1)
 
 
 def objective_of(design, data, prior):
@@ -177,3 +190,23 @@ def test_flaws_that_explain_one_misfit_do_not_count_it_twice():
     beliefs = Weighing(flaws, lambda: seen, seen).beliefs(before)
 
     assert [one.name for one, belief in beliefs.items() if belief.widths.any()] == ["offset"]
+
+
+@pytest.mark.parametrize(("log_odds", "slack", "is_fitted"), [(-3, 0, True), (-3, 60, False), (0, 60, True)])
+def test_a_flaw_that_nobody_expects_must_gain_more_than_the_fields_slack(log_odds, slack, is_fitted):
+    flaw = Flaw("sag", "offset", None, np.ones((1, 1, 4)), at_least(1), log_odds=log_odds)
+    seen = Likelihood(np.full((1, 1), 100.0), np.full(1, 100.0), np.zeros(1))
+
+    belief = Weighing([flaw], lambda: seen, seen, slack).beliefs({flaw: Belief.beforehand(flaw)})[flaw]
+
+    assert belief.widths.any() == is_fitted
+    assert belief.upper_widths.all()
+
+
+def test_a_weight_that_no_reading_shows_is_as_large_as_its_fellows():
+    flaw = Flaw("offset", "offset", None, np.ones((2, 1, 4)), at_least(np.array([[0, 1]])), is_tolerated=True)
+    seen = Likelihood(np.diag([0, 1e4]), np.array([0, 1e5]), np.zeros(2))
+
+    belief = Belief.of(flaw, seen.log_factors(flaw), seen.unseen(flaw), 0.0)
+
+    assert belief.widths[0] == 0 and 3 < belief.upper_widths[0] < 30

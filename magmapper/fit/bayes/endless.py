@@ -20,9 +20,9 @@ _CIRCLE = np.c_[np.cos(_ANGLES), np.sin(_ANGLES)]
 
 
 def endless_sources(around: Surroundings) -> list[Basis]:
-    """Lines of poles along a long body, straight or bent, and a current through the hole of a ring."""
+    """Lines of poles along a long body or round a ring, and a current through the hole of a ring."""
     if isinstance(body := around.body, HollowBody):
-        return _straight(body) + _through(body, around) + _bent(body)
+        return _straight(body) + _through(body, around) + _round(body)
     return _straight(body)
 
 
@@ -34,12 +34,10 @@ def _straight(body: Body) -> list[Basis]:
     return [PoleLines(body.girdle(depth_mm, _LINES), depth_mm, (), direction) for depth_mm in depths_mm]
 
 
-def _bent(body: Body) -> list[Basis]:
-    """Rings about the circle that fits the body best (Kåsa's method), if it turns about one of the axes."""
+def _round(body: Body) -> list[Basis]:
+    """Rings along a body that is itself a ring about one of the axes."""
     axis = int(np.abs(body.axes[:, 0]).argmax())
-    flat = (body.points - body.center_mm) * (np.arange(3) != axis)
-    fitted = np.linalg.lstsq(np.c_[2 * flat, np.ones(len(flat))], np.vecdot(flat, flat))[0]
-    turn = Symmetry((), axis, as_triple(body.center_mm + fitted[:3]))
+    turn = Symmetry((), axis, as_triple(body.center_mm))
     section, plane = turn.folded(body.points), np.eye(3)[[(axis + 1) % 3, axis]]
     middle = (section.min(axis=0) + section.max(axis=0)) / 2
     half_mm, radius_mm = np.linalg.norm(section - middle, axis=1).max(), (middle - turn.through_mm) @ plane[0]
