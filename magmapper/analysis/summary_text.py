@@ -24,6 +24,8 @@ _NOTABLE = 2.0
 """A factor by which two figures must differ for both to be worth a line."""
 _SWAYED = 10
 """An rms that is this many times the median tells of a few readings, not of the map."""
+_DWARFED = 10
+"""A standard error that is this many times that of the shape is nearly all a turn, a shift or an offset."""
 Row = tuple[str, str]
 
 
@@ -47,6 +49,8 @@ def headline(summary: Summary, unit: str | None = None) -> Table:
     error = "none: this method gives no error bars"
     if summary.get("error_budget_uT"):
         error = f"{field_text(map_error_uT(summary), None, unit, 2)} rms{part and f' in {part}'}"
+        if 0 < _DWARFED * (shape_uT := summary.get("shape_error_uT") or 0) < map_error_uT(summary):
+            error += f"; {field_text(shape_uT, None, unit, 2)} in the field's shape"
     corrected = dict.fromkeys(one["kind"] for one in summary["findings"] if one["severity"] == "info")
     rows = [
         ("Field at the centre", _center_text(summary, unit)),

@@ -104,3 +104,9 @@ def test_a_zero_plots_the_field_about_it():
     zero.plot(axes := Figure().subplots())
     distances, strengths = axes.lines[2].get_data()
     assert strengths == pytest.approx(2 * np.abs(distances), abs=1e-3)
+
+
+@pytest.mark.parametrize(("shape_uT", "text"), [(2.0, "; 2 µT in the field's shape"), (20.0, "")])
+def test_an_error_that_is_mostly_of_the_frame_comes_with_that_of_the_shape(shape_uT, text):
+    rows = dict(headline(SUMMARY | {"measured": ["Bx"], "shape_error_uT": shape_uT}).rows)
+    assert rows["Standard error"] == f"57 µT rms in Bx{text}"
