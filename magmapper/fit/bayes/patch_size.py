@@ -43,7 +43,7 @@ def divided(
             break
     own = rows[tried][spread_sample(len(rows[tried]), len(pilot.problem.readings))]
     is_better = np.abs(pilot.seen.misses).mean() < _BETTER * np.abs(misses[own]).mean()
-    if piece.details < MOST_DETAILS and not is_better:
+    if (piece.details < MOST_DETAILS or not piece.has_more) and not is_better:
         return None
     poles = _POLES_PER_DETAIL * pilot.details * areas / areas[tried]
     of_round = _ROUND_COST + poles**2 * (2 * np.minimum(values, FIRST_VALUES) + 4 * poles)
