@@ -51,8 +51,13 @@ class Belief:
     log_odds: float
 
     @classmethod
-    def of(cls, flaw: Flaw, log_factors: Array, unseen: Array, log_odds: float) -> "Belief":
-        """From the (shapes, scales) log Bayes factors, the cost of `unseen` effects, and the prior odds."""
+    def of(
+        cls, flaw: Flaw, log_factors: Array, unseen: Array, log_odds: float, slack: float = 0.0
+    ) -> "Belief":
+        """From the (shapes, scales) log Bayes factors, the cost of `unseen` effects, and the prior odds.
+
+        The `slack` counts against the flaw in the fit, but not in the error bars.
+        """
         sizes = flaw.prior
 
         def size(quantile: float, cost: Array, power: int) -> tuple[Array, float]:
@@ -64,7 +69,7 @@ class Belief:
             return widths * (expit(odds) > 1 - quantile), odds
 
         # The shapes exclude each other. Their rms would let an unlikely one work beside the true one.
-        (widths, odds), upper = size(0.5, unseen, 1), size(_UPPER, unseen / _LENIENT, 2)[0]
+        (widths, odds), upper = size(0.5, unseen + slack, 1), size(_UPPER, unseen / _LENIENT, 2)[0]
         # A weight that no reading can show is as large as the others prove to be.
         least = flaw.is_tolerated * max(1, widths.max())
         return cls(widths * (odds > _ADMITTED), np.maximum(np.maximum(upper, widths), least), odds)
@@ -218,8 +223,8 @@ class Weighing:
             if flaw.is_tolerated and abs(flaw.log_odds) < CERTAIN and factors.max() > _REFUTED:
                 factors += np.minimum(given(self._plain()).log_factors(flaw)[:, :1] - factors[:, :1], 0)
             kinship = _KINSHIP * (2 * _has_kin(flaw, present) - 1) if flaw.family else 0
-            cost = freer.unseen(flaw) + self._slack * (flaw.log_odds < EXPECTED)
-            return Belief.of(flaw, factors, cost, flaw.log_odds + kinship)
+            slack = self._slack * (flaw.log_odds < EXPECTED)
+            return Belief.of(flaw, factors, freer.unseen(flaw), flaw.log_odds + kinship, slack)
 
         return {flaw: belief(flaw) for flaw in flaws}
 
