@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from magmapper.maps.slices import Plane, Source, plane
-from magmapper.maps.tabulation import interpolated
+from magmapper.maps.tabulation import weighted_along_axes
 from magmapper.physics.arrays import AXES, Array, FieldFunction, nodes_of
 
 _NODES_PER_SIDE = 17
@@ -82,7 +82,7 @@ class RoughPlane(Plane):
 
     def _read_from(self, sampled: Array) -> Array:
         """(rows, columns, 3) from the values on the preview's lattice."""
-        values = interpolated(sampled, self.preview.weights(self._ticks_mm))
+        values = weighted_along_axes(sampled, self.preview.weights(self._ticks_mm))
         return np.where(
             self.covered[..., None], values.squeeze(AXES.index(self.normal)).swapaxes(0, 1), np.nan
         )

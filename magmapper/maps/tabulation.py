@@ -81,9 +81,9 @@ class Tabulated:
         if not self._doubts.size:
             return np.zeros((*shape, 3)), np.ones(shape, bool)
         weights = [_weights(old, new) for old, new in zip(self._lattice, lattice, strict=True)]
-        doubts = interpolated(self._doubts, [np.abs(own) for own in weights])
+        doubts = weighted_along_axes(self._doubts, [np.abs(own) for own in weights])
         is_old = np.einsum("i,j,k", *map(np.isin, lattice, self._lattice))
-        return interpolated(self._values, weights), doubts > np.where(is_old, _LARGEST_MISS, 1)
+        return weighted_along_axes(self._values, weights), doubts > np.where(is_old, _LARGEST_MISS, 1)
 
     def _refine(self, lattice: list[Indices], wanted: Callable[[Array], Mask], tolerance: Tolerance) -> None:
         from scipy.ndimage import maximum_filter
@@ -106,7 +106,7 @@ class Tabulated:
         self._lattice, self._values, self._doubts = lattice, values, np.where(is_unknown, _UNKNOWN, doubts)
 
 
-def interpolated(values: Array, weights: Sequence[Array]) -> Array:
+def weighted_along_axes(values: Array, weights: Sequence[Array]) -> Array:
     """`values` on a lattice, with the (new, old) weights of each of its three axes applied."""
     # The axis that shrinks most goes first, which keeps the arrays between the steps small.
     for axis in np.argsort([len(own) / own.shape[1] for own in weights]):

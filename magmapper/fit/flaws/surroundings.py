@@ -63,11 +63,13 @@ def drift(setup: Setup) -> Iterator[Flaw]:
     # From a random walk to a steady change.
     spectra = [1 / degree, degree**-2, *(ratio ** (degree - 1) for ratio in (0.5, 0.2, 1e-3))]
     shapes = np.pad(spectra, [(0, 0), (0, len(breaks))], constant_values=1)
+    against = "" if has_clock else ORDER
+    rise = TimeCurves(times, elapsed[:, None], against)
     for modes, own in _growth_and_vector(shapes, _DRIFT, setup):
         yield Flaw(
             "drift",
             "ambient",
-            TimeCurves(times, curves, "" if has_clock else ORDER),
+            TimeCurves(times, curves, against),
             modes,
             own,
             lambda _, largest_uT: f"The readings drift by up to {field_text(largest_uT, digits=3)}.",
@@ -77,13 +79,12 @@ def drift(setup: Setup) -> Iterator[Flaw]:
         )
     if setup.expected == EXPECTED:
         # In a raster, a steady drift passes for a gradient, unless revisits or Maxwell's equations show it.
-        rise = TimeCurves(times, elapsed[:, None], "" if has_clock else ORDER)
         growth = (_TREND if has_clock else _TREND_BY_ORDER) * np.eye(4)[:1, None]
         yield in_error_bars("trend", "ambient", rise, growth, "drift")
     if readings.is_sweep and any(any(one.currents_A.values()) for one in readings.context.settings):
         # Coils that have just been switched on always warm, but minutes are too few to prove it against the
         # room's wander. Left out, it would make the map that of the sweep's middle.
-        rise, growth = TimeCurves(times, elapsed[:, None]), _DRIFT * np.eye(4)[:1, None]
+        growth = _DRIFT * np.eye(4)[:1, None]
         yield Flaw("warming", "ambient", rise, growth, at_least(1), cause="drift", log_odds=CERTAIN)
 
 
