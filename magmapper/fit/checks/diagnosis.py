@@ -1,7 +1,6 @@
 """What a finished fit shows of the readings: flaws, outliers, misfit and lack of resolution."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -45,10 +44,9 @@ _CAUSES = (
     "Look first for a wrong column, unit or position, and for a field that changed while it was mapped. "
     "A current or magnet among the points does this too."
 )
-_UNIFORM = "The map is no better than a uniform field."
 _WEAK = 0.25
 """Of the strongest component."""
-_KEEP_TO_A_PART = (Remedy("keep to a part of the points", region=None),)
+_KEEP_TO_A_PART = Remedy("keep to a part of the points", region=None)
 
 
 def fit_findings(fit: BayesFit) -> list[Finding]:
@@ -66,16 +64,14 @@ def fit_findings(fit: BayesFit) -> list[Finding]:
         _too_detailed,
         _flat,
     )
-    return [_with_offer(finding, fit) for reader in readers for finding in reader(fit)]
+    return [finding for reader in readers for finding in reader(fit)]
 
 
-def _with_offer(finding: Finding, fit: BayesFit) -> Finding:
-    remedies, is_misfit = finding.remedies, _CAUSES in finding.message
-    if is_misfit or finding.kind in ("axes", "beyond-tolerance") or _UNIFORM in finding.message:
-        remedies = (*strong_part_alone(fit.readings), *remedies)
-    if is_misfit and not isinstance(fit, OutsideFit):
-        remedies += outside_remedies(fit.readings)
-    return replace(finding, remedies=remedies)
+def _misfit(fit: BayesFit, kind: str, message: str, *remedies: Remedy) -> Finding:
+    """A fault whose cause is not known, with all that may mend one."""
+    outside = () if isinstance(fit, OutsideFit) else outside_remedies(fit.readings)
+    offered = (*strong_part_alone(fit.readings), *remedies, *outside)
+    return Finding(kind, "fault", f"{message} {_CAUSES}", remedies=offered)
 
 
 def strong_part_alone(readings: Readings) -> Iterator[Remedy]:
@@ -144,15 +140,15 @@ def _flaws(fit: BayesFit) -> Iterator[Finding]:
         if is_benign:
             yield Finding(kind, "info", f"{message} {CORRECTED}")
             continue
-        remedies: tuple[Remedy, ...] = ()
+        together_uT = np.linalg.norm([one.rms_uT for one in flaws if one.excess > _FAR_BEYOND])
+        if together_uT > _RIVALS * _variation_uT(fit):
+            yield _misfit(fit, kind, "The readings are far from any source-free field.", _KEEP_TO_A_PART)
+            continue
         message += (
             " The fit allows for this, but part of such a flaw can pass for a true field, so look into the "
             "rig."
         )
-        together_uT = np.linalg.norm([one.rms_uT for one in flaws if one.excess > _FAR_BEYOND])
-        if is_gross := together_uT > _RIVALS * _variation_uT(fit):
-            message, remedies = f"The readings are far from any source-free field. {_CAUSES}", _KEEP_TO_A_PART
-        yield Finding(kind, "fault" if is_gross else "warning", message, remedies=remedies)
+        yield Finding(kind, "warning", message)
 
 
 def _sentence(fitted: FittedFlaw) -> str:
@@ -177,7 +173,8 @@ def _gains(fit: BayesFit) -> Iterator[Finding]:
                     f"%, most for {AXES[gains.max(axis=(1, 2)).argmax()]}, so the map's overall scale "
                     "is in doubt by as much. Look for a dead axis or a wrong unit, or calibrate the sensor."
                 )
-                yield Finding("axes", "fault" if gains.max() > _BROKEN_GAIN_PERCENT else "warning", message)
+                is_broken, remedies = gains.max() > _BROKEN_GAIN_PERCENT, strong_part_alone(fit.readings)
+                yield Finding("axes", "fault" if is_broken else "warning", message, (), tuple(remedies))
 
 
 def _excesses(fit: BayesFit) -> Iterator[Finding]:
@@ -187,8 +184,10 @@ def _excesses(fit: BayesFit) -> Iterator[Finding]:
                 f"{_sentence(one)} It is {one.excess:.0f} times what was expected, with log odds of "
                 f"{one.log_odds:.0f}."
             )
-            remedies = (Remedy("state how flawed the probe may be", tolerances=None),)
-            yield Finding("beyond-tolerance", "warning", message, (), remedies)
+            stating = Remedy("state how flawed the probe may be", tolerances=None)
+            yield Finding(
+                "beyond-tolerance", "warning", message, (), (*strong_part_alone(fit.readings), stating)
+            )
 
 
 def _cancelling(fit: BayesFit) -> Iterator[Finding]:
@@ -224,8 +223,8 @@ def _outliers(fit: BayesFit) -> Iterator[Finding]:
     if (outliers := int(fit.is_outlier.sum())) > max(
         _TOO_MANY_OUTLIERS * len(fit.readings), _ALLOWED_OUTLIERS
     ):
-        message = f"{outliers} of the {len(fit.readings)} readings fit no source-free field. {_CAUSES}"
-        yield Finding("not-source-free", "fault", message, remedies=_KEEP_TO_A_PART)
+        message = f"{outliers} of the {len(fit.readings)} readings fit no source-free field."
+        yield _misfit(fit, "not-source-free", message, _KEEP_TO_A_PART)
 
 
 def _source_inside(fit: BayesFit) -> Iterator[Finding]:
@@ -234,9 +233,9 @@ def _source_inside(fit: BayesFit) -> Iterator[Finding]:
     if isinstance(fit.inference, Inference) and (odds := inner_source_odds(fit.inference)) > _PROOF:
         message = (
             "The readings are explained far better by a source inside the volume than by any outside it "
-            f"(log odds {odds:.0f}), so the field between the points is unknown. {_CAUSES}"
+            f"(log odds {odds:.0f}), so the field between the points is unknown."
         )
-        yield Finding("not-source-free", "fault", message, remedies=_KEEP_TO_A_PART)
+        yield _misfit(fit, "not-source-free", message, _KEEP_TO_A_PART)
 
 
 def _unresolved(fit: BayesFit) -> Iterator[Finding]:
@@ -246,21 +245,21 @@ def _unresolved(fit: BayesFit) -> Iterator[Finding]:
     strength_uT = FieldScale.of(fit.inference.problem.values).strength * len(fit.channels) ** 0.5
     fitted = model.field(points)
     message = (
-        f"{_UNIFORM} A scatter of {field_text(test.rms_uT, digits=3)} "
-        "swamps the "
-        f"field's variation, which is about "
+        f"The map is no better than a uniform field. A scatter of {field_text(test.rms_uT, digits=3)} "
+        "swamps the field's variation, which is about "
         f"{field_text(rms_length(fitted - fitted.mean(axis=0)), digits=2)}. "
         "Either the readings are mostly noise, or the field changes faster than their spacing of "
         f"{size_text(fit.extent.spacing_mm)} mm. More points would help most around "
         f"{vector_text(test.worst_mm, digits=4)} mm."
     )
+    remedies = tuple(strong_part_alone(fit.readings))
     if test.trivial_uT > _NOT_UNIFORM * strength_uT:
-        yield Finding("unresolved", "fault", message)
+        yield Finding("unresolved", "fault", message, (), remedies)
     elif (
         fit.noise_uT > _FAR_BEYOND * fit.inference.noise.stated_variance**0.5
         and test.trivial_uT > 1e-3 * strength_uT
     ):
-        yield Finding("unresolved", "warning", message)
+        yield Finding("unresolved", "warning", message, (), remedies)
 
 
 def _too_detailed(fit: BayesFit) -> Iterator[Finding]:
@@ -269,7 +268,7 @@ def _too_detailed(fit: BayesFit) -> Iterator[Finding]:
             "The readings hold more detail than the map can follow. What is left counts as a noise of "
             f"{field_text(fit.noise_uT, digits=2)}. A map of one part would be more exact."
         )
-        yield Finding("unresolved", "warning", message, remedies=_KEEP_TO_A_PART)
+        yield Finding("unresolved", "warning", message, remedies=(_KEEP_TO_A_PART,))
 
 
 def _unsettled(fit: BayesFit) -> Iterator[Finding]:
@@ -285,7 +284,7 @@ def _unsettled(fit: BayesFit) -> Iterator[Finding]:
     elif MAGNITUDE in fit.channels:
         yield Finding("unresolved", "fault", message, (), (Remedy("state the direction", direction=None),))
     else:
-        yield Finding("unresolved", "fault", f"{message} {_CAUSES}")
+        yield _misfit(fit, "unresolved", message)
 
 
 def _flat(fit: BayesFit) -> Iterator[Finding]:
