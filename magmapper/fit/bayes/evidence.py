@@ -26,6 +26,8 @@ _LONGEST_STEP, _LONGEST_BOLD_STEP = 3.0, 5.0
 """In any log variance. Longer steps give up a whole layer before it has found its sources."""
 _FAR_OFF = 20.0
 """A χ² per value. From a greater one, the noise takes the excess at once."""
+_UNSETTLED, _MORE_STEPS = 3.0, 3
+"""A misfit per value that says nothing yet of noise or outliers, and so is worth so many times the steps."""
 _DAMPING, _TRIALS = 0.1, 3
 
 
@@ -53,12 +55,14 @@ class Objective:
         return Point(self.prior, hyperparameters, self.system.posterior(widths, noise, self.centre))
 
     def climb(self, point: "Point", steps: int, *, bold: bool = False) -> "Point":
-        """Take up to so many steps from `point`. `bold` ones suit rows that are plentiful."""
+        """Take about so many steps from `point`. `bold` ones suit rows that are plentiful."""
         longest = _LONGEST_BOLD_STEP if bold else _LONGEST_STEP
         damping, floor = _DAMPING, np.r_[self.prior.floor, np.log(self.least_noise)]
         if (excess := point.posterior.chi_square / self.system.count) > _FAR_OFF:
             point = self.at(point.hyperparameters, point.posterior.noise * excess / _FAR_OFF)
-        for _ in range(steps):
+        for taken in range(_MORE_STEPS * steps):
+            if taken >= steps and point.posterior.misfit < _UNSETTLED * self.system.count:
+                break
             values = np.r_[point.hyperparameters, np.log(point.posterior.noise)]
             slope, (average, mackay) = point.slope(), point.curvatures()
             is_moving, step = (values > floor + 1e-9) | (slope > 0), np.zeros(len(values))

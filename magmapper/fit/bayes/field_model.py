@@ -93,12 +93,19 @@ class FieldModel:
         terms = tuple(Term.of(basis, scales) for basis in bases)
         return cls(terms, tuple(scales), surroundings, surroundings.symmetry, np.zeros(6))
 
-    def with_layers(self, poles: int, level: float = 0.0, *, close: bool = False) -> "FieldModel":
-        """With about so many `poles`, whose log variance starts at `level` against the whole field's."""
+    def with_layers(
+        self, poles: int, level: float = 0.0, *, close: bool = False, power: float = 0.0
+    ) -> "FieldModel":
+        """With about so many `poles`, whose log variance starts at `level` against the whole field's.
+
+        That is two spacings deep. The variance changes as this `power` of the depth.
+        """
         around = self.surroundings
         terms = [Term.of(basis, self.scales) for basis in ([] if self.symmetry else endless_sources(around))]
         layers = around.layers(poles, np.random.default_rng(0), close=close)
-        terms += [Term.of(one.basis, self.scales, one).raised(-_FAINT) for one in layers]
+        for one in layers:
+            lean = power * np.log(one.depth_mm / around.spacing_mm / 2)
+            terms.append(Term.of(one.basis, self.scales, one).raised(lean - _FAINT))
         return replace(self, terms=(*self.terms, *(term.raised(_START + level) for term in terms)))
 
     @property

@@ -5,6 +5,7 @@ misses. While that gains, the meshes of the poles adapt. Many readings start wit
 """
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cache, partial
 
@@ -16,9 +17,9 @@ from magmapper.fit.bayes.flaw_sizes import Belief, Likelihood, Weighing
 from magmapper.fit.bayes.linearisation import SETTLED, Comparison, Estimate, Linearisation, Problem
 from magmapper.fit.bayes.noise import Noise, correlation_length
 from magmapper.fit.bayes.posterior import Rows, System
-from magmapper.fit.bayes.solution import Solution
+from magmapper.fit.bayes.solution import SHOWN, SLACK, Solution
 from magmapper.fit.flaws.catalogue import ByFlaw
-from magmapper.fit.flaws.flaw import Flaw
+from magmapper.fit.flaws.flaw import EXPECTED, Flaw
 from magmapper.physics.arrays import Array
 from magmapper.physics.fields.sums import combined
 from magmapper.physics.measurement.model import COMPONENTS, MAGNITUDE
@@ -31,6 +32,8 @@ _FIRST_NOISE, _LEAST_NOISE = 1e-3, 3e-8
 """Shares of the field's variation and strength: low, so that the field has the first claim, and where
 rounding sets in."""
 _STEPS, _MOST_ROUNDS, _LAST_ROUNDS, _ROUNDS_TO_GROW = 3, 13, 2, 3
+_FREE_ROUNDS = 2
+"""Before symmetric layers may join."""
 WORTH_WEIGHING, _WORTH_A_ROUND = 0.15, 0.04
 """In log evidence per value, which is the share by which the noise falls."""
 _CORRECTIONS = 4
@@ -108,6 +111,9 @@ class Inference(Solution):
         values = self.point.hyperparameters
         return float(values @ values + np.linalg.slogdet(self.point.curvatures()[0])[1]) / 2
 
+    def _shown_from(self, flaw: Flaw) -> float:
+        return SHOWN + SLACK * self.details * (flaw.log_odds < EXPECTED and self.model.poles > 0)
+
     @property
     def is_cramped(self) -> bool:
         """Whether the present mesh is too coarse for the detail that it shows."""
@@ -129,26 +135,28 @@ class Inference(Solution):
         """The degrees of freedom that the readings fix."""
         return float(self.point.posterior.resolved.sum())
 
-    @property
-    def prospect(self) -> float:
-        """The log evidence that it would reach if each round gained two thirds of the one before."""
-        return self.log_evidence + 2 * abs(self.gain) * self.point.posterior.system.count
+    def trusting(self) -> "Inference":
+        """After first rounds that take no reading for an outlier, since it may be that of a near source."""
+        factors = self.noise.factors
+        while self._rounds < _FREE_ROUNDS:
+            self._round()
+            self.noise = replace(self.noise, factors=factors)
+        return self
 
-    def find(self, most_details: float = np.inf, least_prospect: float = -np.inf) -> "Inference":
+    def find(self, most_details: float = np.inf) -> "Inference":
         """The rounds until the field gains little. It has the first claim, so they weigh no flaws."""
         with stage("Finding the sources"):
             while self._rounds < _MOST_ROUNDS - _LAST_ROUNDS and not self._is_ready:
                 symmetry = self.model.symmetry
                 self._round()
                 # Symmetric layers need a second round to take the detail off the free ones.
-                is_too_detailed = self.details > most_details and self.model.symmetry == symmetry
-                if is_too_detailed or self.prospect < least_prospect:
+                if self.details > most_details and self.model.symmetry == symmetry:
                     break
         return self
 
     def run(self) -> "Inference":
-        """All the rounds that are left."""
-        every, is_new = list(self.find().beliefs), False
+        """All the rounds that are left. One may lose what the last had gained, so the best is kept."""
+        every, is_new, weighed = list(self.find().beliefs), False, list[Inference]()
         with stage("Weighing the flaws"):
             while self._rounds < _MOST_ROUNDS + is_new and not (
                 self._rounds and self.has_more and self.is_saturated
@@ -157,9 +165,11 @@ class Inference(Solution):
                 weigh = self._rounds >= _MOST_ROUNDS - _LAST_ROUNDS or (self._is_ready and not is_new)
                 self._round(weigh=weigh)
                 is_new = bool(set(self.present) - set(before))
-                if weigh and not is_new and -WORTH_WEIGHING < self.gain < _WORTH_A_ROUND:
-                    break
-        return self.finish(every)
+                if weigh and not is_new:
+                    if -WORTH_WEIGHING < self.gain < _WORTH_A_ROUND:
+                        break
+                    weighed = [max([copy(self), *weighed], key=Solution.merit)]
+        return (max([self, *weighed], key=Solution.merit) if weighed else self).finish(every)
 
     @property
     def _cost(self) -> float:
@@ -180,10 +190,10 @@ class Inference(Solution):
     def _round(self, *, weigh: bool = False) -> None:
         if 0 < self._rounds <= _MOST_ROUNDS - _LAST_ROUNDS:
             self._remesh()
-        if self._rounds == 2:
+        if self._rounds == _FREE_ROUNDS:
             self.model = self.model.with_symmetric_layers(self._first_field)
         self.advance(list(self.beliefs) if weigh else self.present, weigh=weigh, may_shape=weigh)
-        self._rounds += 1 + (self._rounds > 2 and self._cost > _DEAR / 4)
+        self._rounds += 1 + (self._rounds > _FREE_ROUNDS and self._cost > _DEAR / 4)
 
     def follow(self, noise_uT: float = 0.0) -> "Inference":
         """The rounds of a patch, which weighs no flaws. They end early at the `noise_uT` of others."""
@@ -276,10 +286,12 @@ class Inference(Solution):
                 for _ in range(_ROUNDS_TO_GROW):
                     # What too few poles leave over must not pass for a flaw.
                     is_roomy = not self.is_cramped
-                    weigh = is_roomy and bool(flaws)
+                    weighs_all = is_roomy and bool(flaws)
+                    # One that a sample left in doubt is weighed again all the same.
+                    weigh = weighs_all or bool(flaws and set(self.present) - set(self.shown))
                     self._remesh()
-                    self.advance(flaws if weigh else self.open, weigh=weigh, may_shape=is_roomy)
-                    if weigh and not self.is_cramped:
+                    self.advance(flaws if weighs_all else self.open, weigh=weigh, may_shape=is_roomy)
+                    if weighs_all and not self.is_cramped:
                         flaws = []  # a sample this large shows any flaw that matters
                     if not (self.is_cramped or flaws) or self.is_saturated or self._cost > _DEAR:
                         break

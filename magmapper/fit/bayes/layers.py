@@ -24,6 +24,8 @@ from magmapper.physics.geometry.volumes import Volume
 
 _DEEPEST, _RATIO, _SHALLOWEST, _HIDDEN = 0.8, 1.7, 0.7, 0.3
 """In the body's reach; from each layer to the next; in spacings, at first and at the least."""
+_SMOOTH = 7.0
+"""In spacings. Few readings need a layer so deep, even if that is beyond the body's reach."""
 _FINEST, _FINEST_OF_SPACING = 0.3, 0.25
 """The least gap between poles, in depths and in spacings. The layer then passes for a continuous one to
 1e-4."""
@@ -81,7 +83,8 @@ class Surroundings:
         Dense readings allow more layers than so few poles can cover. `close` ones begin at the depth where
         their share makes a close mesh, and the shares fall as the depth rises.
         """
-        deepest_mm, shallowest_mm = _DEEPEST * self.body.reach_mm, _SHALLOWEST * self.spacing_mm
+        deepest_mm = max(_DEEPEST * self.body.reach_mm, _SMOOTH * self.spacing_mm)
+        shallowest_mm = _SHALLOWEST * self.spacing_mm
         count, layers = max(round(np.log(deepest_mm / shallowest_mm) / np.log(_RATIO)) + 1, 2), list[Layer]()
         depths_mm = (shallowest_mm * _RATIO ** np.arange(count)).tolist()
         for depth_mm in depths_mm:

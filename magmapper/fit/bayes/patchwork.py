@@ -18,7 +18,7 @@ from magmapper.fit.bayes.inference import FREER, WORTH_WEIGHING, Inference
 from magmapper.fit.bayes.linearisation import Comparison, Problem
 from magmapper.fit.bayes.noise import Noise
 from magmapper.fit.bayes.patch_size import Starter
-from magmapper.fit.bayes.solution import QUIET, Solution
+from magmapper.fit.bayes.solution import QUIET, SLACK, Solution
 from magmapper.fit.bayes.uncertainty import SAMPLING, ErrorModes, patch_modes
 from magmapper.fit.flaws.catalogue import ByFlaw
 from magmapper.physics.arrays import Array, as_triple, chunks, mixing
@@ -31,9 +31,6 @@ _PILOTS, _WEIGHINGS, _AT_ONCE, _FEW_COLUMNS = 4, 3, 8, 60
 _FIELD_MODES, _FLAW_MODES = 64, 32
 """A patch's errors, and those of each flaw, are mixed at random into so many. An error bar is then good to
 9 %."""
-_SLACK = 0.15
-"""Log evidence per degree of freedom, about as much as another mesh gains or loses. A patch has no symmetric
-layers, so its poles miss a regular magnet alike all along, and a false flaw could gain that much."""
 _PASSES, _WORTH_A_PASS = 3, 0.1
 """Over all the patches; and the χ² per value by which the flaws may still move after the last."""
 
@@ -155,7 +152,8 @@ class Patchwork(Solution):
             # What too few poles leave over must not pass for a flaw.
             heard = [cell for cell in pilots if not pilots[cell].is_saturated] or list(pilots)
             freer, before = self._joint(heard), set(self.present)
-            slack = _SLACK * sum(self._share(cell) * pilots[cell].details for cell in heard)
+            # With no symmetric layers, the poles miss a regular magnet alike all along.
+            slack = SLACK * sum(self._share(cell) * pilots[cell].details for cell in heard)
             weighing = Weighing(flaws, cache(partial(freer, 1)), freer(FREER), slack)
             self.beliefs = weighing.beliefs(self.beliefs)
             for pilot in pilots.values():

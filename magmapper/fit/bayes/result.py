@@ -27,8 +27,6 @@ _SLAB_GROWTH, _SLAB_ERROR = 3.0, 0.02
 """A slab ends where the error is both this many times that in its plane, and this share of the variation."""
 _THICKEST_SLAB = 0.5
 """As a share of the volume's middle half side."""
-_SHOWN = 8.0
-"""The log odds from which a flaw is reported. It is cautious, since no field's prior is quite right."""
 _MOST_TO_SIZE_BY, _IN_PLANE = 2000, 300
 """The readings at which to size a flaw, and the error in a plane."""
 
@@ -122,9 +120,7 @@ class BayesFit:
     def flaws(self) -> list[FittedFlaw]:
         """Those that the readings show."""
         problem, estimate, fitted = self.inference.problem, self.inference.estimate, []
-        shown = {
-            one: own for one, own in estimate.flaws.items() if self.inference.beliefs[one].log_odds > _SHOWN
-        }
+        shown = {flaw: estimate.flaws[flaw] for flaw in self.inference.shown}
         if not shown:
             return []
         some = problem.select(spread_sample(len(problem.readings), _MOST_TO_SIZE_BY))

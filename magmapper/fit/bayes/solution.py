@@ -12,6 +12,11 @@ from magmapper.physics.arrays import Array
 
 QUIET = 0.005
 """A noise above this share of the field's variation may be detail that the model has missed."""
+SHOWN = 8.0
+"""The log odds from which a flaw is reported. It is cautious, since no field's prior is quite right."""
+SLACK = 0.15
+"""Log evidence per degree of freedom, about as much as another mesh gains or loses. A false flaw can gain
+that much by taking up what the poles miss."""
 
 
 class Solution(ABC):
@@ -40,6 +45,19 @@ class Solution(ABC):
     def tuning_cost(self) -> float:
         """What the log evidence loses when the hyperparameters are integrated out, and not maximised."""
         return 0.0
+
+    @property
+    def shown(self) -> list[Flaw]:
+        """The flaws that are fitted, and sure enough to report."""
+        return [flaw for flaw in self.estimate.flaws if self.beliefs[flaw].log_odds > self._shown_from(flaw)]
+
+    def _shown_from(self, flaw: Flaw) -> float:
+        return SHOWN
+
+    def merit(self) -> float:
+        """The log evidence is that of the linear model. What the estimate truly misses counts as noise."""
+        unsettled = np.log1p(self.nonlinear_uT**2 / self.noise.variance) * self.problem.is_measured.sum() / 2
+        return float(self.log_evidence - self.tuning_cost - unsettled)
 
     @property
     def present(self) -> list[Flaw]:

@@ -34,16 +34,18 @@ from magmapper.progress import stage
 _LOW_ORDER, _ORDERS, _MOST_TERMS = 6, (11, 15), 800
 """Beside strong poles; and alone, a little above what the readings can fix, within so many for all the
 fields."""
-_VALUES, _ROUNDS = 900, 4
+_VALUES, _FEW_VALUES, _ROUNDS = 900, 500, 4
 _FAR = 1.5
 """The distance of far sources from the centre, in the volume's reach."""
-_MANY, _MOSTLY = 110, 0.75
+_MANY, _MUCH = 150, 0.5
 """Degrees of freedom, and their share of the values. Poles may follow so much detail with fewer."""
 _HOPELESS = 0.1
 """A share of the field's variation that harmonics leave unexplained."""
 _CLEARLY = 20.0
 """More log evidence than harmonics could still gain."""
-_FEW_POLES, _POLES_PER_VALUE, _FIRST_POLES = 80, 3, 800
+_FEW_POLES, _POLES_PER_VALUE, _FIRST_POLES, _PIECE_POLES = 80, 3, 800, 1050
+_DEEP_START = 8.0
+"""The power of the depth to which the layers' variances start in proportion, in a second fit."""
 _PATCH_ORDER, _PATCH_LEVEL = 4, 2.0
 _WORTH_PATCHES = 2500
 """With fewer values, one piece is quick whatever their detail."""
@@ -85,9 +87,10 @@ def infer(
                 break
     # A large noise may be the detail of near sources.
     is_far, found = _decay(smooth) < 1 / _FAR and smooth.is_quiet, list[Solution]()
-    if not is_far or (values <= FIRST_VALUES and smooth.details > min(_MANY, _MOSTLY * values)):
-        found += [near] if (near := _near(problem, extent, model(_LOW_ORDER), smooth, is_far)) else []
-        if near and not is_far:
+    if not is_far or (values <= FIRST_VALUES and smooth.details > min(_MANY, _MUCH * values)):
+        found += _near(problem, extent, model(_LOW_ORDER), smooth)
+        if not is_far:
+            near = _best(found)
             if values > _VALUES:
                 return near
             # What spoilt the quick fit may be a large flaw, and no detail at all.
@@ -98,19 +101,15 @@ def infer(
     noise_uT = smooth.noise.variance**0.5
     faint = smooth.model.with_layers(_FEW_POLES, 2 * np.log(noise_uT / smooth.variation))
     found.append(Inference(problem, faint, smooth.estimate, noise_uT).knowing(smooth).run())
-    return max(found, key=_merit) if len(found) > 1 else found[0]
+    return _best(found)
 
 
-def _merit(fit: Solution) -> float:
-    """The log evidence is that of the linear model. What the estimate truly misses counts as more noise."""
-    unsettled = np.log1p(fit.nonlinear_uT**2 / fit.noise.variance) * fit.problem.is_measured.sum() / 2
-    return float(fit.log_evidence - fit.tuning_cost - unsettled)
+def _best(fits: list[Solution]) -> Solution:
+    return max(fits, key=Solution.merit) if len(fits) > 1 else fits[0]
 
 
-def _near(
-    problem: Problem, extent: Extent, model: FieldModel, smooth: Inference, is_far: bool
-) -> Solution | None:
-    """From poles that could make all of the field, in one piece or in patches. None if harmonics will win."""
+def _near(problem: Problem, extent: Extent, model: FieldModel, smooth: Inference) -> list[Solution]:
+    """Fits from poles that could make all of the field, in one piece or in patches."""
     start = replace(smooth.estimate, flaws={})
     described, variation = model.bases[1:], FieldScale.of(problem.values).variation
 
@@ -132,13 +131,13 @@ def _near(
         return Inference(own, first.with_layers(poles(own, _FIRST_POLES), _PATCH_LEVEL, close=True), start)
 
     is_large = problem.values.size > FIRST_VALUES
-    first = model.with_layers(poles(problem, 1050), _PATCH_LEVEL * is_large, close=is_large)
+    first = model.with_layers(poles(problem, _PIECE_POLES), _PATCH_LEVEL * is_large, close=is_large)
     piece = Inference(problem, first, start)
-    if is_far and problem.values.size <= _VALUES:
-        # One shallow pole could take up an outlier for good, and the harmonics have shown which those are.
-        piece.noise = replace(piece.noise, factors=smooth.noise.factors)
-        if piece.find(least_prospect=smooth.log_evidence).prospect < smooth.log_evidence:
-            return None
+    if problem.values.size <= _FEW_VALUES:
+        # Shallow poles could take up an outlier or a flaw for good. Deep ones cannot, but may miss a source.
+        deep = Inference(problem, model.with_layers(poles(problem, _PIECE_POLES), power=_DEEP_START), start)
+        deep.noise = replace(deep.noise, factors=smooth.noise.factors)
+        return [piece.trusting().run(), deep.run()]
     whole = Partition.whole(problem.readings.positions_mm, len(problem.channels), extent)
     # |B| leaves each patch a direction of its own, and such vectors blend to a weaker one.
     can_blend = not np.array_equal(problem.channels, [MAGNITUDE])
@@ -154,8 +153,8 @@ def _near(
     ):
         misses = problem.compare(piece.estimate, np.zeros((*problem.values.shape, 3))).residuals
         if found := divided(whole, patch, piece, misses):
-            return Patchwork(problem, found[0], patch, found[1])
-    return piece.run()
+            return [Patchwork(problem, found[0], patch, found[1])]
+    return [piece.run()]
 
 
 def _decay(fit: Inference) -> float:
