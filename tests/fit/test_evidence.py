@@ -100,6 +100,17 @@ def test_the_evidence_finds_noise_and_prior_from_far_away():
     assert best.prior.widths(best.hyperparameters)[0] == pytest.approx(30, rel=0.15)
 
 
+def test_a_climb_does_not_end_while_the_misfit_is_far_from_the_noise():
+    rng = np.random.default_rng(0)
+    design = rng.normal(size=(300, 200))
+    objective = objective_of(
+        design,
+        design @ rng.normal(0, 6, 200) + rng.normal(size=300),
+        Prior.of(np.zeros(200), np.full(200, 4.0)),
+    )
+    assert objective.climb(objective.at(np.zeros(1), 1.0), 1).posterior.misfit < 3 * 300
+
+
 def test_a_flaws_bayes_factors_are_those_of_the_gaussian_written_out():
     rng = np.random.default_rng(3)
     flaw = FlawModel(Setup(cases.rig(0, 30).readings, cases.CUBE)).flaws[0]

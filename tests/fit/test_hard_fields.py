@@ -65,7 +65,7 @@ def test_a_flawed_probe_is_still_found_beside_a_near_magnet():
     truth = field_of(magpylib.misc.Dipole((0.02, -0.01, 0.15), moment=(0.3, 0.2, 0.5)))
     probe = Probe.random(mm.Tolerances(), np.random.default_rng(3))
     covers = []
-    for seed in range(3):  # one map's errors come from a few weights, so its cover scatters widely
+    for seed in range(8):  # one map's errors come mostly from one tilt, so its cover scatters widely
         values = np.random.default_rng(seed).normal(probe.read(truth, SURFACE), 0.03)
         field_map = mm.reconstruct(mm.Readings(SURFACE, values))
         np.testing.assert_allclose(field_map.instrument.probe.offsets_mm, probe.offsets_mm, atol=0.7)

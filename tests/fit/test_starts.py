@@ -1,35 +1,97 @@
-"""Which starts of the inference are run to their end."""
+"""Which starts and rounds of the inference are kept, and which of its flaws."""
 
 from dataclasses import replace
 
+import magpylib
+import numpy as np
 import pytest
 
 import magmapper as mm
-from magmapper.fit.bayes import start
+from magmapper.fit.bayes import inference
 from magmapper.fit.bayes.fitting import fit_bayes
+from magmapper.fit.bayes.flaw_sizes import Belief
 from magmapper.fit.bayes.inference import Inference
 from magmapper.fit.selecting import volume_of
+from tests.fit.test_hard_fields import CABLE, SURFACE, field_of
 from tests.harness import cases
 
 
-def test_poles_are_dropped_once_they_cannot_catch_up_with_harmonics(monkeypatch):
-    tried, finished = set(), set()
-    for name, seen in (("find", tried), ("run", finished)):
-        method = getattr(Inference, name)
-        monkeypatch.setattr(
-            Inference, name, lambda self, *, _m=method, _s=seen, **more: _s.add(self) or _m(self, **more)
-        )
+def magnet(*position_m):
+    return field_of(magpylib.misc.Dipole(position_m, moment=(0.3, 0.2, 0.5)))
+
+
+def fit_of(truth, points=SURFACE, seed=0, wild_uT=0.0):
+    values = np.random.default_rng(seed).normal(truth(points), 0.03)
+    values[7] += wild_uT
+    readings = mm.Readings(points, values)
+    return fit_bayes(readings, volume_of(readings))
+
+
+def error_uT(fit, truth):
+    points = fit.volume.even_points(300)
+    return np.sqrt(np.mean((fit.model().field(points) - truth(points)) ** 2))
+
+
+def test_a_smooth_field_with_readings_to_spare_has_one_start(monkeypatch):
+    finished, run = [], Inference.run
+    monkeypatch.setattr(Inference, "run", lambda self: finished.append(self) or run(self))
     case = cases.rig(0)
     assert case.error_uT(mm.reconstruct(case.readings).field) < 0.02
-    assert (len(tried), len(finished)) == (2, 1)
+    assert len(finished) == 1
+
+
+def test_among_few_readings_no_shallow_pole_takes_up_an_outlier():
+    fit = fit_of(truth := magnet(0.05, 0.1, 0.2), cases.paper_points(30), wild_uT=5.0)
+    assert list(np.flatnonzero(fit.is_outlier)) == [7] and error_uT(fit, truth) < 0.05
+
+
+def test_among_few_readings_a_near_magnet_is_no_outlier():
+    fit = fit_of(truth := magnet(0.04, 0.04, 0.14), cases.paper_points(30))
+    assert not fit.is_outlier.any() and error_uT(fit, truth) < 1.5
+
+
+def test_a_round_that_loses_evidence_is_taken_back(monkeypatch):
+    remesh, truth = Inference._remesh, magnet(0.02, -0.01, 0.15)
+
+    def lose_the_poles_once_weighed(self):
+        remesh(self)
+        if self.is_weighed:
+            self.model = replace(self.model, terms=self.model.terms[:1])
+
+    monkeypatch.setattr(Inference, "_remesh", lose_the_poles_once_weighed)
+    monkeypatch.setattr(inference, "_WORTH_A_ROUND", -np.inf)
+    assert error_uT(fit_of(truth), truth) < 0.1
+
+
+def test_an_unexpected_flaw_is_reported_only_if_it_gains_more_than_another_mesh_could():
+    fit = fit_of(CABLE).inference
+    flaws = {flaw.name: flaw for flaw in fit.beliefs if flaw.name in ("tilt", "sag")}
+    fit.estimate = replace(fit.estimate, flaws={flaw: np.ones(len(flaw.modes)) for flaw in flaws.values()})
+    for log_odds, shown in ((5, []), (12, ["tilt"]), (60, ["tilt", "sag"])):
+        fit.beliefs = {flaw: replace(belief, log_odds=log_odds) for flaw, belief in fit.beliefs.items()}
+        assert [flaw.name for flaw in fit.shown] == shown
+
+
+def test_a_flaw_that_a_sample_left_in_doubt_is_weighed_again_even_with_too_few_poles(monkeypatch):
+    finish = Inference.finish
+
+    def finish_with_a_false_sag(self, flaws):
+        sag = next(flaw for flaw in flaws if flaw.name == "sag")
+        self.beliefs[sag] = replace(Belief.beforehand(sag, True), log_odds=4.0)
+        monkeypatch.setattr(Inference, "is_cramped", True)
+        return finish(self, flaws)
+
+    monkeypatch.setattr(Inference, "finish", finish_with_a_false_sag)
+    points = np.random.default_rng(0).uniform(-80, 80, (2000, 3))
+    assert fit_of(magnet(0.1, 0.2, 0.6), points).inference.present == []
 
 
 def test_a_start_that_has_not_settled_loses_whatever_its_linear_model_promises():
     fit = fit_bayes((case := cases.rig(0, 30)).readings, volume_of(case.readings)).inference
-    settled = start._merit(fit)
+    settled = fit.merit()
     assert settled == pytest.approx(fit.log_evidence - fit.tuning_cost, abs=1)
     fit.estimate = replace(fit.estimate, coefficients=1.01 * fit.estimate.coefficients)
-    assert start._merit(fit) < settled - 200
+    assert fit.merit() < settled - 200
 
 
 def test_tolerances_of_the_wrong_type_are_refused_with_the_right_one():

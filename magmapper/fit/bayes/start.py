@@ -1,8 +1,9 @@
 """Where the inference starts: from a quick fit in harmonics alone.
 
 The evidence has many peaks. If that fit's spectrum falls as that of far sources does, the poles start few and
-faint. If not, they start with the whole field, and the harmonics keep only their low degrees.
-If that leaves a small job noisy, harmonics with large flaws are tried too, and the evidence chooses.
+faint. If not, they start with the whole field, and the harmonics keep only their low degrees. Few readings
+also start from deep poles alone. If poles leave a small job noisy, harmonics with large flaws are tried too,
+and the evidence chooses.
 """
 
 from collections.abc import Sequence
@@ -34,7 +35,7 @@ from magmapper.progress import stage
 _LOW_ORDER, _ORDERS, _MOST_TERMS = 6, (11, 15), 800
 """Beside strong poles; and alone, a little above what the readings can fix, within so many for all the
 fields."""
-_VALUES, _FEW_VALUES, _ROUNDS = 900, 500, 4
+_VALUES, _ROUNDS = 900, 4
 _FAR = 1.5
 """The distance of far sources from the centre, in the volume's reach."""
 _MANY, _MUCH = 150, 0.5
@@ -44,8 +45,8 @@ _HOPELESS = 0.1
 _CLEARLY = 20.0
 """More log evidence than harmonics could still gain."""
 _FEW_POLES, _POLES_PER_VALUE, _FIRST_POLES, _PIECE_POLES = 80, 3, 800, 1050
-_DEEP_START = 8.0
-"""The power of the depth to which the layers' variances start in proportion, in a second fit."""
+_FEW_VALUES, _DEEP_START = 500, 8.0
+"""With so few, the start matters and a second is cheap. Its variances grow as this power of the depth."""
 _PATCH_ORDER, _PATCH_LEVEL = 4, 2.0
 _WORTH_PATCHES = 2500
 """With fewer values, one piece is quick whatever their detail."""
