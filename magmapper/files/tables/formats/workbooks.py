@@ -30,7 +30,7 @@ def sheet_text(path: Path, name: str | None) -> str:
             fitting = [one for one in titles if name is None or one.casefold() == name.casefold()]
             texts = {one: _text(book.get_sheet_by_name(one, load_merged_cells=False)) for one in fitting}
     except (CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
-        raise InputError(f"{path} is damaged or not a workbook: {error}") from None
+        raise InputError(f"{path} is damaged, too large, or not a workbook: {error}") from None
     lines = {one: text.split("\n", MAX_TITLE_LINES)[:-1] for one, text in texts.items()}
     counts = {one: list(map(separator_of, own)).count("\t") for one, own in lines.items()}
     fitting = sorted(filter(counts.get, fitting), key=lambda one: -counts[one]) or fitting[:1]
