@@ -38,8 +38,8 @@ fields."""
 _VALUES, _ROUNDS = 900, 4
 _FAR = 1.5
 """The distance of far sources from the centre, in the volume's reach."""
-_MANY, _MUCH = 150, 0.5
-"""Degrees of freedom, and their share of the values. Poles may follow so much detail with fewer."""
+_MANY, _MUCH = 110, 0.5
+"""Degrees of freedom, or their share of few values. Poles may follow so much detail with fewer."""
 _HOPELESS = 0.1
 """A share of the field's variation that harmonics leave unexplained."""
 _CLEARLY = 20.0
@@ -88,7 +88,8 @@ def infer(
                 break
     # A large noise may be the detail of near sources.
     is_far, found = _decay(smooth) < 1 / _FAR and smooth.is_quiet, list[Solution]()
-    if not is_far or (values <= FIRST_VALUES and smooth.details > min(_MANY, _MUCH * values)):
+    many = _MUCH * values if values <= _FEW_VALUES else _MANY
+    if not is_far or (values <= FIRST_VALUES and smooth.details > many):
         found += _near(problem, extent, model(_LOW_ORDER), smooth)
         if not is_far:
             near = _best(found)
