@@ -86,6 +86,24 @@ def test_a_flaw_that_a_sample_left_in_doubt_is_weighed_again_even_with_too_few_p
     assert fit_of(magnet(0.1, 0.2, 0.6), points).inference.present == []
 
 
+def test_a_sample_is_settled_before_its_misses_say_anything_of_more_readings(monkeypatch):
+    finish, advance, redundancies = Inference.finish, Inference.advance, []
+
+    def finish_unsettled(self, flaws):
+        self.weights = 1.01 * self.weights
+        self.estimate = self.problem.estimate(self.weights)
+        monkeypatch.setattr(Inference, "advance", recording)
+        return finish(self, flaws)
+
+    def recording(self, flaws, **more):
+        redundancies.append(self.redundancy)
+        advance(self, flaws, **more)
+
+    monkeypatch.setattr(Inference, "finish", finish_unsettled)
+    fit_of(magnet(0.1, 0.2, 0.6), np.random.default_rng(0).uniform(-80, 80, (2000, 3)))
+    assert redundancies and max(redundancies) < 1.5
+
+
 def test_a_start_that_has_not_settled_loses_whatever_its_linear_model_promises():
     fit = fit_bayes((case := cases.rig(0, 30)).readings, volume_of(case.readings)).inference
     settled = fit.merit()

@@ -273,6 +273,7 @@ class Inference(Solution):
     def _extend(self, flaws: list[Flaw]) -> None:
         values = FIRST_VALUES
         while self.has_more:
+            self._settle()  # or its misses would pass for noise in the new readings
             values *= _GROWTH
             is_last = 2 * values > self._whole.values.size
             more = self._whole if is_last else self._whole.select(self._whole.sample(values))
