@@ -269,7 +269,7 @@ def test_workbook_with_two_tables_asks_which(tmp_path):
 
 def test_damaged_workbook_is_refused(tmp_path, saved):
     whole = workbook(tmp_path / "map.xlsx", data=[HEADER, *ROWS]).read_bytes()
-    with pytest.raises(InputError, match="or not a workbook"):
+    with pytest.raises(InputError, match="damaged, too large, or not a workbook"):
         read(saved(whole[:-200], "cut.xlsx"))
 
 
