@@ -27,11 +27,13 @@ class Prior:
         base: (weights,) log variances. −∞ fixes a weight at zero.
         loadings: (weights, hyperparameters).
         floor: (hyperparameters,) the least value that each may take.
+        blocks: Those on the diagonal of the loadings, if it was joined from several.
     """
 
     base: Array
     loadings: Array
     floor: Array
+    blocks: tuple[Array, ...] = ()
 
     @classmethod
     def of(cls, base: Array, *loadings: Array, floor: float = -np.inf) -> "Prior":
@@ -48,6 +50,7 @@ class Prior:
             np.concatenate([prior.base for prior in priors]),
             block_diag(*[prior.loadings for prior in priors]),
             np.concatenate([prior.floor for prior in priors]),
+            tuple(prior.loadings for prior in priors),
         )
 
     def widths(self, hyperparameters: Array) -> Array:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.linalg import block_diag
 from scipy.spatial.transform import Rotation
 from scipy.stats import multivariate_normal
 
@@ -13,6 +14,7 @@ from magmapper.fit.bayes.linearisation import Estimate, Problem
 from magmapper.fit.bayes.posterior import RowPosterior, Rows, Sums, WeightPosterior
 from magmapper.fit.flaws.catalogue import FlawModel
 from magmapper.fit.flaws.flaw import Flaw, Setup, at_least
+from magmapper.physics.block_diagonal import BlockDiagonal
 from magmapper.physics.fields.bases import Harmonics
 from magmapper.physics.fields.poles import PointSources
 from magmapper.physics.measurement.model import ALL_CHANNELS, COMPONENTS
@@ -36,7 +38,8 @@ def test_the_posterior_is_that_of_the_gaussian_written_out(form, held):
     design, data, centre = rng.normal(size=(12, 7)), rng.normal(size=12), rng.normal(size=7)
     free, others, noise = np.array([0, 1, 3, 4, 6]), np.array([2, 5]), 1.3
     widths = rng.uniform(0.5, 2, 7) * np.isin(range(7), free)
-    reach, left, columns = (design * widths)[:, free], data - design @ centre, rng.normal(size=(5, 2))
+    blocks = [rng.normal(size=shape) for shape in ((3, 2), (0, 1), (1, 2), (1, 0))]
+    reach, left, columns = (design * widths)[:, free], data - design @ centre, block_diag(*blocks)
     of_data = reach @ reach.T + noise * np.eye(12)
     gain = reach.T @ np.linalg.inv(of_data)
     covariance, rows = np.eye(5) - gain @ reach, Rows(design, data, 12)
@@ -49,7 +52,9 @@ def test_the_posterior_is_that_of_the_gaussian_written_out(form, held):
     np.testing.assert_allclose((posterior.mean - centre)[free], widths[free] * (gain @ left))
     np.testing.assert_allclose(posterior.resolved, 1 - covariance.diagonal())
     np.testing.assert_allclose(posterior.covariance_times(columns), covariance @ columns)
-    np.testing.assert_allclose(posterior.resolved_gram(columns), columns.T @ gain @ reach @ columns)
+    np.testing.assert_allclose(
+        posterior.resolved_gram(BlockDiagonal(blocks)), columns.T @ gain @ reach @ columns
+    )
     np.testing.assert_allclose(
         posterior.marginal(others), design.T[others] @ np.linalg.solve(of_data, design[:, others])
     )

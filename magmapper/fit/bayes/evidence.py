@@ -17,6 +17,7 @@ from scipy.linalg import block_diag
 
 from magmapper.fit.bayes.posterior import Posterior, System
 from magmapper.physics.arrays import Array
+from magmapper.physics.block_diagonal import BlockDiagonal
 from magmapper.physics.priors import Prior
 
 _NOISE_LEAN = 2.0
@@ -106,11 +107,13 @@ class Point:
         return float(self.posterior.log_evidence - self.hyperparameters @ self.hyperparameters / 2 + lean)
 
     @cached_property
-    def loadings(self) -> Array:
+    def loadings(self) -> BlockDiagonal:
         """Of the free weights."""
-        free = self.posterior.free
-        own = free[free < len(self.prior.base)]
-        return np.pad(self.prior.loadings[own], [(0, len(free) - len(own)), (0, 0)])
+        free, blocks = self.posterior.free, self.prior.blocks or (self.prior.loadings,)
+        ends = np.cumsum([len(block) for block in blocks])
+        *each, others = np.split(free, np.searchsorted(free, ends))
+        own = [block[rows - (end - len(block))] for block, rows, end in zip(blocks, each, ends, strict=True)]
+        return BlockDiagonal([*own, np.empty((len(others), 0))])
 
     @property
     def _spare(self) -> float:
@@ -119,22 +122,22 @@ class Point:
     def slope(self) -> Array:
         """By θ and then by log σ²."""
         fit = self.posterior
-        by_weights = (fit.standardised**2 - fit.resolved) @ self.loadings / 2 - self.hyperparameters
+        by_weights = self.loadings.after(fit.standardised**2 - fit.resolved) / 2 - self.hyperparameters
         return np.r_[by_weights, (fit.chi_square - self._spare) / 2 + _NOISE_LEAN]
 
     def bend(self, step: Array) -> Array:
         """The force that turns each Newton's step δ in a log variance into MacKay's, −log(1 − δ)."""
-        fit, changes = self.posterior, np.r_[self.loadings @ step[:-1], step[-1]]
+        fit, changes = self.posterior, np.r_[self.loadings.times(step[:-1]), step[-1]]
         more = -np.log1p(-np.minimum(changes, 1 - np.exp(-_LONGEST_STEP))) - changes
-        of_weights = (more[:-1] * (fit.standardised**2 + fit.resolved)) @ self.loadings
+        of_weights = self.loadings.after(more[:-1] * (fit.standardised**2 + fit.resolved))
         return np.r_[of_weights, more[-1] * (fit.chi_square + self._spare)] / 4
 
     def curvatures(self) -> tuple[Array, Array]:
         """The average information and MacKay's, each with the prior's."""
         fit, loadings = self.posterior, self.loadings
-        working, shrunk = fit.standardised[:, None] * loadings, fit.covariance_times(fit.standardised)
-        across, of_noise = shrunk @ working, max(fit.chi_square - fit.standardised @ shrunk, 0)
+        working, shrunk = loadings.scaled(fit.standardised), fit.covariance_times(fit.standardised)
+        across, of_noise = working.after(shrunk), max(fit.chi_square - fit.standardised @ shrunk, 0)
         average = np.block([[fit.resolved_gram(working), across[:, None]], [across, of_noise]]) / 2
-        scaled = loadings * np.sqrt(fit.standardised**2 + fit.resolved)[:, None]
-        mackay = block_diag(scaled.T @ scaled, fit.chi_square + self._spare) / 4
+        scaled = loadings.scaled(np.sqrt(fit.standardised**2 + fit.resolved))
+        mackay = block_diag(scaled.gram(), fit.chi_square + self._spare) / 4
         return average + np.eye(len(average)), mackay + np.eye(len(average))

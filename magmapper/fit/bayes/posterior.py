@@ -15,6 +15,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from magmapper.physics.arrays import Array, Indices, mixing
+from magmapper.physics.block_diagonal import BlockDiagonal
 from magmapper.physics.cores import threads_for
 from magmapper.progress import pulse
 
@@ -87,11 +88,10 @@ class Sums(System):
         self._origin, self.count, self._square = origin, count, 0.0
         self.gram, self._moment = np.zeros((len(origin), len(origin))), np.zeros(len(origin))
 
-    def add(self, rows: Rows) -> None:
-        """Count these in."""
+    def add(self, rows: System, weight: float = 1.0) -> None:
         square, moment = rows.misfit(self._origin)
-        self._square, self._moment = self._square + square, self._moment + moment
-        self.gram += rows.gram
+        self._square, self._moment = self._square + weight * square, self._moment + weight * moment
+        self.gram += weight * rows.gram
 
     def misfit(self, weights: Array) -> tuple[float, Array]:
         return _after(weights - self._origin, self._square, self._moment, self.gram)
@@ -132,7 +132,7 @@ class Posterior(ABC):
         """Σ columns."""
 
     @abstractmethod
-    def resolved_gram(self, columns: Array) -> Array:
+    def resolved_gram(self, columns: BlockDiagonal) -> Array:
         """columnsᵀ (I − Σ) columns."""
 
     @abstractmethod
@@ -186,9 +186,9 @@ class WeightPosterior(Posterior):
     def covariance_times(self, columns: Array) -> Array:
         return self.root.T @ (self.root @ columns)
 
-    def resolved_gram(self, columns: Array) -> Array:
-        left = self._rooted(columns)
-        return columns.T @ columns - left.T @ left
+    def resolved_gram(self, columns: BlockDiagonal) -> Array:
+        left = columns.after(self.root)
+        return columns.gram() - left.T @ left
 
     def leverage(self) -> Array:
         """From a few random draws of the error. Only where it is high does its own error matter."""
@@ -256,8 +256,8 @@ class RowPosterior(Posterior):
     def covariance_times(self, columns: Array) -> Array:
         return columns - self._seen @ (self._seen.T @ columns)
 
-    def resolved_gram(self, columns: Array) -> Array:
-        left = self._seen.T @ columns
+    def resolved_gram(self, columns: BlockDiagonal) -> Array:
+        left = columns.after(self._seen.T)
         return left.T @ left
 
     def leverage(self) -> Array:
