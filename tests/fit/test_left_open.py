@@ -13,7 +13,7 @@ from magmapper.fit.flaws.catalogue import FlawModel
 from magmapper.fit.flaws.flaw import Setup
 from magmapper.physics.arrays import nodes_of, rotation_matrix
 from magmapper.physics.fields.bases import Harmonics
-from magmapper.physics.fields.poles import PoleRings
+from magmapper.physics.fields.poles import PoleStrands
 from magmapper.physics.measurement.model import COMPONENTS
 from tests.harness import cases
 
@@ -65,7 +65,7 @@ def test_a_large_residual_comes_with_the_doubt_of_the_fit_there():
     assert not doubt[:60].any()
 
 
-def test_rings_of_poles_follow_the_conductors_of_a_toroid():
+def test_strands_of_poles_follow_the_conductors_of_a_toroid():
     radius, height, angle = nodes_of([[580, 600, 620], [-15, 0, 15], np.arange(200) * np.pi / 100]).T
     points = np.c_[radius * np.cos(angle) - 600, height, radius * np.sin(angle)]
     wires = [magpylib.current.Circle((-0.6, y, 0), diameter=1.3, current=1e3) for y in (-0.07, 0.06)]
@@ -75,7 +75,7 @@ def test_rings_of_poles_follow_the_conductors_of_a_toroid():
     volume = mm.Box((points.min(axis=0) + points.max(axis=0)) / 2, np.ptp(points, axis=0))
 
     around = Surroundings.of(Extent.of(mm.Readings(points, field)), volume)
-    rings = [basis for basis in endless_sources(around) if isinstance(basis, PoleRings)]
+    rings = [basis for basis in endless_sources(around) if isinstance(basis, PoleStrands)]
 
     design = np.concatenate([basis.fields(points) for basis in rings], axis=2).reshape(points.size, -1)
     left = field.ravel() - design @ np.linalg.lstsq(design, field.ravel(), 1e-6)[0]

@@ -1,6 +1,6 @@
 """Sources that run along a body or through it.
 
-Independent poles make a field that is the same all along a bore only at a high price in evidence. Without
+Independent poles make a field that changes slowly along a bore only at a high price in evidence. Without
 these sources, a flaw of the instrument would be the cheaper account of such a field.
 """
 
@@ -9,43 +9,45 @@ import numpy as np
 from magmapper.fit.bayes.layers import Surroundings
 from magmapper.physics.arrays import as_triple
 from magmapper.physics.fields.bases import Basis
-from magmapper.physics.fields.poles import PoleLines, PoleRings, StraightCurrent
-from magmapper.physics.fields.symmetry import Symmetry
-from magmapper.physics.geometry.bodies import Body, HollowBody
+from magmapper.physics.fields.poles import PoleLines, PoleStrands, StraightCurrent
+from magmapper.physics.geometry.bodies import HollowBody
+from magmapper.physics.geometry.spine import Spine
 
-_LONG, _LINE_DEPTHS, _LINES = 2.5, (1.5, 0.6), 32
-"""The length over width from which a body has lines of poles, their depths in half widths, and number."""
-_ANGLES = np.linspace(0, 2 * np.pi, _LINES, endpoint=False)
+_LONG, _THREAD = 2.5, 250.0
+"""Length over width. Strands begin at the first, and would have too many poles beyond the second."""
+_DEPTH, _STEP, _OVERHANG = 0.5, 0.5, 4.0
+"""Of a strand, in widths. Then, in depths: between its poles, and how far it passes the body's ends."""
+_STRANDS, _PROFILES = 28, 7
+"""Strands then lie about as close as their poles. They carry most of the field, so the ripple of a coarser
+mesh would outweigh the noise, and pass for a flaw."""
+_ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 _CIRCLE = np.c_[np.cos(_ANGLES), np.sin(_ANGLES)]
 
 
 def endless_sources(around: Surroundings) -> list[Basis]:
-    """Lines of poles along a long body or round a ring, and a current through the hole of a ring."""
-    if isinstance(body := around.body, HollowBody):
-        return _straight(body) + _through(body, around) + _round(body)
-    return _straight(body)
+    """Strands of poles along a long body, and a current through the hole of a ring."""
+    return _along(around) + (_through(around.body, around) if isinstance(around.body, HollowBody) else [])
 
 
-def _straight(body: Body) -> list[Basis]:
-    middle_mm, longest_mm = np.sort(body.half_size_mm)[1:]
-    if not longest_mm > _LONG * middle_mm > 0.01 * longest_mm:
+def _along(around: Surroundings) -> list[Basis]:
+    """Their profiles are the first terms of a cosine series, or of a Fourier series round a ring."""
+    spine = Spine.of(around.body)
+    depth_mm = max(_DEPTH * spine.width_mm, around.spacing_mm)
+    girdle = spine.girdle(depth_mm, _STRANDS)
+    if not _LONG < spine.length_mm / spine.width_mm < _THREAD or girdle[:, 0].min() < 0:
         return []
-    depths_mm, direction = (middle_mm * np.array(_LINE_DEPTHS)).tolist(), as_triple(body.axes[:, 2])
-    return [PoleLines(body.girdle(depth_mm, _LINES), depth_mm, (), direction) for depth_mm in depths_mm]
-
-
-def _round(body: Body) -> list[Basis]:
-    """Rings along a body that is itself a ring about one of the axes."""
-    axis = int(np.abs(body.axes[:, 0]).argmax())
-    turn = Symmetry((), axis, as_triple(body.center_mm))
-    section, plane = turn.folded(body.points), np.eye(3)[[(axis + 1) % 3, axis]]
-    middle = (section.min(axis=0) + section.max(axis=0)) / 2
-    half_mm, radius_mm = np.linalg.norm(section - middle, axis=1).max(), (middle - turn.through_mm) @ plane[0]
-    return [
-        PoleRings(middle + (half_mm + depth_mm) * _CIRCLE @ plane, depth_mm, (), axis, turn.through_mm)
-        for depth_mm in (half_mm * np.array(_LINE_DEPTHS)).tolist()
-        if half_mm + depth_mm < radius_mm
-    ]
+    first, last = spine.angles + _OVERHANG * depth_mm / spine.radius_mm * np.array([-1, 1])
+    span = min(last - first, 2 * np.pi)
+    count = int(np.ceil(span * girdle[:, 0].max() / (_STEP * depth_mm)))
+    shares = (np.arange(count) + 0.5) / count
+    if span < 2 * np.pi:
+        profiles = np.cos(np.pi * np.outer(shares, np.arange(_PROFILES)))
+    else:
+        terms = np.arange(2 * _PROFILES - 1)
+        profiles = np.cos(2 * np.pi * np.outer(shares, (terms + 1) // 2) + np.pi / 2 * (terms % 2))
+    # An even strand then makes 1 µT at its depth.
+    strength = span * spine.radius_mm / count / (2 * depth_mm)
+    return [PoleStrands(spine.swept(girdle, first + span * shares), strength * profiles, depth_mm)]
 
 
 def _through(body: HollowBody, around: Surroundings) -> list[Basis]:

@@ -12,13 +12,16 @@ of the poles change along the layer: its logarithm is a smooth random field, and
 the sources are.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from magmapper.physics.arrays import Array, Vector, thinned, unit_vectors
+from magmapper.physics.arrays import Array, Vector, chunks, thinned, unit_vectors
 from magmapper.physics.fields.bases import Basis
+from magmapper.physics.fields.sums import combined, combined_gradients
 from magmapper.physics.fields.symmetry import Mirror, Symmetry
 from magmapper.physics.priors import FieldScale, Prior
 
@@ -32,6 +35,7 @@ _GAPS_PER_BUMP = 2.0
 """A variance cannot change more quickly than the poles can show."""
 _MANY_SUMS = 32
 """With more, it is quicker to work out each pole's own field first."""
+_CACHED_VALUES = 100_000
 _NEAR_AXIS = 1e-3
 """Below this parameter, the difference of the elliptic integrals would be lost in rounding."""
 
@@ -198,6 +202,71 @@ class PoleLines(PoleLayer):
         across = np.eye(3) - np.outer(self.direction, self.direction)
         apart = (points @ across)[:, :, None] - across @ self.positions_mm.T
         return self.depth_mm * apart / np.sum(apart**2, axis=1, keepdims=True)
+
+
+@dataclass(frozen=True, eq=False)
+class PoleStrands(Basis):
+    """Rows of point poles at the (strands, nodes, 3) `positions_mm`, for a magnet that is long.
+
+    A member is one strand, whose strengths follow one of the (nodes, k) `profiles`. Those run from the
+    smoothest to the roughest, and the prior variance falls along them as a power that the data may change.
+    """
+
+    kind = "strands"
+    positions_mm: Array
+    profiles: Array
+    depth_mm: float
+
+    @property
+    def size(self) -> int:
+        return len(self.positions_mm) * self.profiles.shape[1]
+
+    @property
+    def length_mm(self) -> float:
+        return self.depth_mm
+
+    @cached_property
+    def _poles(self) -> PointSources:
+        return PointSources(self.positions_mm.reshape(-1, 3), self.depth_mm)
+
+    def _strengths(self, coefficients: Array) -> Array:
+        each = coefficients.reshape(len(self.positions_mm), self.profiles.shape[1], -1)
+        return (self.profiles @ each).reshape(self._poles.size, -1)
+
+    def fields(self, points: Array) -> Array:
+        return self.along(points[:, None], np.broadcast_to(np.eye(3), (len(points), 3, 3)))
+
+    def along(self, places: Array, directions: Array) -> Array:
+        members = np.empty((*directions.shape[:2], self.size))
+        for part in self._parts(len(places)):
+            each = self._poles.along(places[part], directions[part]).reshape(-1, len(self.profiles))
+            members[part] = (each @ self.profiles).reshape(members[part].shape)
+        return members
+
+    def combine(self, points: Array, coefficients: Array) -> Array:
+        if coefficients.shape[1] > _MANY_SUMS:
+            return super().combine(points, coefficients)
+        return combined([self._poles], points, self._strengths(coefficients))
+
+    def gradients(self, points: Array, coefficients: Array) -> Array:
+        return combined_gradients([self._poles], points, self._strengths(coefficients))
+
+    def _parts(self, count: int) -> Iterator[slice]:
+        return chunks(count, _CACHED_VALUES // self._poles.size + 1)
+
+    def prior(self, scale: FieldScale) -> Prior:
+        girdle = PoleLines(self.positions_mm[:, len(self.profiles) // 2], self.depth_mm).prior(scale)
+        count = self.profiles.shape[1]
+        fall = 2 * np.tile(np.log1p(np.arange(count)), len(self.positions_mm))
+        return Prior.of(np.repeat(girdle.base, count) - fall, np.repeat(girdle.loadings, count, axis=0), fall)
+
+    def to_dict(self) -> dict[str, Any]:
+        arrays = {"positions_mm": self.positions_mm.tolist(), "profiles": self.profiles.tolist()}
+        return arrays | {"depth_mm": self.depth_mm}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        return cls(np.array(stored["positions_mm"]), np.array(stored["profiles"]), stored["depth_mm"])
 
 
 @dataclass(frozen=True)

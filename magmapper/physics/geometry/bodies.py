@@ -39,13 +39,6 @@ class Body(ABC):
         starts = self.points[rng.integers(len(self.points), size=count)]
         return starts + 2 * depth_mm * unit_vectors(rng.normal(size=(count, 3)))
 
-    def girdle(self, depth_mm: float, count: int) -> Array:
-        """(count, 3) points round the middle, `depth_mm` outside the body's shadow along its long axis."""
-        angles = 2 * np.pi * np.arange(count) / count
-        normals = np.c_[np.cos(angles), np.sin(angles)] @ self.axes[:, :2].T
-        planes = normals / (((self.points - self.center_mm) @ normals.T).max(axis=0) + depth_mm)[:, None]
-        return self.center_mm + normals / (normals @ planes.T).max(axis=1, keepdims=True)
-
 
 class ConvexBody(Body):
     """The hull of points that do not lie in one plane.
