@@ -80,6 +80,16 @@ def test_a_plane_does_not_fix_the_height_of_the_element_that_reads_across_it():
     assert np.linalg.norm(errors_mm[4]) > 0.1
 
 
+def test_a_plane_leaves_the_errors_of_the_element_that_reads_across_it_in_the_error_bars():
+    plane = nodes_of([np.linspace(-20, 20, 9), np.zeros(1), np.linspace(-20, 20, 9)])
+    readings = read(STRAYS, plane, elements_mm=[(-0.3, 0, 0), (0.6, 0, 0), (-0.3, 0, 0)], noise_uT=0.03)
+    fit = fit_bayes(readings.with_context(tolerances=mm.Tolerances(0.01, 0.01, 0.7, 0)), volume_of(readings))
+    model, inside = fit.model(), 0.9 * plane
+    stds = np.linalg.norm(model.combine(inside, model.error_modes), axis=2)
+    assert np.abs(fit.instrument.probe.offsets_mm[1]).max() < 1e-9
+    assert 0.3 < rms(((model.field(inside) - field_uT(STRAYS, inside)) / stds)[:, 1]) < 1.5
+
+
 def test_no_pole_lies_within_reach_of_the_probes_elements():
     plane = nodes_of([np.linspace(-20, 20, 17), np.zeros(1), np.linspace(-20, 20, 17)])
     near = [magpylib.misc.Dipole((0, 0.004, 0), moment=(0, 1e-3, 0))]

@@ -17,7 +17,8 @@ from magmapper.fit.bayes.flaw_sizes import Belief, Likelihood, Weighing
 from magmapper.fit.bayes.linearisation import SETTLED, Comparison, Estimate, Linearisation, Problem
 from magmapper.fit.bayes.noise import Noise, correlation_length
 from magmapper.fit.bayes.posterior import Rows, System
-from magmapper.fit.bayes.solution import SHOWN, SLACK, Solution
+from magmapper.fit.bayes.solution import SHOWN, SLACK, Solution, best_of
+from magmapper.fit.bayes.turning import damped_weights
 from magmapper.fit.flaws.catalogue import ByFlaw
 from magmapper.fit.flaws.flaw import EXPECTED, Flaw
 from magmapper.physics.arrays import Array
@@ -168,8 +169,8 @@ class Inference(Solution):
                 if weigh and not is_new:
                     if -WORTH_WEIGHING < self.gain < _WORTH_A_ROUND:
                         break
-                    weighed = [max([copy(self), *weighed], key=Solution.merit)]
-        return (max([self, *weighed], key=Solution.merit) if weighed else self).finish(every)
+                    weighed.append(copy(self))
+        return best_of([self, *weighed]).finish(every)
 
     @property
     def _cost(self) -> float:
@@ -313,7 +314,9 @@ class Inference(Solution):
             self._weigh(linearisation.system, point)
             objective = self._objective(linearisation.system)
             point = objective.at(point.hyperparameters, point.posterior.noise)
-        self.weights, self.is_weighed = point.posterior.mean, self.is_weighed or weigh
+        noise_uT = (noise.variance * point.posterior.noise) ** 0.5
+        self.weights = damped_weights(problem, self.estimate, objective, point, noise_uT, self.variation)
+        self.is_weighed |= weigh
         self.point, self.model = point, model.with_hyperparameters(point.hyperparameters)
         self.estimate = problem.estimate(self.weights, self._held)
         shift = self.flaw_widths() * self._freedom * problem.joined(self._slopes)

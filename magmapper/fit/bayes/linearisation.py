@@ -204,11 +204,15 @@ class Problem:
     def tangent(self, estimate: Estimate, placement: Placement, mix: Array) -> Tangent:
         """`predict`, with the Jacobian by this problem's weights."""
         rows, slopes = self.predict(estimate, placement, mix)
-        seen = [basis.along(rows.places, rows.by_field) for basis in self.bases]
+        of_flaws = flaw_jacobian(self.flaws, rows, slopes, placement)
+        return Tangent(rows, self.design(rows.places, rows.by_field, mix, of_flaws), slopes)
+
+    def design(self, places: Array, directions: Array, mix: Array, *more: Array) -> Array:
+        """(n, c, weights): the field of each, as `Basis.along` gives it, and then any `more` columns."""
+        seen = [basis.along(places, directions) for basis in self.bases]
         if mix.shape[1] > 1 or (mix != 1).any():
             seen = [own * share[:, None, None] for share in mix.T for own in seen]
-        jacobian = np.concatenate([*seen, flaw_jacobian(self.flaws, rows, slopes, placement)], axis=2)
-        return Tangent(rows, jacobian, slopes)
+        return np.concatenate([*seen, *more], axis=2)
 
     def scaling_slopes(self, flaw: Flaw, leverage: Array) -> Array:
         """∂(½ log det K)/∂w through a flaw's scaling of the rows, whose (n, c) leverage is given.
@@ -223,7 +227,7 @@ class Problem:
         by_reading = np.einsum("nc,ncp->np", leverage, np.concatenate(each, axis=2))
         if not by_reading.any():
             return np.zeros(len(flaw.modes))
-        return np.tensordot(flaw.modes, flaw.regressor(Placement.of(self.readings)).T @ by_reading, 2)
+        return np.tensordot(flaw.linear_modes, flaw.regressor(Placement.of(self.readings)).T @ by_reading, 2)
 
     def parts(self, count: int, values: int = _BLOCK_VALUES) -> list[slice]:
         """Of `count` readings, each with about so many values in its Jacobian."""

@@ -1,6 +1,8 @@
 """What an inference has found, whether in one piece or in patches."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,6 +19,7 @@ SHOWN = 8.0
 SLACK = 0.15
 """Log evidence per degree of freedom, about as much as another mesh gains or loses. A false flaw can gain
 that much by taking up what the poles miss."""
+_Fit = TypeVar("_Fit", bound="Solution")
 
 
 class Solution(ABC):
@@ -86,3 +89,8 @@ class Solution(ABC):
         some = self.problem.sample(VALUES_TO_VERIFY)
         actual = self.problem.select(some).compare(self.estimate, self.seen.slopes[some]).residuals
         return float(np.sqrt(np.mean((actual - self.seen.residuals[some]) ** 2 / self.noise.factors[some])))
+
+
+def best_of(fits: Sequence[_Fit]) -> _Fit:
+    """The merit costs an evaluation of the field, so a lone fit is spared it."""
+    return max(fits, key=Solution.merit) if len(fits) > 1 else fits[0]

@@ -21,7 +21,7 @@ from magmapper.fit.bayes.layers import Surroundings
 from magmapper.fit.bayes.linearisation import Estimate, Problem
 from magmapper.fit.bayes.patch_size import divided
 from magmapper.fit.bayes.patchwork import Patchwork
-from magmapper.fit.bayes.solution import QUIET, Solution
+from magmapper.fit.bayes.solution import QUIET, Solution, best_of
 from magmapper.fit.extent import Extent
 from magmapper.physics.arrays import Array, Vector, as_triple, nodes_of, unit_vectors
 from magmapper.physics.fields.bases import Basis, Harmonics
@@ -92,7 +92,7 @@ def infer(
     if not is_far or (values <= FIRST_VALUES and smooth.details > many):
         found += _near(problem, extent, model(_LOW_ORDER), smooth)
         if not is_far:
-            near = _best(found)
+            near = best_of(found)
             if values > _VALUES:
                 return near
             # What spoilt the quick fit may be a large flaw, and no detail at all.
@@ -103,11 +103,7 @@ def infer(
     noise_uT = smooth.noise.variance**0.5
     faint = smooth.model.with_layers(_FEW_POLES, 2 * np.log(noise_uT / smooth.variation))
     found.append(Inference(problem, faint, smooth.estimate, noise_uT).knowing(smooth).run())
-    return _best(found)
-
-
-def _best(fits: list[Solution]) -> Solution:
-    return max(fits, key=Solution.merit) if len(fits) > 1 else fits[0]
+    return best_of(found)
 
 
 def _near(problem: Problem, extent: Extent, model: FieldModel, smooth: Inference) -> list[Solution]:

@@ -62,7 +62,9 @@ class FlawModel:
                 # The next term of the rotation's series, without which a tilt would also raise the gain.
                 turns = values.reshape(-1, 3, 3)
                 values = (turns + turns @ turns / 2).reshape(values.shape)
-            errors = None if error_modes is None else flaw.values(error_modes[flaw])
+            errors = (
+                None if error_modes is None else np.tensordot(flaw.linear_modes, error_modes[flaw], (0, 0))
+            )
             effects += _effects(flaw.name, flaw.part, flaw.regressor, values, errors)
         return Instrument(tuple(effects), self._delays_s)
 
@@ -76,7 +78,7 @@ def flaw_jacobian(flaws: Sequence[Flaw], rows: Rows, slopes: Array, placement: P
             each = [rows.sensitivity(part, slopes) for part in flaw.part.split("+")]
             sensitivities[flaw.part] = np.concatenate(each, axis=2)
         count, _, size = flaw.modes.shape
-        changes = flaw.regressor(placement) @ flaw.modes.transpose(1, 2, 0).reshape(-1, size * count)
+        changes = flaw.regressor(placement) @ flaw.linear_modes.transpose(1, 2, 0).reshape(-1, size * count)
         blocks.append(sensitivities[flaw.part] @ changes.reshape(-1, size, count))
     return np.concatenate(blocks, axis=2)
 

@@ -80,6 +80,7 @@ class Flaw:
         family: Flaws of one family tend to be present together or not at all.
         is_tolerated: Its size is stated, so it stays in the error bars even where the data does not show it.
         is_benign: The fit can correct all of it, so it calls for no warning.
+        slope_modes: Stand for the `modes` in the linear model, where part of those must not steer the fit.
     """
 
     name: str
@@ -94,6 +95,11 @@ class Flaw:
     family: str | None = None
     is_tolerated: bool = False
     is_benign: bool = True
+    slope_modes: Array | None = None
+
+    @property
+    def linear_modes(self) -> Array:
+        return self.modes if self.slope_modes is None else self.slope_modes
 
     def values(self, weights: Array) -> Array:
         """(k, part size, ...) from its (weights, ...)."""

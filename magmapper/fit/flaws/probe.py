@@ -22,7 +22,7 @@ from magmapper.fit.flaws.flaw import (
     of_any_size,
     zero_sums,
 )
-from magmapper.physics.arrays import Array, cross_matrix, spread_sample
+from magmapper.physics.arrays import Array, Mask, cross_matrix, spread_sample
 from magmapper.physics.geometry.outline import spread_of
 from magmapper.physics.measurement.model import MAGNITUDE
 from magmapper.physics.measurement.probe import Tolerances
@@ -35,7 +35,8 @@ _UNKNOWN_ELEMENT_OFFSET, _LARGEST_ELEMENT_OFFSET = 0.025, 0.2
 _OFFSET, _NONLINEARITY, _CROSS_TALK = 0.03, 3e-3, 3e-3
 """Typical shares of the field's strength, which the evidence may overrule. A probe's offset does not shrink
 with the field, and would pass for an absurd tilt if its prior started small."""
-_FOR_SHAPE = 3000
+_FOR_SHAPE, _SQUARE = 3000, 0.99
+"""Readings that show whether all lie in a plane, and the cosine from which that is one of the stage's."""
 _VISIBLE_TURN = 0.05
 """The variance that turning must give a unit vector for an error along it to show."""
 
@@ -119,25 +120,9 @@ def element_offset(setup: Setup) -> Iterator[Flaw]:
         return f"The sensing elements lie up to {size_text(largest)} mm from where they were taken to be."
 
     modes = np.concatenate([apart, together], dtype=float)
-    shape = np.ones((1, len(modes)))
-    if (hidden := _hidden_in_a_plane(setup)) is not None and (along := modes @ hidden).any():
-        modes, shape[0, 0] = np.linalg.svd(along[None])[2] @ modes, 0
-    prior = at_least(shape)
+    prior = at_least(len(modes))
     flaw = Flaw("element-offset", "elements", setup.each_probe, modes, prior, wording, "element-offset")
     yield from _tolerated(setup, "element_offset_mm", flaw)
-
-
-def _hidden_in_a_plane(setup: Setup) -> Array | None:
-    """(9,) the height of the element that reads across a plane, above those that read along it.
-
-    Maxwell's equations leave that component free, so only the field's prior could move this offset. It is not
-    fitted, but stays in the error bars.
-    """
-    readings = setup.readings
-    if setup.each_probe.count > 1 or readings.orientation is not None or readings.context.symmetry:
-        return None
-    across = spread_of(np.unique(readings.positions_mm[spread_sample(len(readings), _FOR_SHAPE)], axis=0))[0]
-    return np.kron(across[0] ** 2, across[0]) if len(across) == 1 else None
 
 
 def offset(setup: Setup) -> Iterator[Flaw]:
@@ -221,13 +206,35 @@ def _tolerated(setup: Setup, tolerance: str, unit_flaw: Flaw) -> Iterator[Flaw]:
     if tolerance == "element_offset_mm":
         sizes = np.minimum(sizes, _LARGEST_ELEMENT_OFFSET * setup.size_mm)
     modes = unit_flaw.modes.reshape(-1, len(sizes), 9) * sizes[:, None]
-    yield replace(
-        unit_flaw,
-        modes=modes,
-        log_odds=EXPECTED if stated.any() else DENIED,
-        family="probe",
-        is_tolerated=bool(stated.any()),
-    )
+    odds = EXPECTED if stated.any() else DENIED
+    flaw = replace(unit_flaw, modes=modes, log_odds=odds, family="probe", is_tolerated=bool(stated.any()))
+    yield flaw if (along := _axes_along_a_plane(setup)) is None else _seen_in_a_plane(flaw, along)
+
+
+def _axes_along_a_plane(setup: Setup) -> Mask | None:
+    """(3,), if one fixed probe reads all components in a plane of the stage, and no symmetry ties them."""
+    readings = setup.readings
+    is_plain = setup.is_measured.tolist() == [[True, True, True, False]]
+    if not is_plain or readings.orientation is not None or readings.context.symmetry:
+        return None
+    across = spread_of(np.unique(readings.positions_mm[spread_sample(len(readings), _FOR_SHAPE)], axis=0))[0]
+    return np.abs(across[0]) < _SQUARE if len(across) == 1 and np.abs(across).max() > _SQUARE else None
+
+
+def _seen_in_a_plane(flaw: Flaw, along: Mask) -> Flaw:
+    """Of Maxwell's equations, a plane shows only that the two components along it have no curl.
+
+    So any error is as good a field, if it is of the third element, or a gain or a place that the two share.
+    Only the field's prior could tell it apart. It gets no slope, and modes of its own in the error bars.
+    """
+    seen = flaw.modes.reshape(-1, 3, 3) * along[:, None]
+    if flaw.part == "elements":
+        seen -= along[:, None] * seen.sum(axis=1, keepdims=True) / 2
+    else:
+        seen -= np.diag(along) * np.trace(seen, axis1=1, axis2=2)[:, None, None] / 2
+    hidden = flaw.modes - (seen := seen.reshape(flaw.modes.shape))
+    prior = at_least(np.repeat([[1, 0]], len(seen), axis=1))
+    return replace(flaw, modes=np.r_[flaw.modes, hidden], slope_modes=np.r_[seen, hidden], prior=prior)
 
 
 def _turning_directions(setup: Setup) -> Array:
