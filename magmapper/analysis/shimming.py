@@ -221,7 +221,9 @@ def _linear_best(problem: ShimProblem) -> Shim:
             normal[np.ix_(is_free, is_free)], slope[is_free], (low - start)[is_free], (high - start)[is_free]
         )
     currents, left = np.clip(start + change, low, high), offset + design @ change
-    at_limit = is_free & (np.isclose(currents, low, atol=0) | np.isclose(currents, high, atol=0))
+    for limit in (low, high):  # so that rounding leaves none just short of it
+        currents = np.where(is_free & np.isclose(currents, limit, atol=0), limit, currents)
+    at_limit = is_free & ((currents == low) | (currents == high))
     moves = _moves(normal, np.einsum("drk,dr->dk", design, left), is_free & ~at_limit)
     currents_A = dict(fields.base_A) | dict(zip(names, currents.tolist(), strict=True)) | held
     errors = summed_up(np.where(is_open, np.nan, moves)).std
