@@ -156,21 +156,26 @@ class Inference(Solution):
         return self
 
     def run(self) -> "Inference":
-        """All the rounds that are left. One may lose what the last had gained, so the best is kept."""
-        every, is_new, weighed = list(self.find().beliefs), False, list[Inference]()
+        """All the rounds that are left.
+
+        One may lose what the last had gained. So the best weighing is kept, of those with no flaw that is
+        refuted in the end.
+        """
+        every, is_new, best = list(self.find().beliefs), False, dict[frozenset[Flaw], Inference]()
         with stage("Weighing the flaws"):
             while self._rounds < _MOST_ROUNDS + is_new and not (
                 self._rounds and self.has_more and self.is_saturated
             ):
-                before = self.present
+                before = frozenset(self.present)
                 weigh = self._rounds >= _MOST_ROUNDS - _LAST_ROUNDS or (self._is_ready and not is_new)
                 self._round(weigh=weigh)
-                is_new = bool(set(self.present) - set(before))
-                if weigh and not is_new:
-                    if -WORTH_WEIGHING < self.gain < _WORTH_A_ROUND:
+                is_new = not (flaws := frozenset(self.present)) <= before
+                if weigh:
+                    best[flaws] = best_of([copy(self), *([best[flaws]] if flaws in best else [])])
+                    if not is_new and -WORTH_WEIGHING < self.gain < _WORTH_A_ROUND:
                         break
-                    weighed.append(copy(self))
-        return best_of([self, *weighed]).finish(every)
+        kept = [fit for flaws, fit in best.items() if flaws <= set(self.present)]
+        return best_of(kept or [self]).finish(every)
 
     @property
     def _cost(self) -> float:
