@@ -63,6 +63,22 @@ def test_a_round_that_loses_evidence_is_taken_back(monkeypatch):
     assert error_uT(fit_of(truth), truth) < 0.1
 
 
+@pytest.mark.parametrize(("sag_in_rounds", "kept"), [({0}, 2), ({0, 1, 2}, 0)])
+def test_the_best_weighing_is_kept_unless_its_flaw_is_refuted(monkeypatch, sag_in_rounds, kept):
+    case = cases.rig(0)
+    fit, evidences = fit_bayes(case.readings, volume_of(case.readings)).inference, [900.0, 0.0, 100.0]
+    sag, done = next(flaw for flaw in fit.beliefs if flaw.name == "sag"), []
+
+    def scripted_round(self, *, weigh):
+        self.beliefs = self.beliefs | {sag: Belief.beforehand(sag, len(done) in sag_in_rounds)}
+        self.log_evidence, self.gain = evidences[len(done)], 0.1 * (len(done) < 2)
+        done.append(weigh)
+
+    monkeypatch.setattr(Inference, "_round", scripted_round)
+    fit._rounds = 11  # the last rounds, which all weigh
+    assert fit.run().log_evidence == evidences[kept] and done == [True] * 3
+
+
 def test_an_unexpected_flaw_is_reported_only_if_it_gains_more_than_another_mesh_could():
     fit = fit_of(CABLE).inference
     flaws = {flaw.name: flaw for flaw in fit.beliefs if flaw.name in ("tilt", "sag")}
