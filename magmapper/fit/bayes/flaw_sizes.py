@@ -20,7 +20,7 @@ from scipy.linalg import lapack
 from scipy.special import expit, logsumexp, softmax
 
 from magmapper.fit.bayes.posterior import Posterior, cholesky
-from magmapper.fit.flaws.flaw import CERTAIN, EXPECTED, Flaw
+from magmapper.fit.flaws.flaw import CERTAIN, Flaw
 from magmapper.physics.arrays import Array, Indices
 
 _UPPER = 0.9
@@ -159,12 +159,16 @@ class Weighing:
 
     A false flaw can make a field look likelier, as by making it smoother or more symmetric. So flaws are
     judged with a `freer` field, where only what no field could explain counts. The `plain` field may only
-    speak against a flaw of a stated size. One that nobody expects must gain more than the `slack`: the log
-    evidence that a better field might gain.
+    speak against a flaw of a stated size. A flaw must also gain more than its `slack`: the log evidence
+    that a better field might gain.
     """
 
     def __init__(
-        self, flaws: Sequence[Flaw], plain: Callable[[], Likelihood], freer: Likelihood, slack: float = 0.0
+        self,
+        flaws: Sequence[Flaw],
+        plain: Callable[[], Likelihood],
+        freer: Likelihood,
+        slack: Callable[[Flaw], float] = lambda _: 0.0,
     ) -> None:
         self._plain, self._freer, self._slack = plain, freer, slack
         ends = np.cumsum([len(flaw.modes) for flaw in flaws])
@@ -223,8 +227,7 @@ class Weighing:
             if flaw.is_tolerated and abs(flaw.log_odds) < CERTAIN and factors.max() > _REFUTED:
                 factors += np.minimum(given(self._plain()).log_factors(flaw)[:, :1] - factors[:, :1], 0)
             kinship = _KINSHIP * (2 * _has_kin(flaw, present) - 1) if flaw.family else 0
-            slack = self._slack * (flaw.log_odds < EXPECTED)
-            return Belief.of(flaw, factors, freer.unseen(flaw), flaw.log_odds + kinship, slack)
+            return Belief.of(flaw, factors, freer.unseen(flaw), flaw.log_odds + kinship, self._slack(flaw))
 
         return {flaw: belief(flaw) for flaw in flaws}
 

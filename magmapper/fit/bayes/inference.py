@@ -360,7 +360,13 @@ class Inference(Solution):
         problem, posterior = self.problem, point.posterior
         widths = np.r_[self.model.prior.widths(point.hyperparameters), 0 * self.flaw_widths()]
         freed = partial(self._freed, problem, system, widths, posterior.noise, posterior.mean)
-        self.beliefs = Weighing(problem.flaws, cache(partial(freed, 1)), freed(FREER)).beliefs(self.beliefs)
+        slack = SLACK * self.details
+        self.beliefs = Weighing(
+            problem.flaws,
+            cache(partial(freed, 1)),
+            freed(FREER),
+            lambda flaw: slack * self._is_unchecked(flaw),
+        ).beliefs(self.beliefs)
 
     def _freed(
         self, problem: Problem, system: System, widths: Array, noise: float, weights: Array, freedom: float

@@ -21,6 +21,7 @@ from magmapper.fit.bayes.patch_size import Starter
 from magmapper.fit.bayes.solution import QUIET, SLACK, Solution
 from magmapper.fit.bayes.uncertainty import SAMPLING, ErrorModes, patch_modes
 from magmapper.fit.flaws.catalogue import ByFlaw
+from magmapper.fit.flaws.flaw import EXPECTED, Flaw
 from magmapper.physics.arrays import Array, as_triple, chunks, mixing
 from magmapper.physics.cores import in_parallel
 from magmapper.physics.fields.windows import Windowed
@@ -154,7 +155,7 @@ class Patchwork(Solution):
             freer, before = self._joint(heard), set(self.present)
             # With no symmetric layers, the poles miss a regular magnet alike all along.
             slack = SLACK * sum(self._share(cell) * pilots[cell].details for cell in heard)
-            weighing = Weighing(flaws, cache(partial(freer, 1)), freer(FREER), slack)
+            weighing = Weighing(flaws, cache(partial(freer, 1)), freer(FREER), partial(self._slack, slack))
             self.beliefs = weighing.beliefs(self.beliefs)
             for pilot in pilots.values():
                 pilot.beliefs, pilot.is_weighed = self.beliefs, True
@@ -166,6 +167,9 @@ class Patchwork(Solution):
             in_parallel(Inference.follow, list(pilots.values()))
         self._noise_uT = float(np.median([pilot.noise.variance for pilot in pilots.values()])) ** 0.5
         return self._by_flaw(freer(FREER).solved(self.flaw_widths())[0])
+
+    def _slack(self, slack: float, flaw: Flaw) -> float:
+        return slack * (flaw.log_odds < EXPECTED or self._is_unchecked(flaw))
 
     def _by_flaw(self, weights: Array) -> ByFlaw:
         columns = replace(self.problem, bases=()).columns

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from math import comb, log
 from typing import TypeVar
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from magmapper.fit.bayes.flaw_sizes import Belief
 from magmapper.fit.bayes.linearisation import VALUES_TO_VERIFY, Comparison, Estimate, Problem
 from magmapper.fit.bayes.noise import Noise
-from magmapper.fit.flaws.flaw import Flaw
+from magmapper.fit.flaws.flaw import CERTAIN, Flaw
 from magmapper.physics.arrays import Array
 
 QUIET = 0.005
@@ -57,10 +58,18 @@ class Solution(ABC):
     def _shown_from(self, flaw: Flaw) -> float:
         return SHOWN
 
+    def _is_unchecked(self, flaw: Flaw) -> bool:
+        """Whether only the field's prior speaks for it: one component has no others to disagree with."""
+        return len(self.problem.channels) == 1 and flaw.log_odds < CERTAIN
+
     def merit(self) -> float:
-        """The log evidence is that of the linear model. What the estimate truly misses counts as noise."""
+        """The log evidence is that of the linear model, with its outliers given.
+
+        So what the estimate truly misses counts as noise, and the choice of the outliers has its price.
+        """
         unsettled = np.log1p(self.nonlinear_uT**2 / self.noise.variance) * self.problem.is_measured.sum() / 2
-        return float(self.log_evidence - self.tuning_cost - unsettled)
+        choices = comb(len(self.problem.readings), int(self.noise.is_outlier.sum()))
+        return float(self.log_evidence - self.tuning_cost - unsettled - log(choices))
 
     @property
     def present(self) -> list[Flaw]:

@@ -21,7 +21,7 @@ from magmapper.fit.bayes.layers import Surroundings
 from magmapper.fit.bayes.linearisation import Estimate, Problem
 from magmapper.fit.bayes.patch_size import divided
 from magmapper.fit.bayes.patchwork import Patchwork
-from magmapper.fit.bayes.solution import QUIET, Solution, best_of
+from magmapper.fit.bayes.solution import QUIET, SHOWN, SLACK, Solution, best_of
 from magmapper.fit.extent import Extent
 from magmapper.physics.arrays import Array, Vector, as_triple, nodes_of, unit_vectors
 from magmapper.physics.fields.bases import Basis, Harmonics
@@ -102,8 +102,12 @@ def infer(
                 return near
     noise_uT = smooth.noise.variance**0.5
     faint = smooth.model.with_layers(_FEW_POLES, 2 * np.log(noise_uT / smooth.variation))
-    found.append(Inference(problem, faint, smooth.estimate, noise_uT).knowing(smooth).run())
-    return best_of(found)
+    far = Inference(problem, faint, smooth.estimate, noise_uT).knowing(smooth).run()
+    # A flaw that gains little may stand in for detail that only poles can follow.
+    odds = [far.beliefs[flaw].log_odds for flaw in far.present if not flaw.family]
+    if not found and values <= FIRST_VALUES and min(odds, default=np.inf) < SHOWN + SLACK * far.details:
+        found += _near(problem, extent, model(_LOW_ORDER), smooth)
+    return best_of([*found, far])
 
 
 def _near(problem: Problem, extent: Extent, model: FieldModel, smooth: Inference) -> list[Solution]:
