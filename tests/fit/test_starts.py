@@ -9,7 +9,7 @@ import pytest
 import magmapper as mm
 from magmapper.fit.bayes import inference
 from magmapper.fit.bayes.fitting import fit_bayes
-from magmapper.fit.bayes.flaw_sizes import Belief
+from magmapper.fit.bayes.flaw_sizes import Belief, Weighing
 from magmapper.fit.bayes.inference import Inference
 from magmapper.fit.selecting import volume_of
 from tests.fit.test_hard_fields import CABLE, SURFACE, field_of
@@ -126,6 +126,29 @@ def test_a_start_that_has_not_settled_loses_whatever_its_linear_model_promises()
     assert settled == pytest.approx(fit.log_evidence - fit.tuning_cost, abs=1)
     fit.estimate = replace(fit.estimate, coefficients=1.01 * fit.estimate.coefficients)
     assert fit.merit() < settled - 200
+
+
+def test_a_start_pays_for_the_choice_of_its_outliers():
+    fit = fit_bayes((case := cases.rig(0, 30)).readings, volume_of(case.readings)).inference
+    clean, factors = fit.merit(), fit.noise.factors.copy()
+    factors[:2] = 1e9
+    fit.noise = replace(fit.noise, factors=factors)
+    assert clean - fit.merit() == pytest.approx(np.log(30 * 29 / 2), abs=0.5)
+
+
+@pytest.mark.parametrize("channels", [[2], [0, 1, 2]])
+def test_with_one_component_a_flaw_must_gain_more_than_another_mesh_could(monkeypatch, channels):
+    slacks, weigh = [], Weighing.beliefs
+
+    def recording(self, before):
+        slacks.extend(self._slack(flaw) for flaw in before if flaw.name == "drift")
+        return weigh(self, before)
+
+    monkeypatch.setattr(Weighing, "beliefs", recording)
+    values = np.where(np.isin(range(3), channels), magnet(0.1, 0.2, 0.6)(SURFACE), np.nan)
+    readings = mm.Readings(SURFACE, np.random.default_rng(0).normal(values, 0.03), t_s=np.arange(98.0))
+    fit_bayes(readings, volume_of(readings))
+    assert slacks and all((slack > 0) == (len(channels) == 1) for slack in slacks)
 
 
 def test_tolerances_of_the_wrong_type_are_refused_with_the_right_one():
