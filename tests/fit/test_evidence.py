@@ -208,12 +208,13 @@ def test_flaws_that_explain_one_misfit_do_not_count_it_twice():
     assert [one.name for one, belief in beliefs.items() if belief.widths.any()] == ["offset"]
 
 
-@pytest.mark.parametrize(("log_odds", "slack", "is_fitted"), [(-3, 0, True), (-3, 60, False), (0, 60, True)])
-def test_a_flaw_that_nobody_expects_must_gain_more_than_the_fields_slack(log_odds, slack, is_fitted):
-    flaw = Flaw("sag", "offset", None, np.ones((1, 1, 4)), at_least(1), log_odds=log_odds)
+@pytest.mark.parametrize(("slack", "is_fitted"), [(0, True), (60, False)])
+def test_a_flaw_must_gain_more_than_its_slack_to_be_fitted(slack, is_fitted):
+    flaw = Flaw("sag", "offset", None, np.ones((1, 1, 4)), at_least(1), log_odds=-3)
     seen = Likelihood(np.full((1, 1), 100.0), np.full(1, 100.0), np.zeros(1))
 
-    belief = Weighing([flaw], lambda: seen, seen, slack).beliefs({flaw: Belief.beforehand(flaw)})[flaw]
+    weighing = Weighing([flaw], lambda: seen, seen, lambda _: slack)
+    belief = weighing.beliefs({flaw: Belief.beforehand(flaw)})[flaw]
 
     assert belief.widths.any() == is_fitted
     assert belief.upper_widths.all()

@@ -2,8 +2,7 @@
 
 A step δ across the field raises |B| by δ² / 2|B|, which the linear model leaves out. The readings hardly
 restrain δ, so a coarse mesh can make it many times the field's variation, and later rounds do not undo that.
-Such a step is damped (Levenberg and Marquardt), by adding λ δ² / (2 |B| σ) to each reading's χ². The mean
-of δ is left free: it changes no shape, and it is how the fit finds the field's main direction.
+Such a step is damped (Levenberg and Marquardt), by adding λ δ² / (2 |B| σ) to each reading's χ².
 """
 
 from dataclasses import replace
@@ -21,7 +20,8 @@ from magmapper.physics.measurement.placement import Placement
 _DAMPINGS = (0.01, 0.3, 10.0)
 """λ. At 1, an error as large as the noise costs as much as such a residual."""
 _ALLOWED = 0.1
-"""The share of the field's variation that this error may reach. Smaller steps mend themselves."""
+"""The share of the field's variation by which that error may vary. Smaller steps are left free, since they
+are what finds the field across its main direction."""
 _VALUES = 1500
 
 
@@ -37,18 +37,16 @@ def damped_weights(
     rows = some.rows(start, placement, some.mix)
     along, of_flaws = rows.directions[:, -1], some.size - some.field_size
     across = np.eye(3) - along[:, :, None] * along[:, None]
-    twice = 2 * np.maximum(rows.strengths, noise_uT)
 
     def left_out_uT() -> float:
         fields = some.rows(some.estimate(weights), placement, some.mix).fields[:, -1]
-        turned = (across @ fields[:, :, None])[:, :, 0]
-        return float(np.sqrt(np.mean((np.sum((turned - turned.mean(axis=0)) ** 2, axis=1) / twice) ** 2)))
+        return float(np.std(np.linalg.norm(fields, axis=1) - np.vecdot(fields, along)))
 
     @cache
     def turns() -> Rows:
         """Whose squares are δ² / 2|B|."""
         design = some.design(rows.places[:, -1:], across, some.mix, np.zeros((*across.shape[:2], of_flaws)))
-        design = (design - design.mean(axis=0)) / np.sqrt(twice)[:, None, None]
+        design /= np.sqrt(2 * np.maximum(rows.strengths, noise_uT))[:, None, None]
         return Rows(design.reshape(-1, some.size), np.zeros(along.size), 0)
 
     for damping in _DAMPINGS:
