@@ -214,7 +214,7 @@ def test_a_flaw_must_gain_more_than_its_slack_to_be_fitted(slack, is_fitted):
     seen = Likelihood(np.full((1, 1), 100.0), np.full(1, 100.0), np.zeros(1))
 
     weighing = Weighing([flaw], lambda: seen, seen, lambda _: slack)
-    belief = weighing.beliefs({flaw: Belief.beforehand(flaw)})[flaw]
+    belief = weighing.beliefs({flaw: Belief.beforehand(flaw, False)})[flaw]
 
     assert belief.widths.any() == is_fitted
     assert belief.upper_widths.all()

@@ -75,9 +75,9 @@ class Belief:
         return cls(widths * (odds > _ADMITTED), np.maximum(np.maximum(upper, widths), least), odds)
 
     @classmethod
-    def beforehand(cls, flaw: Flaw, is_tried: bool = False) -> "Belief":
-        """A flaw that is as likely as not starts in the fit, at its typical size."""
-        typical = np.sqrt(np.mean(flaw.prior.shapes**2, axis=0)) * (is_tried or flaw.log_odds >= 0)
+    def beforehand(cls, flaw: Flaw, is_fitted: bool) -> "Belief":
+        """At its typical size, or absent."""
+        typical = np.sqrt(np.mean(flaw.prior.shapes**2, axis=0)) * is_fitted
         return cls(typical, np.maximum(typical, flaw.is_tolerated), flaw.log_odds)
 
 
@@ -182,6 +182,18 @@ class Weighing:
         certain = {flaw: belief for flaw, belief in kept.items() if flaw.log_odds >= CERTAIN}
         found = [self._search(certain), *([self._search(kept)] if len(kept) > len(certain) else [])]
         return dict(before) | max(found, key=self._log_odds)
+
+    def suspect(self, beliefs: Mapping[Flaw, Belief], flaws: Sequence[Flaw]) -> dict[Flaw, Belief]:
+        """The absent one of `flaws` that the plain field speaks for most, if any.
+
+        A field that has taken up a flaw has widened its prior to do so, and a freer one hides it wholly.
+        """
+        present = {flaw: beliefs[flaw] for flaw in self._columns if beliefs[flaw].widths.any()}
+        if not (absent := [flaw for flaw in flaws if flaw not in present]):
+            return {}
+        plain = Weighing(list(self._columns), self._plain, self._plain())._given(present, absent)
+        best = max(plain, key=lambda flaw: plain[flaw].log_odds)
+        return {best: plain[best]} if plain[best].widths.any() else {}
 
     def _search(self, start: Mapping[Flaw, Belief]) -> dict[Flaw, Belief]:
         """Each present flaw is revised given the rest, and then the best of the absent ones comes in."""

@@ -18,7 +18,6 @@ from magmapper.fit.bayes.linearisation import SETTLED, Comparison, Estimate, Lin
 from magmapper.fit.bayes.noise import Noise, correlation_length
 from magmapper.fit.bayes.posterior import Rows, System
 from magmapper.fit.bayes.solution import SHOWN, SLACK, Solution, best_of
-from magmapper.fit.bayes.turning import damped_weights
 from magmapper.fit.flaws.catalogue import ByFlaw
 from magmapper.fit.flaws.flaw import EXPECTED, Flaw
 from magmapper.physics.arrays import Array
@@ -32,7 +31,7 @@ FIRST_VALUES, _GROWTH = 4500, 4
 _FIRST_NOISE, _LEAST_NOISE = 1e-3, 3e-8
 """Shares of the field's variation and strength: low, so that the field has the first claim, and where
 rounding sets in."""
-_STEPS, _MOST_ROUNDS, _LAST_ROUNDS, _ROUNDS_TO_GROW = 3, 13, 2, 3
+_STEPS, _FINDING_ROUNDS, _MOST_ROUNDS, _ROUNDS_TO_GROW = 3, 11, 13, 3
 _FREE_ROUNDS = 2
 """Before symmetric layers may join."""
 WORTH_WEIGHING, _WORTH_A_ROUND = 0.15, 0.04
@@ -81,7 +80,8 @@ class Inference(Solution):
         self.variation, self._least_noise_uT = scale.variation, _LEAST_NOISE * scale.strength
         self.problem = whole.select(whole.sample(FIRST_VALUES))
         self.noise = Noise.white(self.problem, noise_uT or _FIRST_NOISE * self.variation)
-        self.beliefs = {flaw: Belief.beforehand(flaw) for flaw in whole.flaw_model.flaws}
+        self.beliefs = self.first_beliefs()
+        self._suspect: dict[Flaw, Belief] = {}
         self.log_evidence, self.gain = -np.inf, np.inf
         self._slopes: dict[Flaw, Array] = {}
         """Of ½ log det K, for each degree of freedom of the field."""
@@ -147,7 +147,7 @@ class Inference(Solution):
     def find(self, most_details: float = np.inf) -> "Inference":
         """The rounds until the field gains little. It has the first claim, so they weigh no flaws."""
         with stage("Finding the sources"):
-            while self._rounds < _MOST_ROUNDS - _LAST_ROUNDS and not self._is_ready:
+            while self._rounds < _FINDING_ROUNDS and not self._is_ready:
                 symmetry = self.model.symmetry
                 self._round()
                 # Symmetric layers need a second round to take the detail off the free ones.
@@ -159,20 +159,24 @@ class Inference(Solution):
         """All the rounds that are left.
 
         One may lose what the last had gained. So the best weighing is kept, of those with no flaw that is
-        refuted in the end.
+        refuted in the end. One suspect flaw gets rounds in which the field can give it up.
         """
         every, is_new, best = list(self.find().beliefs), False, dict[frozenset[Flaw], Inference]()
+        may_try = True
         with stage("Weighing the flaws"):
             while self._rounds < _MOST_ROUNDS + is_new and not (
                 self._rounds and self.has_more and self.is_saturated
             ):
                 before = frozenset(self.present)
-                weigh = self._rounds >= _MOST_ROUNDS - _LAST_ROUNDS or (self._is_ready and not is_new)
+                weigh = self._rounds >= _FINDING_ROUNDS or (self._is_ready and not is_new)
                 self._round(weigh=weigh)
                 is_new = not (flaws := frozenset(self.present)) <= before
                 if weigh:
                     best[flaws] = best_of([copy(self), *([best[flaws]] if flaws in best else [])])
-                    if not is_new and -WORTH_WEIGHING < self.gain < _WORTH_A_ROUND:
+                    if self._suspect and may_try and not is_new and self._rounds < _FINDING_ROUNDS:
+                        self.beliefs, is_new, may_try = self.beliefs | self._suspect, True, False
+                        self._round()
+                    elif not is_new and -WORTH_WEIGHING < self.gain < _WORTH_A_ROUND:
                         break
         kept = [fit for flaws, fit in best.items() if flaws <= set(self.present)]
         return best_of(kept or [self]).finish(every)
@@ -194,7 +198,7 @@ class Inference(Solution):
         return abs(self.gain) < WORTH_WEIGHING and not is_cramped
 
     def _round(self, *, weigh: bool = False) -> None:
-        if 0 < self._rounds <= _MOST_ROUNDS - _LAST_ROUNDS:
+        if 0 < self._rounds <= _FINDING_ROUNDS:
             self._remesh()
         if self._rounds == _FREE_ROUNDS:
             self.model = self.model.with_symmetric_layers(self._first_field)
@@ -319,9 +323,7 @@ class Inference(Solution):
             self._weigh(linearisation.system, point)
             objective = self._objective(linearisation.system)
             point = objective.at(point.hyperparameters, point.posterior.noise)
-        noise_uT = (noise.variance * point.posterior.noise) ** 0.5
-        self.weights = damped_weights(problem, self.estimate, objective, point, noise_uT, self.variation)
-        self.is_weighed |= weigh
+        self.weights, self.is_weighed = point.posterior.mean, self.is_weighed or weigh
         self.point, self.model = point, model.with_hyperparameters(point.hyperparameters)
         self.estimate = problem.estimate(self.weights, self._held)
         shift = self.flaw_widths() * self._freedom * problem.joined(self._slopes)
@@ -361,12 +363,14 @@ class Inference(Solution):
         widths = np.r_[self.model.prior.widths(point.hyperparameters), 0 * self.flaw_widths()]
         freed = partial(self._freed, problem, system, widths, posterior.noise, posterior.mean)
         slack = SLACK * self.details
-        self.beliefs = Weighing(
+        weighing = Weighing(
             problem.flaws,
             cache(partial(freed, 1)),
             freed(FREER),
             lambda flaw: slack * self._is_unchecked(flaw),
-        ).beliefs(self.beliefs)
+        )
+        self.beliefs = weighing.beliefs(self.beliefs)
+        self._suspect = weighing.suspect(self.beliefs, list(filter(self._is_unchecked, problem.flaws)))
 
     def _freed(
         self, problem: Problem, system: System, widths: Array, noise: float, weights: Array, freedom: float

@@ -204,15 +204,11 @@ class Problem:
     def tangent(self, estimate: Estimate, placement: Placement, mix: Array) -> Tangent:
         """`predict`, with the Jacobian by this problem's weights."""
         rows, slopes = self.predict(estimate, placement, mix)
-        of_flaws = flaw_jacobian(self.flaws, rows, slopes, placement)
-        return Tangent(rows, self.design(rows.places, rows.by_field, mix, of_flaws), slopes)
-
-    def design(self, places: Array, directions: Array, mix: Array, *more: Array) -> Array:
-        """(n, c, weights): the field of each, as `Basis.along` gives it, and then any `more` columns."""
-        seen = [basis.along(places, directions) for basis in self.bases]
+        seen = [basis.along(rows.places, rows.by_field) for basis in self.bases]
         if mix.shape[1] > 1 or (mix != 1).any():
             seen = [own * share[:, None, None] for share in mix.T for own in seen]
-        return np.concatenate([*seen, *more], axis=2)
+        jacobian = np.concatenate([*seen, flaw_jacobian(self.flaws, rows, slopes, placement)], axis=2)
+        return Tangent(rows, jacobian, slopes)
 
     def scaling_slopes(self, flaw: Flaw, leverage: Array) -> Array:
         """∂(½ log det K)/∂w through a flaw's scaling of the rows, whose (n, c) leverage is given.

@@ -13,7 +13,7 @@ from functools import cache, partial
 import numpy as np
 
 from magmapper.fit.bayes.cells import Cell, Partition
-from magmapper.fit.bayes.flaw_sizes import Belief, Likelihood, Weighing
+from magmapper.fit.bayes.flaw_sizes import Likelihood, Weighing
 from magmapper.fit.bayes.inference import FREER, WORTH_WEIGHING, Inference
 from magmapper.fit.bayes.linearisation import Comparison, Problem
 from magmapper.fit.bayes.noise import Noise
@@ -70,8 +70,8 @@ class Patchwork(Solution):
         self._partition, self._start, self._fitted = partition, start, fitted
         self.variation = FieldScale.of(whole.values).variation
         self._noise_uT = 0.0
-        self.beliefs = {flaw: Belief.beforehand(flaw) for flaw in whole.flaw_model.flaws}
         self.problem = replace(whole, flaws=whole.flaw_model.flaws)
+        self.beliefs = self.first_beliefs()
         with stage("Weighing the flaws"):
             self._known = self._weigh()
         self.problem = replace(whole, flaws=tuple(self.open))

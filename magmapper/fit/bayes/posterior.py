@@ -88,10 +88,10 @@ class Sums(System):
         self._origin, self.count, self._square = origin, count, 0.0
         self.gram, self._moment = np.zeros((len(origin), len(origin))), np.zeros(len(origin))
 
-    def add(self, rows: System, weight: float = 1.0) -> None:
+    def add(self, rows: System) -> None:
         square, moment = rows.misfit(self._origin)
-        self._square, self._moment = self._square + weight * square, self._moment + weight * moment
-        self.gram += weight * rows.gram
+        self._square, self._moment = self._square + square, self._moment + moment
+        self.gram += rows.gram
 
     def misfit(self, weights: Array) -> tuple[float, Array]:
         return _after(weights - self._origin, self._square, self._moment, self.gram)

@@ -10,7 +10,7 @@ import numpy as np
 from magmapper.fit.bayes.flaw_sizes import Belief
 from magmapper.fit.bayes.linearisation import VALUES_TO_VERIFY, Comparison, Estimate, Problem
 from magmapper.fit.bayes.noise import Noise
-from magmapper.fit.flaws.flaw import CERTAIN, Flaw
+from magmapper.fit.flaws.flaw import CERTAIN, EXPECTED, Flaw
 from magmapper.physics.arrays import Array
 
 QUIET = 0.005
@@ -61,6 +61,13 @@ class Solution(ABC):
     def _is_unchecked(self, flaw: Flaw) -> bool:
         """Whether only the field's prior speaks for it: one component has no others to disagree with."""
         return len(self.problem.channels) == 1 and flaw.log_odds < CERTAIN
+
+    def first_beliefs(self) -> dict[Flaw, Belief]:
+        """A flaw that is as likely as not starts in the fit, unless it could keep part of the field."""
+        return {
+            flaw: Belief.beforehand(flaw, flaw.log_odds >= EXPECTED and not self._is_unchecked(flaw))
+            for flaw in self.problem.flaw_model.flaws
+        }
 
     def merit(self) -> float:
         """The log evidence is that of the linear model, with its outliers given.

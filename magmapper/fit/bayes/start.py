@@ -28,6 +28,7 @@ from magmapper.physics.fields.bases import Basis, Harmonics
 from magmapper.physics.fields.sums import combined
 from magmapper.physics.geometry.volumes import Volume
 from magmapper.physics.measurement.model import MAGNITUDE
+from magmapper.physics.measurement.placement import Placement
 from magmapper.physics.priors import FieldScale
 from magmapper.physics.readings import Readings
 from magmapper.progress import stage
@@ -38,6 +39,9 @@ fields."""
 _VALUES, _ROUNDS = 900, 4
 _FAR = 1.5
 """The distance of far sources from the centre, in the volume's reach."""
+_ENCLOSED, _PAIRS = 10.0, 60
+"""An error is greatest on the boundary. So if it grows this much between pairs of readings, these leave a
+gap, such as a tube's end, and harmonics are free to put a source in it."""
 _MANY, _MUCH = 110, 0.5
 """Degrees of freedom, or their share of few values. Poles may follow so much detail with fewer."""
 _HOPELESS = 0.1
@@ -75,7 +79,7 @@ def infer(
         _first_estimate(some, model(_LOW_ORDER), volume, direction),
         QUIET * FieldScale.of(some.values).variation,
     )
-    smooth.beliefs = {flaw: Belief.beforehand(flaw, bool(flaw.family)) for flaw in smooth.beliefs}
+    smooth.beliefs |= {flaw: Belief.beforehand(flaw, True) for flaw in smooth.beliefs if flaw.family}
     with stage("Fitting harmonics"):
         smooth.advance([])  # what a flaw does depends on the field
         for _ in range(_ROUNDS):
@@ -87,16 +91,17 @@ def infer(
             ):
                 break
     # A large noise may be the detail of near sources.
-    is_far, found = _decay(smooth) < 1 / _FAR and smooth.is_quiet, list[Solution]()
+    is_far = _decay(smooth) < 1 / _FAR and smooth.is_quiet and _error_growth(smooth) < _ENCLOSED
+    found = list[Solution]()
     many = _MUCH * values if values <= _FEW_VALUES else _MANY
     if not is_far or (values <= FIRST_VALUES and smooth.details > many):
         found += _near(problem, extent, model(_LOW_ORDER), smooth)
         if not is_far:
             near = best_of(found)
-            if values > _VALUES:
+            if values > _VALUES or near.is_quiet:
                 return near
             # What spoilt the quick fit may be a large flaw, and no detail at all.
-            for _ in range(0 if near.is_quiet else 2 * _ROUNDS):
+            for _ in range(2 * _ROUNDS):
                 smooth.advance(list(smooth.beliefs), weigh=True)
             if near.log_evidence > smooth.log_evidence + _CLEARLY:
                 return near
@@ -168,6 +173,20 @@ def _decay(fit: Inference) -> float:
     power = np.bincount(harmonics.degrees.astype(int), power)[2 : _ORDERS[0]]
     # Pairs of degrees, since symmetry can empty every other one.
     return float((power[-2:].sum() / power[:2].sum()) ** (0.5 / (len(power) - 2)))
+
+
+def _error_growth(fit: Inference) -> float:
+    """The median error of what the probe would read halfway between two readings, over that at one."""
+    problem = fit.problem
+    one, other = np.random.default_rng(0).integers(len(problem.readings), size=(2, _PAIRS))
+    some = problem.select(one)
+    halfway_mm = (some.readings.positions_mm + problem.readings.positions_mm[other]) / 2
+
+    def error(readings: Readings) -> float:
+        jacobian = some.tangent(fit.estimate, Placement.of(readings), some.mix).jacobian
+        return float(np.median(fit.point.posterior.variances(jacobian[some.is_measured]))) ** 0.5
+
+    return error(replace(some.readings, positions_mm=halfway_mm)) / error(some.readings)
 
 
 def _first_estimate(
