@@ -91,17 +91,17 @@ def infer(
             ):
                 break
     # A large noise may be the detail of near sources.
-    is_far = _decay(smooth) < 1 / _FAR and smooth.is_quiet and _error_growth(smooth) < _ENCLOSED
-    found = list[Solution]()
+    is_open, found = _error_growth(smooth) > _ENCLOSED, list[Solution]()
+    is_far = _decay(smooth) < 1 / _FAR and smooth.is_quiet and not is_open
     many = _MUCH * values if values <= _FEW_VALUES else _MANY
     if not is_far or (values <= FIRST_VALUES and smooth.details > many):
         found += _near(problem, extent, model(_LOW_ORDER), smooth)
         if not is_far:
             near = best_of(found)
-            if values > _VALUES or near.is_quiet:
+            if values > _VALUES or (is_open and near.is_quiet):
                 return near
             # What spoilt the quick fit may be a large flaw, and no detail at all.
-            for _ in range(2 * _ROUNDS):
+            for _ in range(0 if near.is_quiet else 2 * _ROUNDS):
                 smooth.advance(list(smooth.beliefs), weigh=True)
             if near.log_evidence > smooth.log_evidence + _CLEARLY:
                 return near
@@ -176,7 +176,7 @@ def _decay(fit: Inference) -> float:
 
 
 def _error_growth(fit: Inference) -> float:
-    """The median error of what the probe would read halfway between two readings, over that at one."""
+    """The rms error of what the probe would read halfway between two readings, over that at one."""
     problem = fit.problem
     one, other = np.random.default_rng(0).integers(len(problem.readings), size=(2, _PAIRS))
     some = problem.select(one)
@@ -184,7 +184,7 @@ def _error_growth(fit: Inference) -> float:
 
     def error(readings: Readings) -> float:
         jacobian = some.tangent(fit.estimate, Placement.of(readings), some.mix).jacobian
-        return float(np.median(fit.point.posterior.variances(jacobian[some.is_measured]))) ** 0.5
+        return float(fit.point.posterior.variances(jacobian[some.is_measured]).mean()) ** 0.5
 
     return error(replace(some.readings, positions_mm=halfway_mm)) / error(some.readings)
 
