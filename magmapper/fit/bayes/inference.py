@@ -172,7 +172,8 @@ class Inference(Solution):
                 self._round(weigh=weigh)
                 is_new = not (flaws := frozenset(self.present)) <= before
                 if weigh:
-                    best[flaws] = best_of([copy(self), *([best[flaws]] if flaws in best else [])])
+                    (own := copy(self))._settle(allowed=1.0)  # or a long step would count against it
+                    best[flaws] = best_of([own, *([best[flaws]] if flaws in best else [])])
                     if self._suspect and may_try and not is_new and self._rounds < _FINDING_ROUNDS:
                         self.beliefs, is_new, may_try = self.beliefs | self._suspect, True, False
                         self._round()
@@ -259,14 +260,14 @@ class Inference(Solution):
         centre = np.r_[self.weights[: problem.field_size], problem.joined(self.estimate.flaws)]
         return partial(self._freed, problem, system, widths, 1.0, centre)
 
-    def _settle(self) -> None:
-        """Make the estimate truly leave the residuals that the linear model promised.
+    def _settle(self, allowed: float = SETTLED) -> None:
+        """Make the estimate truly leave the promised residuals, if it misses by this share of the noise.
 
         A step that turns the field by α raises |B| by the share α² / 2, and one that tilts the probe errs as
         much. The readings may hardly restrain such steps, so further rounds would only take new ones. Instead
         the least change takes the error out (the second-order correction: Nocedal and Wright, section 15.6).
         """
-        if self.nonlinear_uT < SETTLED * self.noise.variance**0.5:
+        if self.nonlinear_uT < allowed * self.noise.variance**0.5:
             return
         some = self.problem.sample(FIRST_VALUES)
         promised, sigmas = self.problem.select(some).less(self.seen.residuals[some]), self.noise.sigmas
