@@ -43,10 +43,12 @@ _OUTLIER_SIGMAS = 6.0
 """In standard errors."""
 _LEAST_GAIN = 30.0
 """In χ². Noise alone gives one of the many places tried about 15."""
+_SETTLED = 0.1
+"""A step that gains less in χ² moves the dipoles by a third of their errors."""
 _GAIN_CHANGE = 0.01
 """By how much the gain, or the whole field, may differ between two maps."""
-_FAINTEST_MODE = 1e-3
-"""Of the noise. A shared error below this changes no weight by a millionth."""
+_FAINTEST_MODE = 0.5
+"""Of the noise. Shared errors below this are many, and widen no error bar by more than 12 %."""
 _UNEXPLAINED, _LEAST_MISFIT = 2.0, 0.01
 """χ² per degree of freedom. It can be far below 1, since a map takes part of a near source for noise."""
 
@@ -250,6 +252,15 @@ def _data(field_map: FieldMap, minus: FieldMap | None) -> _Rows:
     return rows._replace(values_uT=rows.values_uT - known, noise_uT=noise, modes_uT=errors)
 
 
+class _Linear(NamedTuple):
+    """The fit of dipoles at fixed places. `span` has orthonormal columns that span those of the `design`."""
+
+    design: Array
+    span: Array
+    moments: Array
+    left: Array
+
+
 class _DipoleFit:
     """Least squares in units of the errors, with the background projected out."""
 
@@ -263,6 +274,7 @@ class _DipoleFit:
         self.count = float(len(rows.points) - np.sum(sizes**2 / (1 + sizes**2)))
         """Of the values, less those that the shared errors take up."""
         self._backgrounds: dict[int, Array] = {}
+        self._last: tuple[tuple[int, bytes], _Linear] | None = None
         self._trial_squares: dict[int, Array] = {}
         self._tree, self._reach_mm = KDTree(rows.points), _REACH * self._volume.half_size_mm.max()
         rng = np.random.default_rng(0)
@@ -295,7 +307,7 @@ class _DipoleFit:
 
     def misfit(self, order: int, places: Array) -> float:
         """χ²."""
-        return float(np.sum(self._left(order, places) ** 2))
+        return float(np.sum(self._at(order, places).left ** 2))
 
     def score(self, order: int, places: Array) -> float:
         """Schwarz's criterion, for noise of unknown size."""
@@ -309,17 +321,12 @@ class _DipoleFit:
 
     def solved(self, order: int, places: Array) -> tuple[Array, Array, float]:
         """The moments, the covariance of all places and then all moments, and χ² per degree of freedom."""
-        design = self._design(order, places)
-        moments = np.linalg.lstsq(design, self._values)[0]
+        design, _, moments, _ = self._at(order, places)
         jacobian = np.c_[self._moves(order, places, moments), design]
         freedom = self.count - self._background(order).shape[1] - jacobian.shape[1]
         misfit, sizes = self.misfit(order, places) / max(freedom, 1), np.linalg.norm(jacobian, axis=0)
         inverse = np.linalg.pinv(jacobian / sizes) / sizes[:, None]
-        return (
-            np.asarray(moments, float).reshape(-1, 3),
-            max(misfit, _LEAST_MISFIT) * inverse @ inverse.T,
-            misfit,
-        )
+        return moments.reshape(-1, 3), max(misfit, _LEAST_MISFIT) * inverse @ inverse.T, misfit
 
     def _with_one_more(self, order: int, places: Array) -> Array:
         from scipy.optimize import least_squares
@@ -328,18 +335,17 @@ class _DipoleFit:
         if order not in self._trial_squares:
             sums = self._trial_sums(self._background(order))
             self._trial_squares[order] = self._trial_squares[0] - sums @ sums.mT
-        sums = self._trial_sums(
-            np.c_[self._left(order, places), np.linalg.qr(self._design(order, places))[0]]
-        )
+        fit = self._at(order, places)
+        sums = self._trial_sums(np.c_[fit.left, fit.span])
         pulls, squares = sums[..., :1], self._trial_squares[order] - sums[..., 1:] @ sums[..., 1:].mT
         gains = pulls.mT @ np.linalg.pinv(squares, hermitian=True) @ pulls
         start = np.r_[places.ravel(), self._trials[gains.argmax()]]
         found = least_squares(
-            lambda flat: self._left(order, flat.reshape(-1, 3)),
+            lambda flat: self._at(order, flat.reshape(-1, 3)).left,
             start,
             lambda flat: self._slopes(order, flat.reshape(-1, 3)),
             x_scale=self._reach_mm,
-            ftol=1e-5,
+            ftol=_SETTLED / self.count,
             max_nfev=40,
         )
         return found.x.reshape(-1, 3)
@@ -363,10 +369,7 @@ class _DipoleFit:
     def _beyond_background(self, order: int, whitened: Array) -> Array:
         return whitened - (background := self._background(order)) @ (background.T @ whitened)
 
-    def _design(self, order: int, places: Array) -> Array:
-        return self._beyond_background(order, self._whitened(self._rows.of_dipoles(places)))
-
-    def _moves(self, order: int, places: Array, moments: np.ndarray) -> Array:
+    def _moves(self, order: int, places: Array, moments: Array) -> Array:
         """(n, 3 k): how the values change for each mm that a dipole moves along an axis."""
         step_mm = 1e-6 * self._reach_mm
         stepped = places[:, None] + step_mm * np.eye(4, 3)
@@ -376,11 +379,20 @@ class _DipoleFit:
         return self._beyond_background(order, self._whitened(changes))
 
     def _slopes(self, order: int, places: Array) -> Array:
-        """Of `_left`, as the moments follow the places (Kaufman, BIT 15, 49)."""
-        design = self._design(order, places)
-        moves = self._moves(order, places, np.linalg.lstsq(design, self._values)[0])
-        return design @ np.linalg.lstsq(design, moves)[0] - moves
+        """Of what is left, as the moments follow the places (Kaufman, BIT 15, 49)."""
+        fit = self._at(order, places)
+        moves = self._moves(order, places, fit.moments)
+        return fit.span @ (fit.span.T @ moves) - moves
 
-    def _left(self, order: int, places: Array) -> Array:
-        design, values = self._design(order, places), self._beyond_background(order, self._values)
-        return (values - design @ np.linalg.lstsq(design, values)[0])[:, 0]
+    def _at(self, order: int, places: Array) -> _Linear:
+        """The last is kept, since the optimiser asks for the misfit and the slopes at the same places."""
+        if self._last is None or self._last[0] != (order, places.tobytes()):
+            design, values = (
+                self._beyond_background(order, one)
+                for one in (self._whitened(self._rows.of_dipoles(places)), self._values)
+            )
+            span, triangle = np.linalg.qr(design)
+            moments = np.linalg.lstsq(triangle, span.T @ values)[0].astype(float)
+            fit = _Linear(design, span, moments, (values - design @ moments)[:, 0])
+            self._last = (order, places.tobytes()), fit
+        return self._last[1]

@@ -95,11 +95,14 @@ def dipole_field(points: Array, position_mm: Vector, moment_Am2: Vector) -> Arra
 
 def dipole_fields(positions_mm: Array, moments_Am2: Array, points: Array) -> Array:
     """(k, n, 3) in µT, at (n, 3) points, of k dipoles. The moments are (k, 1, 3), or one for each point."""
-    away = points - positions_mm[:, None]
-    squares = np.vecdot(away, away)[..., None]
-    return (3 * np.vecdot(away, moments_Am2)[..., None] / squares * away - moments_Am2) * (
-        MU0_OVER_4PI / (squares * np.sqrt(squares))
-    )
+    # With the components first, each operation runs along the points, which is at least twice as quick.
+    away = np.ascontiguousarray(points.T)[:, None] - positions_mm.T[:, :, None]
+    moments = np.moveaxis(np.broadcast_to(moments_Am2, (*away.shape[1:], 3)), -1, 0)
+    inverse = 1 / np.einsum("ikn,ikn->kn", away, away)
+    away *= 3 * inverse * np.einsum("ikn,ikn->kn", away, moments)
+    away -= moments
+    away *= MU0_OVER_4PI * inverse * np.sqrt(inverse)
+    return np.moveaxis(away, 0, -1)
 
 
 def _circle(points: Array, radius: float) -> Array:
