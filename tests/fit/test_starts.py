@@ -11,7 +11,9 @@ from magmapper.fit.bayes import inference
 from magmapper.fit.bayes.fitting import fit_bayes
 from magmapper.fit.bayes.flaw_sizes import Belief, Weighing
 from magmapper.fit.bayes.inference import Inference
+from magmapper.fit.bayes.noise import neighbour_correlation
 from magmapper.fit.selecting import volume_of
+from magmapper.physics.arrays import unit_vectors
 from tests.fit.test_hard_fields import CABLE, SURFACE, field_of
 from tests.harness import cases
 
@@ -38,6 +40,27 @@ def test_a_smooth_field_with_readings_to_spare_has_one_start(monkeypatch):
     case = cases.rig(0)
     assert case.error_uT(mm.reconstruct(case.readings).field) < 0.02
     assert len(finished) == 1
+
+
+def test_a_faint_ripple_among_many_readings_is_not_left_as_noise():
+    """The 28 magnets of a Halbach ring show only at a degree that no quick fit reaches."""
+    ring = magpylib.Collection(magpylib.misc.Dipole((0.1, 0.2, 0.6), moment=(0, 0, 300)))
+    for turn in np.linspace(0, 2 * np.pi, 28, endpoint=False):
+        place_m = 0.16 * np.cos(turn), 0.16 * np.sin(turn), 0
+        ring.add(magpylib.misc.Dipole(place_m, moment=(np.cos(2 * turn), np.sin(2 * turn), 0)))
+    points, truth = 90 * unit_vectors(np.random.default_rng(1).normal(size=(1400, 3))), field_of(ring)
+    fit = fit_of(lambda at: truth(at) * [1, np.nan, np.nan], points)
+    assert fit.noise_uT == pytest.approx(0.03, rel=0.1)
+    assert np.std((fit.model().field(points) - truth(points))[:, 0]) < 0.015
+
+
+def test_only_residuals_that_neighbours_share_are_correlated():
+    rng = np.random.default_rng(0)
+    points, noise = rng.uniform(0, 1, (4000, 3)), rng.normal(size=(4000, 2))
+    assert abs(neighbour_correlation(noise, points)) < 0.04
+    assert abs(neighbour_correlation(np.r_[noise, noise], np.r_[points, points])) < 0.04
+    ripple = np.sqrt(2) * np.sin(2 * np.pi * points[:, :2])
+    assert neighbour_correlation(noise + ripple, points) == pytest.approx(0.5, abs=0.05)
 
 
 def test_among_few_readings_no_shallow_pole_takes_up_an_outlier():

@@ -205,3 +205,14 @@ def correlation_length(residuals: Array) -> float:
     covariances = np.fft.irfft(np.sum(np.abs(np.fft.rfft(residuals, 2 * count, axis=0)) ** 2, axis=1))[:count]
     clear = covariances[1:] / (covariances[0] or 1) - 2 / np.sqrt(residuals.size)
     return float(1 + 2 * clear[np.logical_and.accumulate(clear > 0)].sum())
+
+
+def neighbour_correlation(residuals: Array, positions_mm: Array) -> float:
+    """Of (n, c) residuals with those of the nearest reading (Moran's I, Biometrika 37, 17).
+
+    Noise has none, but detail that a fit has missed is shared. The readings at one position count as one.
+    """
+    places, first = np.unique(positions_mm, axis=0, return_index=True)
+    own = residuals[first]
+    nearest = KDTree(places).query(places, [min(2, len(places))])[1][:, 0]
+    return float(np.sum(own * own[nearest]) / (np.sum(own**2) or 1))

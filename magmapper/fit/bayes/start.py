@@ -19,6 +19,7 @@ from magmapper.fit.bayes.flaw_sizes import Belief
 from magmapper.fit.bayes.inference import FIRST_VALUES, MOST_DETAILS, WORTH_WEIGHING, Inference
 from magmapper.fit.bayes.layers import Surroundings
 from magmapper.fit.bayes.linearisation import Estimate, Problem
+from magmapper.fit.bayes.noise import neighbour_correlation
 from magmapper.fit.bayes.patch_size import divided
 from magmapper.fit.bayes.patchwork import Patchwork
 from magmapper.fit.bayes.solution import QUIET, SHOWN, SLACK, Solution, best_of
@@ -44,6 +45,8 @@ _ENCLOSED, _PAIRS = 10.0, 60
 gap, such as a tube's end, and harmonics are free to put a source in it."""
 _MANY, _MUCH = 110, 0.5
 """Degrees of freedom, or their share of few values. Poles may follow so much detail with fewer."""
+_SIGNIFICANT = 4.0
+"""In the scatter that noise gives a correlation. Pairs that count twice make that up to √2 times larger."""
 _HOPELESS = 0.1
 """A share of the field's variation that harmonics leave unexplained."""
 _CLEARLY = 20.0
@@ -92,27 +95,34 @@ def infer(
                 break
     # A large noise may be the detail of near sources.
     is_open, found = _error_growth(smooth) > _ENCLOSED, list[Solution]()
-    is_far = _decay(smooth) < 1 / _FAR and smooth.is_quiet and not is_open
-    many = _MUCH * values if values <= _FEW_VALUES else _MANY
-    if not is_far or (values <= FIRST_VALUES and smooth.details > many):
-        found += _near(problem, extent, model(_LOW_ORDER), smooth)
-        if not is_far:
-            near = best_of(found)
-            if values > _VALUES or (is_open and near.is_quiet):
-                return near
-            # What spoilt the quick fit may be a large flaw, and no detail at all.
-            for _ in range(0 if near.is_quiet else 2 * _ROUNDS):
-                smooth.advance(list(smooth.beliefs), weigh=True)
-            if near.log_evidence > smooth.log_evidence + _CLEARLY:
-                return near
+    if is_open or _decay(smooth) >= 1 / _FAR or not smooth.is_quiet:
+        near = best_of(found := _near(problem, extent, model(_LOW_ORDER), smooth))
+        if values > _VALUES or (is_open and near.is_quiet):
+            return near
+        # What spoilt the quick fit may be a large flaw, and no detail at all.
+        for _ in range(0 if near.is_quiet else 2 * _ROUNDS):
+            smooth.advance(list(smooth.beliefs), weigh=True)
+        if near.log_evidence > smooth.log_evidence + _CLEARLY:
+            return near
     noise_uT = smooth.noise.variance**0.5
     faint = smooth.model.with_layers(_FEW_POLES, 2 * np.log(noise_uT / smooth.variation))
     far = Inference(problem, faint, smooth.estimate, noise_uT).knowing(smooth).run()
+    if not found and _may_miss_detail(far, smooth):
+        found = _near(problem, extent, model(_LOW_ORDER), smooth)
+    return best_of([*found, far])
+
+
+def _may_miss_detail(far: Inference, smooth: Inference) -> bool:
+    """Whether poles are worth trying too. A spectrum can fall and rise again, as in a ring of magnets."""
+    values = far.problem.values.size
+    has_many_terms = smooth.details > (_MUCH * values if values <= _FEW_VALUES else _MANY)
     # A flaw that gains little may stand in for detail that only poles can follow.
     odds = [far.beliefs[flaw].log_odds for flaw in far.present if not flaw.family]
-    if not found and values <= FIRST_VALUES and min(odds, default=np.inf) < SHOWN + SLACK * far.details:
-        found += _near(problem, extent, model(_LOW_ORDER), smooth)
-    return best_of([*found, far])
+    has_weak_flaw = min(odds, default=np.inf) < SHOWN + SLACK * far.details
+    if values <= FIRST_VALUES and (has_many_terms or has_weak_flaw):
+        return True
+    residuals, positions_mm = far.seen.residuals / far.noise.sigmas, far.problem.readings.positions_mm
+    return neighbour_correlation(residuals, positions_mm) > _SIGNIFICANT * (far.redundancy / values) ** 0.5
 
 
 def _near(problem: Problem, extent: Extent, model: FieldModel, smooth: Inference) -> list[Solution]:
