@@ -54,6 +54,21 @@ def test_a_faint_ripple_among_many_readings_is_not_left_as_noise():
     assert np.std((fit.model().field(points) - truth(points))[:, 0]) < 0.015
 
 
+def test_a_faint_magnet_beside_a_smooth_field_is_no_outlier():
+    stray = field_of(magpylib.misc.Dipole((0.017, 0.012, -0.117), moment=(1e-3, 1.5e-3, 0.5e-3)))
+    coils = cases.rig_field(10)
+    fit = fit_of(truth := lambda at: coils(at) + stray(at))
+    assert not fit.is_outlier.any() and error_uT(fit, truth) < 0.03
+
+
+def test_poles_start_without_the_outliers_that_a_quiet_smooth_fit_found(monkeypatch):
+    started, run = [], Inference.run
+    monkeypatch.setattr(Inference, "run", lambda self: started.append(self.noise.is_outlier) or run(self))
+    points = 80 * unit_vectors(np.random.default_rng(1).normal(size=(200, 3)))
+    fit = fit_of(cases.rig_field(0), points, wild_uT=1.0)
+    assert [list(np.flatnonzero(one)) for one in (*started, fit.is_outlier)] == [[7]] * 3
+
+
 def test_only_residuals_that_neighbours_share_are_correlated():
     rng = np.random.default_rng(0)
     points, noise = rng.uniform(0, 1, (4000, 3)), rng.normal(size=(4000, 2))

@@ -108,7 +108,7 @@ def infer(
     faint = smooth.model.with_layers(_FEW_POLES, 2 * np.log(noise_uT / smooth.variation))
     far = Inference(problem, faint, smooth.estimate, noise_uT).knowing(smooth).run()
     if not found and _may_miss_detail(far, smooth):
-        found = _near(problem, extent, model(_LOW_ORDER), smooth)
+        found = _near(problem, extent, model(_LOW_ORDER), far)
     return best_of([*found, far])
 
 
@@ -116,10 +116,10 @@ def _may_miss_detail(far: Inference, smooth: Inference) -> bool:
     """Whether poles are worth trying too. A spectrum can fall and rise again, as in a ring of magnets."""
     values = far.problem.values.size
     has_many_terms = smooth.details > (_MUCH * values if values <= _FEW_VALUES else _MANY)
-    # A flaw that gains little may stand in for detail that only poles can follow.
+    # Outliers, or a flaw that gains little, may stand in for detail that only poles can follow.
     odds = [far.beliefs[flaw].log_odds for flaw in far.present if not flaw.family]
     has_weak_flaw = min(odds, default=np.inf) < SHOWN + SLACK * far.details
-    if values <= FIRST_VALUES and (has_many_terms or has_weak_flaw):
+    if values <= FIRST_VALUES and (has_many_terms or has_weak_flaw or far.noise.is_outlier.any()):
         return True
     residuals, positions_mm = far.seen.residuals / far.noise.sigmas, far.problem.readings.positions_mm
     return neighbour_correlation(residuals, positions_mm) > _SIGNIFICANT * (far.redundancy / values) ** 0.5
@@ -155,6 +155,8 @@ def _near(problem: Problem, extent: Extent, model: FieldModel, smooth: Inference
         deep = Inference(problem, model.with_layers(poles(problem, _PIECE_POLES), power=_DEEP_START), start)
         deep.noise = replace(deep.noise, factors=smooth.noise.factors)
         return [piece.trusting().run(), deep.run()]
+    if smooth.is_quiet and len(smooth.problem.readings) == len(piece.problem.readings):
+        piece.noise = replace(piece.noise, factors=smooth.noise.factors)
     whole = Partition.whole(problem.readings.positions_mm, len(problem.channels), extent)
     # |B| leaves each patch a direction of its own, and such vectors blend to a weaker one.
     can_blend = not np.array_equal(problem.channels, [MAGNITUDE])
