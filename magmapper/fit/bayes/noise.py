@@ -210,7 +210,7 @@ def correlation_length(residuals: Array) -> float:
 def neighbour_correlation(residuals: Array, positions_mm: Array) -> float:
     """Of (n, c) residuals with those of the nearest reading (Moran's I, Biometrika 37, 17).
 
-    Noise has none, but detail that a fit has missed is shared. The readings at one position count as one.
+    Noise has none, but detail that a fit has missed is shared. Only the first reading at a place counts.
     """
     places, first = np.unique(positions_mm, axis=0, return_index=True)
     own = residuals[first]

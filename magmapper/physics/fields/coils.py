@@ -95,7 +95,7 @@ def dipole_field(points: Array, position_mm: Vector, moment_Am2: Vector) -> Arra
 
 def dipole_fields(positions_mm: Array, moments_Am2: Array, points: Array) -> Array:
     """(k, n, 3) in µT, at (n, 3) points, of k dipoles. The moments are (k, 1, 3), or one for each point."""
-    # With the components first, each operation runs along the points, which is at least twice as quick.
+    # With the components first, each operation runs along the points. For many, that is twice as quick.
     away = np.ascontiguousarray(points.T)[:, None] - positions_mm.T[:, :, None]
     moments = np.moveaxis(np.broadcast_to(moments_Am2, (*away.shape[1:], 3)), -1, 0)
     inverse = 1 / np.einsum("ikn,ikn->kn", away, away)
